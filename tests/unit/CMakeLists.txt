@@ -1,0 +1,21 @@
+# One cmocka program for each file. Those in capture/ need the capturing side.
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+if(SIDELIGHT_CAPTURE)
+  file(GLOB capture_tests CONFIGURE_DEPENDS capture/test_*.c)
+endif()
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC support)
+target_link_libraries(test_support PUBLIC reading)
+sidelight_link(test_support cmocka)
+
+foreach(source ${tests} ${capture_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  if(source IN_LIST capture_tests)
+    target_link_libraries(${name} PRIVATE capture)
+  endif()
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()

@@ -1,0 +1,104 @@
+#include "base/map.h"
+
+#include <stdalign.h>
+
+#include "base/memory.h"
+
+#define uthash_fatal(message) out_of_memory()
+#define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)hash_bytes(key, size))
+#include <uthash.h>
+
+struct map_entry {
+	UT_hash_handle hh;
+	alignas(max_align_t) unsigned char value[]; /* the key follows the value */
+};
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+	return hash ^ (hash >> 32);
+}
+
+uint64_t hash_bytes(const void *data, size_t size)
+{
+	const unsigned char *at = data;
+	uint64_t hash = size, word;
+
+	for (; size >= sizeof(word); size -= sizeof(word), at += sizeof(word)) {
+		memcpy(&word, at, sizeof(word));
+		hash = mix(hash, word);
+	}
+	for (word = 0; size; size--)
+		word = word << 8 | *at++;
+	return mix(mix(hash, word), 0);
+}
+
+static struct map_entry *entry_of(const void *value)
+{
+	return (struct map_entry *)((const char *)value - offsetof(struct map_entry, value));
+}
+
+void *map_find(const struct map *map, const void *key, size_t key_size)
+{
+	struct map_entry *entry;
+
+	HASH_FIND(hh, map->head, key, key_size, entry);
+	return entry ? entry->value : NULL;
+}
+
+void *map_obtain(struct map *map, const void *key, size_t key_size, size_t value_size, bool *added)
+{
+	size_t key_at = (value_size + 7) & ~(size_t)7;
+	void *value = map_find(map, key, key_size);
+	struct map_entry *entry;
+
+	if (added)
+		*added = !value;
+	if (value)
+		return value;
+	entry = xcalloc(1, sizeof(*entry) + key_at + key_size + 1);
+	memcpy(entry->value + key_at, key, key_size);
+	HASH_ADD_KEYPTR(hh, map->head, entry->value + key_at, key_size, entry);
+	return entry->value;
+}
+
+void map_remove(struct map *map, void *value)
+{
+	struct map_entry *entry = entry_of(value);
+
+	HASH_DELETE(hh, map->head, entry);
+	free(entry);
+}
+
+void map_clear(struct map *map)
+{
+	struct map_entry *entry = map->head, *next;
+
+	HASH_CLEAR(hh, map->head);
+	for (; entry; entry = next) {
+		next = entry->hh.next;
+		free(entry);
+	}
+}
+
+size_t map_count(const struct map *map)
+{
+	return HASH_COUNT(map->head);
+}
+
+const void *map_key(const void *value)
+{
+	return entry_of(value)->hh.key;
+}
+
+void *map_first(const struct map *map)
+{
+	return map->head ? map->head->value : NULL;
+}
+
+void *map_next(const void *value)
+{
+	struct map_entry *next = entry_of(value)->hh.next;
+
+	return next ? next->value : NULL;
+}

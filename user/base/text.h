@@ -1,0 +1,39 @@
+/* Strings that come from users and from traced processes, and numbers written for people. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+/* Copies as much as fits, and always terminates. */
+void text_copy(char *to, size_t size, const char *from);
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+const char *path_basename(const char *path);
+
+/* The length of the well-formed UTF-8 character at `text`, or 0 if there is none. */
+size_t utf8_length(const char *text);
+
+/* Appends text that is safe on a terminal: controls and invalid UTF-8 become \xNN. */
+void text_escape(struct buffer *out, const char *text);
+
+/* Returned by value so that several fit in one printf: format_bytes(n).text. */
+struct formatted {
+	char text[32];
+};
+
+struct formatted format_count(uint64_t count); /* 1,234,567 */
+struct formatted format_bytes(uint64_t bytes); /* 1.2 MiB */
+struct formatted format_duration(int64_t ns);  /* 3.4 ms */
+
+/* Each takes the whole of `text` or returns false. */
+bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *value);
+bool parse_size(const char *text, uint64_t *bytes); /* 4096, 64K, 200M, 1GiB */
+/* 10us, 1.5s, 2m; a bare number counts in units of `unit_ns`. */
+bool parse_duration(const char *text, int64_t unit_ns, int64_t *ns);
+
+/* How many single-character edits turn one into the other, for "did you mean". */
+size_t text_distance(const char *a, const char *b);

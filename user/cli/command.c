@@ -1,0 +1,100 @@
+#include "cli/command.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+int usage_error(struct error *err, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(err->text, sizeof(err->text), format, args);
+	va_end(args);
+	return STATUS_USAGE;
+}
+
+/* U+2010 to U+2015 and U+2212, which web pages and word processors put for "-" and "--". */
+static bool starts_with_typographic_dash(const char *word)
+{
+	const unsigned char *at = (const unsigned char *)word;
+
+	return text_starts_with(word, "\u2212") ||
+	       (at[0] == 0xe2 && at[1] == 0x80 && at[2] >= 0x90 && at[2] <= 0x95);
+}
+
+static int explain_dash(const char *word, struct error *err)
+{
+	const char *name = word;
+
+	while (*name == '-' || starts_with_typographic_dash(name))
+		name += utf8_length(name);
+	usage_error(err, "'%s' begins with a typographic dash, as pasted from a web page.", word);
+	error_advise(err, "Type it with plain hyphens: %s%s", strcspn(name, "=") > 1 ? "--" : "-",
+		     name);
+	return '?';
+}
+
+static int explain_unknown(const char *word, const struct option *options, struct error *err)
+{
+	const char *best = NULL;
+	size_t least = 4;
+	char name[64];
+
+	text_copy(name, sizeof(name), word + strspn(word, "-"));
+	name[strcspn(name, "=")] = '\0';
+	for (; options->name; options++) {
+		size_t distance = text_starts_with(options->name, name) && *name
+					  ? 1
+					  : text_distance(name, options->name);
+
+		if (strcmp(name, options->name) == 0) {
+			usage_error(err, "option --%s takes no value.", name);
+			return '?';
+		}
+		if (distance < least) {
+			least = distance;
+			best = options->name;
+		}
+	}
+	usage_error(err, "unknown option '%s'.", word);
+	if (best)
+		error_advise(err, "Did you mean --%s?", best);
+	return '?';
+}
+
+int next_option(int argc, char **argv, const char *letters, const struct option *options,
+		struct error *err)
+{
+	bool in_order = *letters == '+';
+	int before = MAX(optind, 1), option;
+	char spec[128];
+
+	snprintf(spec, sizeof(spec), "%s:%s", in_order ? "+" : "", letters + in_order);
+	opterr = 0;
+	option = getopt_long(argc, argv, spec, options, NULL);
+	if (option == ':') {
+		usage_error(err, "option %s needs a value.", argv[optind - 1]);
+		return '?';
+	}
+	if (option == '?' && optind > before && text_starts_with(argv[optind - 1], "--"))
+		return explain_unknown(argv[optind - 1], options, err);
+	if (option == '?') {
+		if (optind < argc && *argv[optind] &&
+		    starts_with_typographic_dash(argv[optind] + 1))
+			return explain_dash(argv[optind], err);
+		usage_error(err, "unknown option '-%c'.", optopt);
+		return '?';
+	}
+	if (option != -1 || (optind > before && strcmp(argv[optind - 1], "--") == 0))
+		return option;
+	for (int i = optind; i < (in_order ? MIN(optind + 1, argc) : argc); i++) {
+		if (starts_with_typographic_dash(argv[i]))
+			return explain_dash(argv[i], err);
+	}
+	return -1;
+}

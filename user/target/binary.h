@@ -1,0 +1,55 @@
+/*
+ * An ELF file that a traced process uses. It is only ever read, with pread(), so a file that is
+ * truncated or hostile cannot fault the tracer. Reference-counted and safe to share among threads.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct binary;
+
+struct symbol {
+	const char *name;
+	uint64_t address; /* as linked */
+	uint64_t size;
+	bool function, defined;
+};
+
+/* Takes over `fd`, a regular file. Returns NULL unless it is ELF for this machine. */
+struct binary *binary_open(int fd, const char *path);
+struct binary *binary_get(struct binary *binary);
+void binary_put(struct binary *binary);
+
+int binary_fd(const struct binary *binary);
+const char *binary_path(const struct binary *binary);	  /* as its first user saw it */
+const char *binary_build_id(const struct binary *binary); /* hexadecimal, or "" */
+
+/* Between linked addresses and file offsets. Each returns false outside the loaded segments. */
+bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *offset);
+bool binary_address_of(const struct binary *binary, uint64_t offset, uint64_t *address);
+
+/* The file offset at which the first executable segment starts. */
+uint64_t binary_code_offset(const struct binary *binary);
+
+/* Reads at a linked address; returns how many bytes there were. */
+size_t binary_read(const struct binary *binary, uint64_t address, void *to, size_t size);
+
+/* `address` and `size` may be NULL. */
+bool binary_section(const struct binary *binary, const char *name, uint64_t *address,
+		    uint64_t *size);
+
+/* Visits the functions and objects of .dynsym and .symtab; a symbol in both comes twice. */
+void binary_each_symbol(const struct binary *binary,
+			void (*visit)(void *context, const struct symbol *symbol), void *context);
+
+/* Visits the strings of one tag of the dynamic section, such as DT_NEEDED. */
+void binary_each_dynamic(const struct binary *binary, int64_t tag,
+			 void (*visit)(void *context, const char *text), void *context);
+
+/* The demangled name of the function that holds a linked address, for free(), or NULL. */
+char *binary_function_at(struct binary *binary, uint64_t address);
+
+/* Always returns a string for free(): the name itself if it is not a C++ one. */
+char *demangle(const char *name);

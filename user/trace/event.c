@@ -1,0 +1,115 @@
+#include "trace/event.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+int event_type_field(const struct event_type *type, const char *name)
+{
+	for (uint32_t i = 0; i < type->field_count; i++) {
+		if (strcmp(type->fields[i].name, name) == 0)
+			return (int)i;
+	}
+	return -1;
+}
+
+static bool has_text(const struct event *event, int field)
+{
+	return event_has(event, field) && event->type->fields[field].type == FIELD_TEXT;
+}
+
+const char *event_name(const struct event *event)
+{
+	return event_text(event, "name", event->type->name);
+}
+
+int64_t event_integer(const struct event *event, const char *field, int64_t otherwise)
+{
+	int at = event_type_field(event->type, field);
+
+	return event_has(event, at) && !has_text(event, at) ? event->values[at].i : otherwise;
+}
+
+const char *event_text(const struct event *event, const char *field, const char *otherwise)
+{
+	int at = event_type_field(event->type, field);
+
+	return has_text(event, at) ? event->values[at].text : otherwise;
+}
+
+const char *event_kind_name(enum event_kind kind)
+{
+	static const char *const names[KIND_COUNT] = {
+		"call",	   "syscall", "range", "sched",	   "process",
+		"counter", "sample",  "gap",   "coverage",
+	};
+
+	return kind < KIND_COUNT ? names[kind] : "unknown";
+}
+
+const char *enum_name_of(const struct enum_name *names, int64_t value)
+{
+	for (; names && names->name; names++) {
+		if (names->value == value)
+			return names->name;
+	}
+	return NULL;
+}
+
+const char *attribute_find(const struct attribute *attributes, size_t count, const char *key)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (strcmp(attributes[i].key, key) == 0)
+			return attributes[i].value;
+	}
+	return NULL;
+}
+
+struct clone {
+	struct event event;
+	struct stack stack;
+	struct frame frames[]; /* the strings follow */
+};
+
+static const char *keep_text(char **pool, const char *text)
+{
+	const char *copy = *pool;
+
+	*pool = stpcpy(*pool, text) + 1;
+	return copy;
+}
+
+struct event *event_clone(const struct event *event)
+{
+	size_t frame_count = event->stack ? event->stack->frame_count : 0;
+	size_t size = sizeof(struct clone) + frame_count * sizeof(struct frame);
+	struct clone *clone;
+	char *pool;
+
+	for (int i = 0; i < (int)event->type->field_count; i++)
+		size += has_text(event, i) ? strlen(event->values[i].text) + 1 : 0;
+	for (size_t i = 0; i < frame_count; i++) {
+		const struct frame *frame = &event->stack->frames[i];
+
+		size += strlen(frame->function) + strlen(frame->file) + 2;
+	}
+
+	clone = xcalloc(1, size);
+	pool = (char *)(clone->frames + frame_count);
+	clone->event = *event;
+	for (int i = 0; i < (int)event->type->field_count; i++) {
+		if (has_text(event, i))
+			clone->event.values[i].text = keep_text(&pool, event->values[i].text);
+	}
+	if (!event->stack)
+		return &clone->event;
+	clone->stack = *event->stack;
+	clone->stack.frames = clone->frames;
+	clone->event.stack = &clone->stack;
+	for (size_t i = 0; i < frame_count; i++) {
+		clone->frames[i] = event->stack->frames[i];
+		clone->frames[i].function = keep_text(&pool, clone->frames[i].function);
+		clone->frames[i].file = keep_text(&pool, clone->frames[i].file);
+	}
+	return &clone->event;
+}

@@ -1,0 +1,48 @@
+/*
+ * Reads one or many trace files as one stream, in bounded memory and trusting nothing in them.
+ *
+ * Events come in order of end time, or nearly, with ts counted from the start of the earliest
+ * capture. What was still open when a capture stopped comes once, at that capture's end. Types,
+ * captures, processes and threads belong to the reader and stay put until it is closed, though a
+ * later event may update a process or thread in place.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "trace/event.h"
+
+struct trace_reader;
+
+/* What is known of one capture; final once the stream has ended. */
+struct capture_status {
+	const struct capture_info *info;
+	const char *path;
+	int64_t start, end; /* on the merged time line */
+	uint64_t file_bytes;
+	uint32_t format_version;
+	uint32_t damaged_chunks;
+	bool complete; /* the tracer finished it, and nothing is damaged or cut off */
+};
+
+/* A path is a trace, or a directory of *.sltrace files. */
+int trace_reader_open(struct trace_reader **reader, const char *const *paths, size_t count,
+		      struct error *err);
+void trace_reader_close(struct trace_reader *reader);
+
+/* Before the first event: skip, without decoding, chunks that have no event within [from, to]. */
+void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to);
+
+/* The next event, valid until the next call, or NULL at the end. Damage is skipped, not fatal. */
+const struct event *trace_reader_next(struct trace_reader *reader);
+
+/* From 0 to 1, by bytes. */
+double trace_reader_progress(const struct trace_reader *reader);
+
+size_t trace_reader_capture_count(const struct trace_reader *reader);
+const struct capture_status *trace_reader_capture(const struct trace_reader *reader, size_t index);
+
+/* Those met so far, by index. */
+size_t trace_reader_process_count(const struct trace_reader *reader);
+const struct process *trace_reader_process(const struct trace_reader *reader, size_t index);
+size_t trace_reader_thread_count(const struct trace_reader *reader);
+const struct thread *trace_reader_thread(const struct trace_reader *reader, size_t index);
