@@ -1,0 +1,22 @@
+"""What the end-to-end tests and the benchmarks share. It needs only the standard library."""
+
+from . import build, provision
+from .paths import CACHE, ROOT, SIDELIGHT
+from .process import Job, run, wait_until
+from .tracer import Capture, Trace, attach, record, sidelight
+
+__all__ = [
+    "CACHE",
+    "ROOT",
+    "SIDELIGHT",
+    "Capture",
+    "Job",
+    "Trace",
+    "attach",
+    "build",
+    "provision",
+    "record",
+    "run",
+    "sidelight",
+    "wait_until",
+]

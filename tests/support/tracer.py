@@ -1,0 +1,93 @@
+"""Driving `sidelight` and reading its traces, only through its command line."""
+
+import contextlib
+import functools
+import json
+import signal
+from pathlib import Path
+
+from .paths import SIDELIGHT
+from .process import Job, run
+
+
+def sidelight(*arguments, **options):
+    """Runs any subcommand; the options are those of `run`."""
+    return run([SIDELIGHT, *arguments], **options)
+
+
+class Trace:
+    """A trace file. It is read once, on first use; make another to see a growing file again."""
+
+    def __init__(self, path, stdout="", stderr=""):
+        self.path = Path(path)
+        self.stdout = stdout  # what `record` and its command printed
+        self.stderr = stderr
+
+    @functools.cached_property
+    def info(self):
+        return json.loads(sidelight("info", "--json", self.path).stdout)
+
+    @functools.cached_property
+    def _events(self):
+        lines = sidelight("export", "-t", "jsonl", self.path).stdout.split("\n")
+        return [json.loads(line) for line in lines if line]
+
+    def events(self, kind=None, name=None, **fields):
+        """The events that match, in order of their start: `events("call", "cuInit", pid=7)`."""
+        wanted = {"kind": kind, "name": name, **fields}.items()
+        wanted = [(key, value) for key, value in wanted if value is not None]
+        found = [e for e in self._events if all(e.get(key) == value for key, value in wanted)]
+        return sorted(found, key=lambda event: event["ts"])
+
+    def calls(self, name=None, **fields):
+        return self.events("call", name, **fields)
+
+    def stats(self, report, *options):
+        return json.loads(
+            sidelight("stats", "-r", report, "-f", "json", *options, self.path).stdout
+        )
+
+
+def record(path, command, *options, **run_options):
+    """Records `command` from start to end; `options` go to `sidelight record`."""
+    done = sidelight("record", "-o", path, *options, "--", *command, **run_options)
+    return Trace(path, done.stdout, done.stderr)
+
+
+class Capture(Job):
+    """A background `sidelight record -o PATH ARGUMENTS...`. Entering waits until it is live.
+
+    `wrapper` is a command to run it under, such as `unshare`.
+    """
+
+    def __init__(self, path, *arguments, wrapper=(), **options):
+        super().__init__([*wrapper, SIDELIGHT, "record", "-o", path, *arguments], **options)
+        self.path = path
+        self.trace = None
+
+    def __enter__(self):
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            self.expect("recording", stream="stderr")
+            on_failure.pop_all()
+        return self
+
+    def finish(self, status=0):
+        """Waits for the capture to end by itself."""
+        self.wait(status)
+        self.trace = Trace(self.path, self.stdout, self.stderr)
+        return self.trace
+
+    def stop(self, number=signal.SIGINT, status=0):
+        self.signal(number)
+        return self.finish(status)
+
+
+@contextlib.contextmanager
+def attach(path, job, *options, **job_options):
+    """Records a running Job or pid during the block. Afterwards the capture has a `trace`."""
+    pid = getattr(job, "pid", job)
+    with Capture(path, *options, "--pid", pid, **job_options) as capture:
+        yield capture
+        if capture.trace is None:
+            capture.stop()

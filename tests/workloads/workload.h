@@ -1,0 +1,46 @@
+/* How a workload keeps in step with the test that runs it. For C and C++. */
+#ifndef WORKLOAD_H
+#define WORKLOAD_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Ends the workload unless `condition` holds, so that a test never rests on a broken premise. */
+#define REQUIRE(condition) require(!!(condition), #condition, __FILE__, __LINE__)
+
+static inline void require(int holds, const char *condition, const char *file, int line)
+{
+	if (holds)
+		return;
+	fprintf(stderr, "%s:%d: %s does not hold\n", file, line, condition);
+	exit(99);
+}
+
+/* Prints "LABEL PID" for Job.expect(). */
+static inline void announce(const char *label)
+{
+	printf("%s %d\n", label, (int)getpid());
+	fflush(stdout);
+}
+
+/* Announces, then waits for Job.resume(). Goes straight on when there is no standard input. */
+static inline void pause_at(const char *label)
+{
+	char byte;
+
+	announce(label);
+	while (read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n')
+		;
+}
+
+static inline long long now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+#endif
