@@ -1,6 +1,6 @@
 """What the end-to-end tests and the benchmarks share. It needs only the standard library."""
 
-from . import build, provision
+from . import build, provision, sim
 from .paths import CACHE, ROOT, SIDELIGHT
 from .process import Job, run, wait_until
 from .tracer import Capture, Trace, attach, record, sidelight
@@ -18,5 +18,6 @@ __all__ = [
     "record",
     "run",
     "sidelight",
+    "sim",
     "wait_until",
 ]

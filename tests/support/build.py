@@ -13,7 +13,7 @@ FLAGS = ["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", "-
 
 
 def _compile(name, sources, flags, libraries):
-    headers = sorted([*SIM.rglob("*.h"), *WORKLOADS.rglob("*.h")])
+    headers = sorted([*SIM.rglob("*.h"), *SIM.rglob("*.map"), *WORKLOADS.rglob("*.h")])
     compiler = "g++" if any(source.suffix in (".cc", ".cpp") for source in sources) else "gcc"
     command = [compiler, *FLAGS, "-pthread", f"-I{SIM}", f"-I{WORKLOADS}"]
     for source in sources:

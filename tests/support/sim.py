@@ -1,0 +1,41 @@
+"""The CUDA stand-ins of tests/sim, and workloads built on them.
+
+With `few=True` they export only the functions in tests/sim/few.map.
+"""
+
+import functools
+
+from . import build
+from .paths import SIM
+
+# Every function keeps an address of its own, really returns, and opens with a push.
+FLAGS = [
+    "-fno-ipa-icf",
+    "-fno-optimize-sibling-calls",
+    "-fno-omit-frame-pointer",
+    "-fno-shrink-wrap",
+    "-fno-schedule-insns2",
+]
+FEW = ["-ffunction-sections", "-Wl,--gc-sections", f"-Wl,--version-script={SIM}/few.map", "-s"]
+
+
+@functools.cache
+def driver(few=False):
+    flags = FLAGS + FEW if few else FLAGS
+    return build.library("libcuda.so.1", "driver.c", "device.c", flags=flags)
+
+
+@functools.cache
+def runtime(few=False):
+    flags = FLAGS + FEW if few else FLAGS
+    return build.library("libcudart.so.13", "runtime.c", flags=flags, libraries=[driver(few)])
+
+
+def program(*sources, few=False, libraries=(), **options):
+    """A workload linked with the shared runtime and driver."""
+    return build.program(*sources, libraries=[*libraries, runtime(few), driver(few)], **options)
+
+
+def static_program(*sources, name=None):
+    """A workload with the runtime inside it, as nvcc links by default."""
+    return build.program(*sources, SIM / "runtime.c", name=name, flags=FLAGS, libraries=[driver()])
