@@ -21,6 +21,7 @@ struct symbol {
 struct binary *binary_open(int fd, const char *path);
 struct binary *binary_get(struct binary *binary);
 void binary_put(struct binary *binary);
+bool binary_is_shared(const struct binary *binary); /* has more than one reference */
 
 int binary_fd(const struct binary *binary);
 const char *binary_path(const struct binary *binary);	  /* as its first user saw it */
@@ -29,6 +30,8 @@ const char *binary_build_id(const struct binary *binary); /* hexadecimal, or "" 
 /* Between linked addresses and file offsets. Each returns false outside the loaded segments. */
 bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *offset);
 bool binary_address_of(const struct binary *binary, uint64_t offset, uint64_t *address);
+
+bool binary_is_code(const struct binary *binary, uint64_t address);
 
 /* The file offset at which the first executable segment starts. */
 uint64_t binary_code_offset(const struct binary *binary);

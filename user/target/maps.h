@@ -1,6 +1,7 @@
 /* The executable file mappings of a process. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -9,6 +10,9 @@ struct mapping {
 	uint64_t device, inode;
 	const char *path; /* in the process's own mount namespace */
 };
+
+/* Parses a line of /proc/PID/maps in place. Returns false unless it maps a file's code. */
+bool mapping_parse(char *line, struct mapping *mapping);
 
 /* Visits each, in order of address. Returns a negative errno if the process is gone. */
 int maps_each(pid_t pid, void (*visit)(void *context, const struct mapping *mapping),

@@ -1,0 +1,311 @@
+/*
+ * What the BPF programs and user space share: the records in the rings and the maps' values.
+ * None of this reaches a trace file, so any of it may change. Times are the kernel's monotonic
+ * clock, and pids are as seen from the tracer's PID namespace.
+ */
+#pragma once
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+enum source_id {
+	SOURCE_PROCESS,
+	SOURCE_CUDA_RUNTIME,
+	SOURCE_CUDA_DRIVER,
+	SOURCE_CUDA_POLL,
+	SOURCE_NCCL,
+	SOURCE_VERBS,
+	SOURCE_VERBS_POLL,
+	SOURCE_NIC,
+	SOURCE_GPU,
+	SOURCE_CUBLAS,
+	SOURCE_CUDNN,
+	SOURCE_NVTX,
+	SOURCE_TORCH,
+	SOURCE_PYTHON,
+	SOURCE_PYTHON_GIL,
+	SOURCE_SYSCALL,
+	SOURCE_SCHED,
+	SOURCE_STACK, /* stacks and samples; not a choice of -t */
+	SOURCE_COUNT,
+};
+
+#define SOURCE_BIT(source) (1U << (source))
+
+enum record_type {
+	RECORD_THREAD,
+	RECORD_EXEC_TEXT,
+	RECORD_EXEC,
+	RECORD_MAPPING,
+	RECORD_RENAME,
+	RECORD_EXIT,
+	RECORD_SIGNAL,
+	RECORD_OOM,
+	RECORD_CALL,
+	RECORD_SYSCALL,
+	RECORD_FILE,
+	RECORD_SCHED,
+	/* Modules with programs of their own number their records from these. */
+	RECORD_FIRST_VERBS = 16,
+	RECORD_FIRST_GPU = 28,
+	RECORD_FIRST_STACK = 32,
+	RECORD_FIRST_RESOURCE = 48,
+	RECORD_TYPES = 64,
+};
+
+/* The first four are the flags of trace/event.h. */
+enum record_flag {
+	RECORD_OPEN = 1 << 0,
+	RECORD_END_UNKNOWN = 1 << 1,
+	RECORD_NESTED = 1 << 2,
+	RECORD_START_UNKNOWN = 1 << 3,
+};
+
+struct record {
+	__u8 type, flags;
+	__u16 detail; /* a call's spec, a system call's number, a thread's state, a signal */
+	__u32 tid;
+	__u64 image; /* one program of one process, or 0 for the whole host */
+	__u64 time;  /* when it ended; records are merged in this order */
+};
+
+#define IMAGE_PID(image) ((__u32)(image))
+#define IMAGE_GENERATION(image) ((__u32)((image) >> 32))
+
+#define COMM_SIZE 16
+
+/* Some other task. The ids are 0 if it is outside the tracer's PID namespace. */
+struct task_ref {
+	__u32 pid, tid;
+	char comm[COMM_SIZE];
+};
+
+#define PATH_SIZE 1024
+#define PATH_NAME_SIZE 256
+
+/* A path as BPF finds it: names from the leaf up, each ending in a NUL. */
+struct reversed_path {
+	__u64 inode;
+	__u32 magic; /* of the file system */
+	__u16 size;
+	__u8 rooted; /* the walk reached the root */
+	char names[PATH_SIZE + PATH_NAME_SIZE];
+};
+
+/* Processes */
+
+enum thread_origin {
+	ORIGIN_FOUND, /* it was already running */
+	ORIGIN_FORK,
+	ORIGIN_THREAD,
+};
+
+struct task_info {
+	__u64 start_time;
+	__u32 ppid, uid, exec_id;
+	__u32 seccomp;
+	char comm[COMM_SIZE];
+};
+
+struct thread_record {
+	struct record head; /* detail: enum thread_origin */
+	__u64 parent_image;
+	struct task_info task;
+};
+
+#define EXEC_TEXT_SIZE 2048
+#define EXEC_ARGUMENT_PIECES 2
+#define EXEC_ENVIRONMENT_PIECES 32
+
+/* The arguments (detail 0) and environment (1), sent ahead so that a brief process has them too. */
+struct exec_text_record {
+	struct record head;
+	__u32 size;
+	char text[EXEC_TEXT_SIZE];
+};
+
+struct exec_record {
+	struct record head;
+	__u64 old_image; /* 0 if the process enters the scope here */
+	__u64 code_start, code_end, environment_size;
+	struct task_info task;
+	struct reversed_path path;
+};
+
+struct mapping_record {
+	struct record head;
+	__u64 start, size, offset;
+	__u32 seccomp;
+	struct reversed_path path;
+};
+
+struct rename_record {
+	struct record head;
+	char comm[COMM_SIZE];
+};
+
+struct exit_record {
+	struct record head; /* detail: whether it was the last thread */
+	__u32 status;	    /* as from wait() */
+};
+
+struct signal_record {
+	struct record head; /* detail: the signal */
+	__s32 code;
+	__u8 is_fault, has_sender;
+	__u64 address;
+	struct task_ref sender;
+};
+
+/* Calls. A spec says what the one generic program copies for a function. */
+
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+#define CALL_REGISTERS 6
+#else
+#define CALL_REGISTERS 9 /* x0 to x7, then the link register */
+#endif
+#define CALL_WORDS 28
+#define CALL_FETCHES 6
+#define CALL_FETCH_SIZE 96
+#define CALL_DEPTH 6
+#define CALL_SPECS 2048
+#define CALL_TEXT_SHORT 256
+#define CALL_TEXT_LONG 4096
+#define WORD_NONE 0xff
+#define WORD_STACK_POINTER 0xfe
+
+/* Copies `size` bytes from words[from] + offset into the words from `to` on. */
+struct call_fetch {
+	__s32 offset;
+	__u8 from, to, size;
+};
+
+/* When a call deserves a stack; bpf/stack.h acts on these. */
+enum stack_wish {
+	STACK_IF_SLOW_SYNC = 1 << 0,
+	STACK_IF_ALLOC = 1 << 1,
+	STACK_IF_FAILED = 1 << 2,
+	STACK_IF_COLLECTIVE = 1 << 3,
+};
+
+struct call_spec {
+	__u8 source;
+	__u8 word_count;
+	__u8 entry_fetches, fetch_count; /* the first are made on entry, the rest on return */
+	__u8 text_word;			 /* points to a string that goes with the record */
+	__u8 stack_wishes;
+	__u8 transparent; /* calls made inside this one are not marked as nested */
+	struct call_fetch fetches[CALL_FETCHES];
+};
+
+/* A probe's cookie: the spec, and for a per-process probe the generation that it is meant for. */
+#define COOKIE_SPEC(cookie) ((__u32)(cookie) & (CALL_SPECS - 1))
+#define COOKIE_ENTRY_ONLY (1U << 16)
+#define COOKIE_UNPAIRED (1U << 17) /* its return is wanted but cannot be probed */
+
+/* Ends after the spec's last word, unless a string follows: then after all of them. */
+struct call_record {
+	struct record head; /* detail: the spec */
+	__u64 start;
+	__u64 result;
+	__u32 failed_fetches; /* one bit each */
+	__u32 text_size;
+	__u64 words[CALL_WORDS];
+};
+
+/* System calls */
+
+#define SYSCALL_SLOTS 1024
+#define SYSCALL_FOREIGN (SYSCALL_SLOTS - 1) /* 32-bit calls and numbers out of range */
+#define SYSCALL_PATH_SIZE 512
+#define SYSCALL_COUNTERS 32768
+#define FILE_SLOTS 8192
+
+/* Argument numbers count from 1; 0 means none. */
+struct syscall_spec {
+	__u8 fd_argument, path_argument;
+	__u8 returns_bytes, returns_fd;
+};
+
+/* A path given as an argument follows, if no file stands for it. */
+struct syscall_record {
+	struct record head; /* detail: the number */
+	__u64 start;
+	__s64 result;
+	__u64 arguments[3];
+	__u64 file; /* named by an earlier file_record, or 0 */
+};
+
+struct file_record {
+	struct record head;
+	__u64 file;
+	struct reversed_path path;
+};
+
+struct syscall_key {
+	__u64 image, number;
+};
+
+struct syscall_totals {
+	__u64 calls, errors, total_ns, bytes;
+};
+
+/* Scheduling */
+
+enum sched_state {
+	SCHED_UNKNOWN,
+	SCHED_RUNNING,
+	SCHED_RUNNABLE,
+	SCHED_BLOCKED,
+};
+
+/* Ends before `other` when there is none. */
+struct sched_record {
+	struct record head; /* detail: enum sched_state */
+	__u64 start;
+	__s32 cpu; /* or -1 */
+	__u8 uninterruptible, iowait, has_other;
+	struct task_ref other; /* who preempted or woke it */
+};
+
+/* The underlying file of a mapping of the tracer's own. */
+struct inode_query {
+	__u64 address, inode;
+};
+
+enum scope_kind {
+	SCOPE_COMMAND,
+	SCOPE_PIDS,
+	SCOPE_CGROUP,
+	SCOPE_ALL,
+};
+
+#define SCOPE_MAX_PIDS 4096
+#define LAST_STANDARD_SIGNAL 31
+
+/* The one value of the `control` map, which user space maps into its memory. */
+struct control {
+	__u32 stopped;
+	__u32 sources;
+	__u64 wake_level; /* bytes in a ring at which the draining thread is woken */
+	__u64 syscall_threshold;
+
+	__u32 scope;
+	__u32 command_pid; /* enters the scope when it next execs */
+	__s32 cgroup_fd;
+	__u32 announce_all; /* the next search reports known threads too */
+
+	/* Filled in by the first search, which runs as the tracer. */
+	__u32 tracer_tgid, pid_level;
+	__u64 pid_namespace, cgroup_node, cgroup_root;
+
+	/* Who last sent each signal to the launched command, and when. */
+	__u32 watched_pid;
+	struct {
+		__u64 time, sender;
+	} watched_signals[LAST_STANDARD_SIGNAL + 1];
+
+	struct inode_query query;
+	struct syscall_spec syscalls[SYSCALL_SLOTS];
+};

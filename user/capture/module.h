@@ -1,0 +1,154 @@
+/*
+ * A module turns some of the kernel's records into events. It is a table of optional hooks around
+ * a zeroed state that the capture allocates and frees.
+ *
+ * Hooks run on the event thread, in order of time, unless they say otherwise; the capture_*()
+ * functions here are for that thread too. Times are ns since the capture began.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "capture/options.h"
+#include "capture/processes.h"
+#include "sources/api.h"
+
+struct capture;
+struct bpf_object;
+struct bpf_program;
+struct site_list;
+
+/* A decoded call of a table row. The values of its dotted parameters follow its fields. */
+struct call {
+	struct event event;
+	struct traced_thread *thread;
+	const struct api_table *table;
+	const struct api_function *function;
+	const struct api_library *library;
+	const struct call_plan *plan;
+};
+
+/* The position in event.values of a parameter, dotted or not, or -1. */
+int call_field(const struct call *call, const char *name);
+bool call_get(const struct call *call, const char *name, uint64_t *value);
+/* A string must last until the module's next hook. Does nothing if the row has no such name. */
+void call_set(struct call *call, const char *name, union value value);
+bool call_succeeded(const struct call *call);
+
+struct module {
+	const char *name;
+	uint32_t sources; /* it runs if one of these is on, or always if 0 */
+	size_t state_size;
+
+	/* Before anything is loaded or launched, whatever the sources; failure is wrong usage. */
+	int (*validate)(const struct capture_options *options, struct error *err);
+	/* On the caller's thread, once the core programs run. A failure is reported, not fatal. */
+	int (*start)(void *state, struct capture *capture, struct error *err);
+	/* Before the last records are decoded: end producers here, quickly. */
+	void (*stop)(void *state);
+	/* After the trace is complete, on the caller's thread; also after a failed start. */
+	void (*free)(void *state);
+
+	/* On the prober's thread, once for each file: probes that no symbol of a table gives. */
+	void (*find_sites)(void *state, struct binary *binary, struct site_list *sites);
+
+	/* Records of types first_record to last_record. `thread` is NULL if the image is 0. */
+	uint8_t first_record, last_record;
+	void (*record)(void *state, struct traced_thread *thread, const struct record *record,
+		       size_t size);
+	/*
+	 * Every call of every table, before it is emitted; false drops it. An open call comes at
+	 * each checkpoint and again when it ends, so keep no count of those.
+	 */
+	bool (*call)(void *state, struct call *call);
+	/* Every event on its way out; it may be changed, and false drops it. */
+	bool (*event)(void *state, struct event *event);
+
+	/* `parent` is the process that it forked from, or NULL after an exec or an attach. */
+	void (*process_started)(void *state, struct traced_process *process,
+				struct traced_process *parent);
+	void (*mapped)(void *state, struct traced_process *process,
+		       const struct traced_mapping *mapping);
+	void (*thread_ended)(void *state, struct traced_thread *thread, int64_t time);
+	void (*process_ended)(void *state, struct traced_process *process, int64_t time);
+
+	/* Twice a second and at the end: emit what is still open, with EVENT_OPEN. */
+	void (*checkpoint)(void *state, int64_t now, bool last);
+};
+
+const struct capture_options *capture_options(const struct capture *capture);
+
+/* From any thread: the time now, and that of a record. */
+int64_t capture_now(const struct capture *capture);
+int64_t capture_time(const struct capture *capture, uint64_t kernel_time);
+
+void capture_emit(struct capture *capture, struct event *event);
+
+/* From any thread: a copy of an event of the whole host is emitted soon. */
+void capture_post(struct capture *capture, const struct event *event);
+
+/* From any thread: asks the owner of the capture to end it. */
+void capture_request_stop(struct capture *capture);
+
+/*
+ * From any thread: the state of a source that is not found through files, from now on: "live",
+ * "absent" or "failed". `detail` says why, and is copied.
+ */
+void capture_cover(struct capture *capture, enum source_id source, const char *state,
+		   const char *detail);
+
+/* By pid: the process that is running now, or NULL. */
+struct traced_process *capture_find_process(struct capture *capture, pid_t pid);
+/* By a record's image and tid; made if it is new. */
+struct traced_thread *capture_thread(struct capture *capture, uint64_t image, uint32_t tid);
+/* Values are struct traced_process, ended ones among them. */
+const struct map *capture_processes(const struct capture *capture);
+
+/* The core object, for the maps and programs that bpf/core/ adds to it. */
+struct bpf_object *capture_core_bpf(struct capture *capture);
+
+/* From any thread: loads an opened object that includes core.h, sharing the core's maps. */
+int capture_load_bpf(struct capture *capture, struct bpf_object *object, struct error *err);
+
+/*
+ * Before loading, for each uprobe program. Where a probe may need either kind of link, a program
+ * comes twice under two names (bpf/core/calls.bpf.c shows how) and this loads those that can be
+ * used.
+ */
+void capture_prepare_uprobes(struct capture *capture, struct bpf_program *multi,
+			     struct bpf_program *single);
+
+/* From any thread: attaches by the program's section; the capture closes the link. */
+int capture_attach(struct capture *capture, struct bpf_program *program, struct error *err);
+
+/* For `find_sites`. Addresses are as linked. A row is probed as if its symbol were there. */
+void site_add_row(struct site_list *sites, const struct api_table *table,
+		  const struct api_function *function, uint64_t address);
+
+/* The same for a program of the module's own, whose cookie keeps its upper half for
+ * probed_thread(). */
+struct custom_site {
+	enum source_id source;
+	enum probe_group group;
+	uint64_t address;
+	uint32_t cookie;
+	bool on_return;
+	struct bpf_program *multi, *single;
+};
+
+void site_add_custom(struct site_list *sites, const struct custom_site *site);
+
+/* Notes in the coverage of each process that maps the file: "stripped" or "failed", and why. */
+void site_add_note(struct site_list *sites, enum source_id source, const char *state,
+		   const char *detail);
+
+extern const struct module process_module, cuda_module, syscall_module, sched_module;
+extern const struct module nccl_module __attribute__((weak));
+extern const struct module verbs_module __attribute__((weak));
+extern const struct module nic_module __attribute__((weak));
+extern const struct module gpu_module __attribute__((weak));
+extern const struct module resource_module __attribute__((weak));
+extern const struct module range_module __attribute__((weak));
+extern const struct module step_module __attribute__((weak));
+extern const struct module capture_range_module __attribute__((weak));
+extern const struct module stack_module __attribute__((weak));
+extern const struct module sample_module __attribute__((weak));

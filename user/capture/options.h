@@ -1,0 +1,29 @@
+/* What a capture is asked to do. The caller owns all of it, for as long as the capture lives. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "records.h"
+
+struct capture_options {
+	enum scope_kind scope;
+	const pid_t *pids;
+	size_t pid_count;
+	const char *cgroup;
+	pid_t command_pid; /* a child that has yet to exec... */
+	const char *command_path;
+	char *const *command; /* ...this */
+
+	uint32_t sources;
+	int64_t syscall_threshold;
+	uint64_t ring_size; /* for each CPU; 0 chooses */
+
+	/* As typed, or NULL. The module that acts on each checks it in its `validate`. */
+	const char *stacks, *sample, *sample_frequency;
+	const char *step_range;
+	const char *capture_range, *nvtx_capture, *capture_range_end;
+	int64_t delay;
+};

@@ -1,0 +1,43 @@
+/*
+ * The processes and threads in scope, as the event thread knows them. The capture owns them; one
+ * stays valid until its `ended` hook has run and the next checkpoint is over.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "records.h"
+#include "target/binary.h"
+#include "target/identity.h"
+#include "trace/event.h"
+
+struct traced_mapping {
+	uint64_t start, end, offset;
+	struct binary *binary;
+};
+
+struct traced_thread {
+	struct thread thread;
+	struct traced_process *process;
+	char comm[COMM_SIZE];
+	bool ended;
+};
+
+struct traced_process {
+	struct process process;
+	uint64_t image;
+	struct identity identity;
+	char comm[COMM_SIZE];
+	struct map threads;
+	struct traced_thread *main_thread;
+	VEC(struct traced_mapping) mappings; /* executable ones, in order of address */
+	bool announced;			     /* false while it is known only from its events */
+	bool seccomp;
+	bool ended;
+	bool released; /* the prober has said its last word on it */
+	int64_t end;
+};
+
+/* The file that holds code at `address`, and that address as linked; NULL if there is none. */
+struct binary *process_locate(const struct traced_process *process, uint64_t address,
+			      uint64_t *linked);

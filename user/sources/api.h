@@ -1,0 +1,132 @@
+/*
+ * A traced function is one table row: its symbol, and its C parameters in order. Registers, stack
+ * slots, the BPF program's work and the event's fields are all derived from the row. Tables are
+ * constant and live as long as the program.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "records.h"
+#include "trace/event.h"
+
+#define API_MAX_PARAMS 24
+
+enum param_role {
+	PARAM_END,
+	/* These are C parameters. */
+	PARAM_INTEGER, /* an integer or a pointer */
+	PARAM_FLOAT,
+	PARAM_DIM3,  /* three fields: NAME_x, NAME_y and NAME_z */
+	PARAM_BLOCK, /* a struct of more than 16 bytes, by value */
+	PARAM_TEXT,  /* a string, read when the call is emitted; one a row */
+	/* These are read through the C parameter before them. */
+	PARAM_MEMBER,
+	PARAM_OUT,	   /* on return, and only if the call succeeded */
+	PARAM_TEXT_MEMBER, /* a member that points to a string */
+	/* These are not in the call at all. */
+	PARAM_CONSTANT,
+	PARAM_COMPUTED, /* absent until a module fills it in */
+	PARAM_CALLER,	/* the return address */
+};
+
+/*
+ * A parameter with no name is not recorded. One whose name starts with a dot is seen by modules
+ * but is not a field. Where a name repeats, the values are multiplied: width, height and depth
+ * make "bytes".
+ */
+struct api_param {
+	enum param_role role;
+	const char *name;
+	enum field_type type;
+	uint16_t size;
+	uint8_t anchor; /* if not 0, `offset` counts from the library's anchors[anchor - 1] */
+	int32_t offset; /* of a member; the value of a constant */
+	const struct enum_name *names;
+};
+
+/* clang-format off */
+#define SKIP                  { PARAM_INTEGER, NULL, FIELD_UINT, 8 }
+#define SKIP_FLOAT            { PARAM_FLOAT }
+#define SKIP_BLOCK(size)      { PARAM_BLOCK, NULL, FIELD_UINT, size }
+#define PTR(name)             { PARAM_INTEGER, name, FIELD_HEX, 8 }
+#define SIZE(name)            { PARAM_INTEGER, name, FIELD_UINT, 8 }
+#define LONG(name)            { PARAM_INTEGER, name, FIELD_INT, 8 }
+#define INT(name)             { PARAM_INTEGER, name, FIELD_INT, 4 }
+#define UINT(name)            { PARAM_INTEGER, name, FIELD_UINT, 4 }
+#define NARROW(name, size)    { PARAM_INTEGER, name, FIELD_UINT, size }
+#define ENUM(name, names)     { PARAM_INTEGER, name, FIELD_ENUM, 4, 0, 0, names }
+#define DIM3(name)            { PARAM_DIM3, name, FIELD_UINT, 4 }
+#define TEXT(name)            { PARAM_TEXT, name, FIELD_TEXT, 8 }
+#define MEMBER(name, type, size, offset)  { PARAM_MEMBER, name, type, size, 0, offset }
+#define MEMBER_ENUM(name, names, offset)  { PARAM_MEMBER, name, FIELD_ENUM, 4, 0, offset, names }
+#define MEMBER_TEXT(name, offset)         { PARAM_TEXT_MEMBER, name, FIELD_TEXT, 8, 0, offset }
+#define MEMBER_AT(name, type, size, anchor, offset) { PARAM_MEMBER, name, type, size, (anchor) + 1, offset }
+#define OUT_MEMBER(name, type, size, offset) { PARAM_OUT, name, type, size, 0, offset }
+#define OUT_PTR(name)         SKIP, OUT_MEMBER(name, FIELD_HEX, 8, 0)
+#define CONSTANT(name, value) { PARAM_CONSTANT, name, FIELD_UINT, 8, 0, value }
+#define CONSTANT_ENUM(name, names, value) { PARAM_CONSTANT, name, FIELD_ENUM, 4, 0, value, names }
+#define COMPUTED(name, type)  { PARAM_COMPUTED, name, type, 8 }
+#define CALLER(name)          { PARAM_CALLER, name, FIELD_HEX, 8 }
+/* clang-format on */
+
+enum api_end {
+	END_RETURN,  /* returns a status: 0 for success */
+	END_POINTER, /* returns a pointer: NULL for failure */
+	END_VOID,
+	/* Throws or runs foreign code, so it is only seen on entry, with no duration. */
+	END_NONE,
+};
+
+/* Groups detach independently when an overhead budget is set. */
+enum probe_group {
+	GROUP_RARE,
+	GROUP_WAIT, /* what a hang is found by */
+	GROUP_HOT,  /* may be called thousands of times a step */
+	GROUP_COUNT,
+};
+
+struct api_function {
+	/* Its _ptsz and _ptds variants are probed too. The event's name drops a _vN suffix. */
+	const char *symbol;
+	const char *category;
+	enum probe_group group;
+	enum api_end end;
+	struct api_param params[API_MAX_PARAMS];
+	const char *name; /* if the symbol will not do */
+	int tag;	  /* for the module that handles the row */
+};
+
+#define API_ANCHORS 2
+
+/* What one build of a library differs in. */
+struct api_library {
+	int32_t anchors[API_ANCHORS]; /* -1 when unknown: members that count from it are absent */
+	char version[48];
+};
+
+struct binary;
+
+enum api_table_flag {
+	API_PER_PROCESS = 1 << 0,   /* the whole machine shares the file, so never probe it whole */
+	API_GPU_JOBS_ONLY = 1 << 1, /* under --all */
+	API_MARKS_GPU_JOB = 1 << 2, /* a process that maps it is part of a GPU job */
+	API_TRANSPARENT = 1 << 3,   /* calls made inside these are not marked as nested */
+};
+
+struct api_table {
+	enum source_id source;
+	unsigned flags;
+	const struct api_function *functions;
+	size_t count;
+	const struct enum_name *results;
+	/* Patterns for names of libraries worth probing before a command starts; NULL-terminated.
+	 */
+	const char *const *libraries;
+	/* Optional: called once for each file that holds one of the functions. */
+	void (*inspect)(struct binary *binary, struct api_library *library);
+};
+
+#define API_FUNCTIONS(array) .functions = (array), .count = sizeof(array) / sizeof((array)[0])

@@ -1,0 +1,28 @@
+/* What can be watched: the names that -t takes, and every table of functions. */
+#pragma once
+
+#include "base/error.h"
+#include "sources/api.h"
+
+const char *source_name(enum source_id source);
+uint32_t sources_default(void);
+
+/* A comma-separated list of names, `default` and `none`; a leading minus takes one away. */
+int sources_parse(const char *list, uint32_t *sources, struct error *err);
+
+/* The names joined by commas, for free(). */
+char *sources_format(uint32_t sources);
+
+/* NULL past the last. */
+const struct api_table *api_table_at(size_t index);
+
+extern const struct api_table cuda_runtime_table, cuda_driver_table;
+extern const struct api_table cuda_runtime_poll_table, cuda_driver_poll_table;
+extern const struct api_table nccl_table __attribute__((weak));
+extern const struct api_table verbs_table __attribute__((weak));
+extern const struct api_table cublas_table __attribute__((weak));
+extern const struct api_table cudnn_table __attribute__((weak));
+extern const struct api_table nvtx_table __attribute__((weak));
+extern const struct api_table torch_table __attribute__((weak));
+extern const struct api_table python_table __attribute__((weak));
+extern const struct api_table python_gil_table __attribute__((weak));
