@@ -46,6 +46,6 @@ void *vec_grow(void *items, size_t count, size_t *capacity, size_t size) ALLOCAT
 	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
 /* NOLINTBEGIN(bugprone-macro-parentheses): item is a name being declared. */
 #define vec_for_each(item, vec)                                                                    \
-	for (__typeof__((vec)->items) item = (vec)->items;                                         \
+	for (__typeof__(*(vec)->items) *item = (vec)->items;                                       \
 	     item && item < (vec)->items + (vec)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */

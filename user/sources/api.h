@@ -19,16 +19,18 @@ enum param_role {
 	/* These are C parameters. */
 	PARAM_INTEGER, /* an integer or a pointer */
 	PARAM_FLOAT,
-	PARAM_DIM3,  /* three fields: NAME_x, NAME_y and NAME_z */
-	PARAM_BLOCK, /* a struct of more than 16 bytes, by value */
-	PARAM_TEXT,  /* a string, read when the call is emitted; one a row */
-	/* These are read through the C parameter before them. */
+	PARAM_DIM3,   /* three fields: NAME_x, NAME_y and NAME_z */
+	PARAM_BLOCK,  /* a struct of more than 16 bytes, by value */
+	PARAM_TEXT,   /* a string, read when the call is emitted; one a row */
+	PARAM_RESULT, /* not a parameter but the returned pointer, for OUT members to follow */
+	/* These are read through the pointer before them: a C parameter, or one they FOLLOW. */
 	PARAM_MEMBER,
 	PARAM_OUT,	   /* on return, and only if the call succeeded */
 	PARAM_TEXT_MEMBER, /* a member that points to a string */
 	/* These are not in the call at all. */
 	PARAM_CONSTANT,
 	PARAM_COMPUTED, /* absent until a module fills it in */
+	PARAM_SEQUENCE, /* how many calls the process made before with the same tag and keys */
 	PARAM_CALLER,	/* the return address */
 };
 
@@ -45,6 +47,8 @@ struct api_param {
 	uint8_t anchor; /* if not 0, `offset` counts from the library's anchors[anchor - 1] */
 	int32_t offset; /* of a member; the value of a constant */
 	const struct enum_name *names;
+	bool follow;	 /* the members after this one are read through it */
+	uint8_t keys[2]; /* of a sequence: a pointer and an int parameter, from 1; 0 for none */
 };
 
 /* clang-format off */
@@ -65,6 +69,11 @@ struct api_param {
 #define MEMBER_TEXT(name, offset)         { PARAM_TEXT_MEMBER, name, FIELD_TEXT, 8, 0, offset }
 #define MEMBER_AT(name, type, size, anchor, offset) { PARAM_MEMBER, name, type, size, (anchor) + 1, offset }
 #define OUT_MEMBER(name, type, size, offset) { PARAM_OUT, name, type, size, 0, offset }
+#define OUT_MEMBER_AT(name, type, size, anchor, offset) { PARAM_OUT, name, type, size, (anchor) + 1, offset }
+#define FOLLOW(name, offset)     { PARAM_MEMBER, name, FIELD_HEX, 8, 0, offset, NULL, true }
+#define OUT_FOLLOW(name, offset) { PARAM_OUT, name, FIELD_HEX, 8, 0, offset, NULL, true }
+#define RESULT(name)          { PARAM_RESULT, name, FIELD_HEX, 8 }
+#define SEQUENCE(name, tag, pointer, integer) { PARAM_SEQUENCE, name, FIELD_UINT, 8, 0, tag, NULL, false, { pointer, integer } }
 #define OUT_PTR(name)         SKIP, OUT_MEMBER(name, FIELD_HEX, 8, 0)
 #define CONSTANT(name, value) { PARAM_CONSTANT, name, FIELD_UINT, 8, 0, value }
 #define CONSTANT_ENUM(name, names, value) { PARAM_CONSTANT, name, FIELD_ENUM, 4, 0, value, names }

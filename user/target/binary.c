@@ -1,7 +1,6 @@
 #include "target/binary.h"
 
 #include <gelf.h>
-#include <libiberty/demangle.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -19,7 +18,6 @@
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 65536
 #define MAX_TABLE_BYTES (UINT64_C(256) << 20)
-#define MAX_NAME 8192
 
 struct segment {
 	uint64_t address, offset, size;
@@ -284,6 +282,14 @@ static bool is_function(const GElf_Sym *symbol)
 	return GELF_ST_TYPE(symbol->st_info) == STT_FUNC;
 }
 
+/* Kept for old binaries, with another signature, and usually a wrapper of the default one. */
+static bool is_old_version(Elf_Data *versions, int index)
+{
+	GElf_Versym version;
+
+	return versions && gelf_getversym(versions, index, &version) && (version & 0x8000);
+}
+
 void binary_each_symbol(const struct binary *binary,
 			void (*visit)(void *context, const struct symbol *symbol), void *context)
 {
@@ -293,6 +299,9 @@ void binary_each_symbol(const struct binary *binary,
 		Elf_Data *data = section_of_type(elf, symbol_tables[table], &header);
 		struct strings names =
 			data ? read_strings(elf, header.sh_link) : (struct strings){ 0 };
+		Elf_Data *versions = symbol_tables[table] == SHT_DYNSYM
+					     ? section_of_type(elf, SHT_GNU_versym, &header)
+					     : NULL;
 		GElf_Sym entry;
 
 		for (int i = 1; names.size && gelf_getsym(data, i, &entry); i++) {
@@ -304,6 +313,8 @@ void binary_each_symbol(const struct binary *binary,
 				.defined = entry.st_shndx != SHN_UNDEF,
 			};
 
+			if (is_old_version(versions, i))
+				continue;
 			if (symbol.function || !symbol.defined ||
 			    GELF_ST_TYPE(entry.st_info) == STT_OBJECT)
 				visit(context, &symbol);
@@ -367,7 +378,7 @@ char *binary_function_at(struct binary *binary, uint64_t address)
 {
 	const struct function *function;
 	size_t low = 0, high;
-	char name[MAX_NAME];
+	char name[SYMBOL_NAME_LIMIT];
 	ssize_t got;
 
 	pthread_mutex_lock(&binary->lock);
@@ -394,18 +405,4 @@ char *binary_function_at(struct binary *binary, uint64_t address)
 		return NULL;
 	name[got] = '\0';
 	return demangle(name);
-}
-
-char *demangle(const char *name)
-{
-	/*
-	 * libiberty's limit refuses any name over 1 KB, as many kernels' are. What bounds its stack
-	 * instead is the length: it takes about 100 bytes a character.
-	 */
-	char *plain =
-		strlen(name) < MAX_NAME
-			? cplus_demangle_v3(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT)
-			: NULL;
-
-	return plain ? plain : xstrdup(name);
 }

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define SYMBOL_NAME_LIMIT 8192
+
 struct binary;
 
 struct symbol {
@@ -43,7 +45,7 @@ size_t binary_read(const struct binary *binary, uint64_t address, void *to, size
 bool binary_section(const struct binary *binary, const char *name, uint64_t *address,
 		    uint64_t *size);
 
-/* Visits the functions and objects of .dynsym and .symtab; a symbol in both comes twice. */
+/* Visits the functions, objects and imports of .dynsym and .symtab; one in both comes twice. */
 void binary_each_symbol(const struct binary *binary,
 			void (*visit)(void *context, const struct symbol *symbol), void *context);
 
