@@ -1,6 +1,6 @@
 """What the end-to-end tests and the benchmarks share. It needs only the standard library."""
 
-from . import build, provision, sim
+from . import build, nvidia, provision, sim
 from .paths import CACHE, ROOT, SIDELIGHT
 from .process import Job, run, wait_until
 from .tracer import Capture, Trace, attach, record, sidelight
@@ -14,6 +14,7 @@ __all__ = [
     "Trace",
     "attach",
     "build",
+    "nvidia",
     "provision",
     "record",
     "run",

@@ -58,3 +58,7 @@ def conda(name, *specifications):
         run([*create, *channel, "-p", directory / "env", *specifications], timeout=DOWNLOAD_TIMEOUT)
 
     return cached(f"conda/{name}", specifications, fill) / "env"
+
+
+def ruff():
+    return pypi("ruff", "ruff==0.14.0") / "bin/ruff"

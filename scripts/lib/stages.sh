@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# The stages of scripts/test. Each runs in the repository's root, and stops at its first error.
+
+VM_KERNELS=(6.1 6.12)
+
+need_test_packages() {
+	need_packages g++ binutils libcmocka-dev clang-format clang-tidy shellcheck python3 \
+		python3-pip python3-venv python3-pytest sudo zstd libibverbs-dev librdmacm-dev
+}
+
+pytest() {
+	"$PYTHON" -m pytest tests/e2e -q "$@"
+}
+
+# c_files PATTERN...
+c_files() {
+	local pattern
+	for pattern; do
+		find bpf vmlinux user tests -name "$pattern"
+	done
+}
+
+stage_style() {
+	local ruff
+	c_files '*.[ch]' '*.cc' '*.cpp' '*.cu' | xargs clang-format --dry-run -Werror
+	grep -rlE '^#(!/bin/(ba)?sh| shellcheck shell=)' scripts .ci tests | xargs shellcheck -x
+	ruff=$(PYTHONPATH=tests "$PYTHON" -c 'from support import provision; print(provision.ruff())')
+	"$ruff" check --no-cache
+	"$ruff" format --no-cache --check
+}
+
+build_sanitized() {
+	build build/sanitize -DSIDELIGHT_WERROR=ON -DSIDELIGHT_SANITIZE=ON -DSIDELIGHT_TESTS=ON
+}
+
+stage_unit() {
+	build_sanitized
+	ctest --test-dir build/sanitize --output-on-failure --no-tests=error -j "$(nproc)"
+}
+
+# BPF programs and the tests' own programs are not in the compilation database.
+tidy_file() {
+	local arch=x86 how
+	[[ $(uname -m) == aarch64 ]] && arch=arm64
+	if grep -qF "\"$ROOT/$1\"" build/sanitize/compile_commands.json; then
+		how=(-p build/sanitize)
+	elif [[ $1 == *.bpf.c ]]; then
+		how=(-- -target bpf -O2 "-D__TARGET_ARCH_$arch" -I"$ROOT/vmlinux" -I"$ROOT/bpf")
+	else
+		how=(-- -D_GNU_SOURCE -I"$ROOT"/{user,tests/sim,tests/workloads})
+	fi
+	clang-tidy --quiet "$ROOT/$1" "${how[@]}" 2>&1 | sed '/^[0-9]* warnings* generated/d'
+	return "${PIPESTATUS[0]}"
+}
+
+stage_tidy() {
+	build_sanitized
+	export -f tidy_file
+	# shellcheck disable=SC2016 # $1 is for the inner shell
+	c_files '*.c' '*.cc' '*.cpp' | xargs -n 1 -P "$(nproc)" bash -c 'tidy_file "$1"' tidy
+}
+
+# The reader must say exactly what the full build says about the golden traces.
+stage_reader() {
+	local reader=build/reader/sidelight trace
+	build build/reader -DSIDELIGHT_WERROR=ON -DSIDELIGHT_CAPTURE=OFF
+	if ldd $reader | grep -E 'lib(bpf|elf|dw)\.'; then
+		die "the reader links libraries that only capture needs"
+	fi
+	if ninja -C build/reader -t deps | grep -E '/(bpf|vmlinux|user/(capture|target|sources))/'; then
+		die "the reader includes headers of the capturing side"
+	fi
+	for trace in tests/golden/*.sltrace; do
+		$reader export -t jsonl "$trace" >build/reader/events.jsonl
+		"$SIDELIGHT" export -t jsonl "$trace" | cmp - build/reader/events.jsonl
+	done
+}
+
+stage_static() {
+	build build/static -DSIDELIGHT_WERROR=ON -DSIDELIGHT_STATIC=ON
+	if readelf -l build/static/sidelight | grep INTERP; then
+		die "the static build needs a dynamic loader"
+	fi
+	SIDELIGHT=$ROOT/build/static/sidelight pytest -m core
+}
+
+stage_e2e() {
+	pytest ${full:+--full} --durations=10
+}
+
+stage_demo() {
+	scripts/demo
+}
+
+stage_vm() {
+	local kernel
+	# Compiling under emulation is slow, so the host builds the workloads first.
+	PYTHONPATH=tests "$PYTHON" -m support.prefetch
+	pytest --full -m core
+	for kernel in "${VM_KERNELS[@]}"; do
+		scripts/vm "$kernel" -- "$PYTHON" -m pytest tests/e2e -q --full -m 'core or vm'
+	done
+}
