@@ -1,0 +1,67 @@
+"""PyTorch as users install it from PyPI, and the CPython builds whose frames Sidelight reads.
+
+Every interpreter here is a private copy, so probing it touches no other program.
+"""
+
+from . import provision
+from .paths import WORKLOADS
+
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+
+# The wheel and only what importing it needs: the compiler and the solvers are left out.
+PACKAGES = [
+    "torch==2.16.0",
+    "filelock==4.7.0",
+    "fsspec==2026.9.0",
+    "jinja2==3.1.6",
+    "markupsafe==3.0.4",
+    "mpmath==1.4.1",
+    "networkx==3.6.1",
+    "numpy==2.4.6",
+    "sympy==1.14.0",
+    "typing_extensions==4.16.0",
+    "nvidia-cublas==13.4.3.11",
+    "nvidia-cuda-cupti==13.2.86",
+    "nvidia-cuda-nvrtc==13.2.86",
+    "nvidia-cuda-runtime==13.2.86",
+    "nvidia-cudnn-cu13==9.28.1.4",
+    "nvidia-cufft==12.2.0.57",
+    "nvidia-cufile==1.17.1.22",
+    "nvidia-cusparse==12.7.10.12",
+    "nvidia-cusparselt-cu13==0.8.1.post1",
+    "nvidia-nccl-cu13==2.32.3",
+    "nvidia-nvjitlink==13.2.86",
+    "nvidia-nvshmem-cu13==3.8.0",
+    "greenlet==3.5.6",
+]
+
+
+def python():
+    """An interpreter that can import torch."""
+    return provision.venv("torch", "--no-deps", "--no-compile", *PACKAGES) / "bin/python"
+
+
+def torchrun(script, *arguments, ranks=2):
+    """The command that runs a script of tests/workloads as ranks on loopback. Use ENVIRONMENT."""
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    launcher = [python().with_name("torchrun"), *rendezvous, f"--nproc-per-node={ranks}"]
+    return [*launcher, WORKLOADS / script, *arguments]
+
+
+ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+
+def debian_python():
+    """Debian's build: static, stripped, with USDT probes."""
+    return provision.venv("python") / "bin/python"
+
+
+def conda_python(version):
+    """conda-forge's build: static, with symbols. Its prefix also holds a shared libpython."""
+    return provision.conda(f"python{version}", f"python={version}") / f"bin/python{version}"
+
+
+def prefetch():
+    python()
+    for version in VERSIONS:
+        conda_python(version)
