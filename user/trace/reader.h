@@ -21,7 +21,17 @@ struct capture_status {
 	uint64_t file_bytes;
 	uint32_t format_version;
 	uint32_t damaged_chunks;
-	bool complete; /* the tracer finished it, and nothing is damaged or cut off */
+	uint32_t missing_chunks; /* before or between those that are there */
+	uint64_t omitted_open;	 /* open events that were too many for the last checkpoint */
+	bool finished;		 /* the tracer ended it, and that end is here */
+	bool complete;		 /* the tracer finished it, and nothing is damaged or cut off */
+};
+
+struct file_status {
+	const char *path;
+	uint64_t bytes;
+	bool cut;	   /* it ends within a block, or has none */
+	bool lost_capture; /* it holds blocks of a capture too damaged to be read at all */
 };
 
 /* A path is a trace, or a directory of *.sltrace files. */
@@ -32,12 +42,22 @@ void trace_reader_close(struct trace_reader *reader);
 /* Before the first event: skip, without decoding, chunks that have no event within [from, to]. */
 void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to);
 
+/* Starts again, with no seek in force. Processes and threads keep what was learned of them. */
+void trace_reader_rewind(struct trace_reader *reader);
+
 /* The next event, valid until the next call, or NULL at the end. Damage is skipped, not fatal. */
 const struct event *trace_reader_next(struct trace_reader *reader);
 
 /* From 0 to 1, by bytes. */
 double trace_reader_progress(const struct trace_reader *reader);
 
+/* Whether something was skipped because it would take more memory than a reader allows itself. */
+bool trace_reader_exhausted(const struct trace_reader *reader);
+
+size_t trace_reader_file_count(const struct trace_reader *reader);
+const struct file_status *trace_reader_file(const struct trace_reader *reader, size_t index);
+
+/* Captures are known from the start, in order of their wall_start. There may be none. */
 size_t trace_reader_capture_count(const struct trace_reader *reader);
 const struct capture_status *trace_reader_capture(const struct trace_reader *reader, size_t index);
 

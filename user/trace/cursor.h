@@ -1,0 +1,42 @@
+/* Reads the events of one capture in order, through whichever files its chunks lie in. */
+#pragma once
+
+#include "trace/checkpoint.h"
+#include "trace/files.h"
+#include "trace/read_columns.h"
+
+struct cursor {
+	struct event event; /* the current one */
+	struct capture_info info;
+	struct capture_status status;
+	int64_t shift;	  /* from the capture's time to the merged time line */
+	int64_t from, to; /* in the capture's time */
+	uint64_t bytes_read;
+	bool exhausted;
+
+	struct trace_files *files;
+	struct chunk_list *list;
+	size_t next_chunk;
+	size_t tail; /* the first chunk whose checkpoints may turn out to be the last */
+	struct chunk *chunk;
+	struct block_walk walk;
+	struct buffer content;
+	size_t block_memory;
+	struct slice pending_checkpoint; /* it follows the events of its block */
+	int64_t block_end;
+	struct read_tables tables;
+	struct read_columns columns;
+	struct checkpoint checkpoint;
+	bool ended;
+};
+
+/* NULL if no chunk says what the capture is. */
+struct cursor *cursor_new(struct trace_files *files, struct catalog *catalog,
+			  struct chunk_list *list);
+void cursor_free(struct cursor *cursor);
+
+/* Goes back to the start, and releases what reading held. */
+void cursor_rewind(struct cursor *cursor);
+
+/* Moves to the next event. False at the end. */
+bool cursor_next(struct cursor *cursor);

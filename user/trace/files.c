@@ -1,0 +1,276 @@
+#include "trace/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "trace/foreign.h"
+
+/* Files stay open so that they may be rotated away meanwhile, but descriptors are limited. */
+#define FILES_KEPT_OPEN 200
+
+static bool continues(const struct chunk *chunk, const struct block *block, uint32_t last_number)
+{
+	return chunk->id == block->chunk_id && chunk->time == block->chunk_time &&
+	       chunk->number == block->chunk_number && block->number > last_number;
+}
+
+static struct chunk *add_chunk(struct trace_files *files, const struct block *block)
+{
+	struct chunk_list *list =
+		map_obtain_id(&files->captures, block->capture_id, sizeof(*list), NULL);
+	struct chunk *chunk = vec_add(&list->chunks);
+
+	files->chunk_count++;
+	*chunk = (struct chunk){
+		.offset = block->offset,
+		.time = block->chunk_time,
+		.earliest = block->earliest,
+		.latest = block->latest,
+		.id = block->chunk_id,
+		.number = block->chunk_number,
+		.file = (uint32_t)files->files.count - 1,
+	};
+	return chunk;
+}
+
+static int check_block(const struct trace_files *files, const struct block *block, const char *path,
+		       struct error *err)
+{
+	if (block->version > FORMAT_VERSION)
+		return error_set(err, ENOTSUP,
+				 "%s is in trace format %u, and this Sidelight reads up to %u.\n"
+				 "Read it with the release that recorded it, or a later one.",
+				 path, block->version, FORMAT_VERSION);
+	if (files->chunk_count > LIMIT_CHUNKS || map_count(&files->captures) > LIMIT_CAPTURES)
+		return error_set(err, E2BIG,
+				 "%s brings the input over %u captures or %u chunks.\n"
+				 "Read fewer files at once.",
+				 path, LIMIT_CAPTURES, LIMIT_CHUNKS);
+	return 0;
+}
+
+static int index_file(struct trace_files *files, struct file_status *file, int fd,
+		      struct error *err)
+{
+	struct block_walk walk = { .end = file->bytes };
+	struct block block, last = { 0 };
+	struct chunk *chunk = NULL;
+
+	while (block_next(&walk, fd, &block)) {
+		int result = check_block(files, &block, file->path, err);
+
+		if (result < 0)
+			return result;
+		if (chunk && block.capture_id == last.capture_id &&
+		    continues(chunk, &block, last.number)) {
+			chunk->damaged |= block.number != last.number + 1;
+		} else {
+			chunk = add_chunk(files, &block);
+			chunk->damaged = block.number != 0;
+		}
+		chunk->damaged |= walk.skipped;
+		chunk->end = walk.next;
+		chunk->earliest = MIN(chunk->earliest, block.earliest);
+		chunk->latest = MAX(chunk->latest, block.latest);
+		chunk->flags |= block.flags;
+		last = block;
+	}
+	file->cut = walk.skipped || !chunk;
+	return 0;
+}
+
+static bool looks_like_trace(int fd, uint64_t size, const uint8_t *start, size_t start_size)
+{
+	/* If the beginning is damaged, a whole block follows within the size of two. */
+	struct block_walk walk = { .end = MIN(size, 2 * LIMIT_BLOCK_BYTES) };
+	struct block block;
+
+	return block_has_magic(start, start_size) || block_next(&walk, fd, &block);
+}
+
+static int add_file(struct trace_files *files, const char *path, struct error *err)
+{
+	/* Without O_NONBLOCK, a named pipe would hang here instead of being refused. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), result;
+	struct file_status *file;
+	struct stat status;
+	uint8_t start[64];
+	size_t have;
+
+	if (fd < 0)
+		return explain_unopened(path, errno, err);
+	*vec_add(&files->fds) = fd;
+	file = vec_add(&files->files);
+	file->path = xstrdup(path);
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+		return error_set(err, ESPIPE,
+				 "%s is not a regular file, and reading a trace needs to seek.\n"
+				 "Save it to a file first.",
+				 path);
+	file->bytes = (uint64_t)status.st_size;
+	have = read_at(fd, start, sizeof(start), 0);
+	if (have && !looks_like_trace(fd, file->bytes, start, have))
+		return explain_foreign(path, start, have, err);
+	result = index_file(files, file, fd, err);
+	if (files->fds.count > FILES_KEPT_OPEN) {
+		close(fd);
+		files->fds.items[files->fds.count - 1] = -1;
+	}
+	return result;
+}
+
+static int is_trace_name(const struct dirent *entry)
+{
+	return text_ends_with(entry->d_name, ".sltrace");
+}
+
+static int add_directory(struct trace_files *files, const char *path, struct error *err)
+{
+	struct dirent **entries;
+	int count = scandir(path, &entries, is_trace_name, alphasort), result = 0;
+
+	if (count < 0)
+		return explain_unopened(path, errno, err);
+	if (count == 0)
+		result = error_set(err, ENOENT,
+				   "the directory %s holds no *.sltrace file.\n"
+				   "Name the traces themselves if they are called otherwise.",
+				   path);
+	for (int i = 0; i < count; i++) {
+		char *name = xasprintf("%s%s%s", path, text_ends_with(path, "/") ? "" : "/",
+				       entries[i]->d_name);
+
+		if (result == 0)
+			result = add_file(files, name, err);
+		free(name);
+		free(entries[i]);
+	}
+	free(entries);
+	return result;
+}
+
+static int compare_chunks(const void *left, const void *right)
+{
+	const struct chunk *a = left, *b = right;
+
+	if (a->time != b->time)
+		return COMPARE(a->time, b->time);
+	if (a->number != b->number)
+		return COMPARE(a->number, b->number);
+	if (a->latest != b->latest)
+		return COMPARE(a->latest, b->latest);
+	return a->file != b->file ? COMPARE(a->file, b->file) : COMPARE(a->offset, b->offset);
+}
+
+static bool is_better_copy(const struct chunk *a, const struct chunk *b)
+{
+	return a->end - a->offset != b->end - b->offset ? a->end - a->offset > b->end - b->offset
+							: b->damaged;
+}
+
+/* The same chunk may come twice, as when a trace and an earlier copy of it share a directory. */
+static void drop_copies(struct chunk_list *list)
+{
+	struct map seen = { 0 };
+	size_t kept = 0;
+
+	vec_for_each(chunk, &list->chunks) {
+		const uint64_t key[] = { (uint64_t)chunk->time, chunk->number, chunk->id };
+		bool added;
+		size_t *place = map_obtain(&seen, key, sizeof(key), sizeof(*place), &added);
+
+		if (added)
+			*place = kept++;
+		if (added || is_better_copy(chunk, &list->chunks.items[*place]))
+			list->chunks.items[*place] = *chunk;
+	}
+	list->chunks.count = kept;
+	map_clear(&seen);
+}
+
+int trace_files_open(struct trace_files *files, const char *const *paths, size_t count,
+		     struct error *err)
+{
+	struct chunk_list *list;
+	uint64_t bytes = 0;
+
+	files->spare_fd = -1;
+	files->zstd = ZSTD_createDCtx();
+	if (!files->zstd)
+		out_of_memory();
+	for (size_t i = 0; i < count; i++) {
+		struct stat status;
+		int result = stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode)
+				     ? add_directory(files, paths[i], err)
+				     : add_file(files, paths[i], err);
+
+		if (result < 0)
+			return result;
+	}
+	vec_for_each(file, &files->files)
+		bytes += file->bytes;
+	if (files->files.count && !bytes)
+		return explain_foreign(files->files.items[0].path, NULL, 0, err);
+	map_for_each(list, &files->captures) {
+		drop_copies(list);
+		vec_sort(&list->chunks, compare_chunks);
+	}
+	return 0;
+}
+
+void trace_files_close(struct trace_files *files)
+{
+	struct chunk_list *list;
+
+	vec_for_each(file, &files->files)
+		free((char *)file->path);
+	vec_for_each(fd, &files->fds) {
+		if (*fd >= 0)
+			close(*fd);
+	}
+	if (files->spare_fd >= 0)
+		close(files->spare_fd);
+	map_for_each(list, &files->captures)
+		vec_free(&list->chunks);
+	map_clear(&files->captures);
+	vec_free(&files->files);
+	vec_free(&files->fds);
+	buffer_free(&files->packed);
+	ZSTD_freeDCtx(files->zstd);
+}
+
+int trace_files_fd(struct trace_files *files, uint32_t file)
+{
+	if (files->fds.items[file] >= 0)
+		return files->fds.items[file];
+	if (files->spare_fd >= 0 && files->spare_file == file)
+		return files->spare_fd;
+	if (files->spare_fd >= 0)
+		close(files->spare_fd);
+	files->spare_file = file;
+	files->spare_fd = open(files->files.items[file].path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return files->spare_fd;
+}
+
+bool trace_files_unpack(struct trace_files *files, uint32_t file, const struct block *block,
+			struct buffer *content)
+{
+	uint8_t *packed;
+
+	content->size = 0;
+	if (block->size > LIMIT_BLOCK_BYTES || block->packed_size > 2 * LIMIT_BLOCK_BYTES)
+		return false;
+	packed = buffer_reserve(&files->packed, block->packed_size);
+	if (read_at(trace_files_fd(files, file), packed, block->packed_size, block->payload) !=
+	    block->packed_size)
+		return false;
+	if (ZSTD_decompressDCtx(files->zstd, buffer_reserve(content, block->size), block->size,
+				packed, block->packed_size) != block->size)
+		return false;
+	content->size = block->size;
+	return true;
+}
