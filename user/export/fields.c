@@ -1,0 +1,130 @@
+#include "export/fields.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "export/digits.h"
+
+const struct flag_name flag_names[FLAG_NAME_COUNT] = {
+	{ EVENT_OPEN, "open" },
+	{ EVENT_END_UNKNOWN, "end_unknown" },
+	{ EVENT_START_UNKNOWN, "start_unknown" },
+	{ EVENT_NESTED, "nested" },
+};
+
+static int find_field(const struct event_type *type, const char *name, bool is_text)
+{
+	int at = event_type_field(type, name);
+
+	return at >= 0 && (type->fields[at].type == FIELD_TEXT) == is_text ? at : -1;
+}
+
+const struct layout *layout_of(struct layouts *layouts, const struct event_type *type)
+{
+	struct layout *layout = vec_reach(layouts, type->index);
+
+	if (layout->known)
+		return layout;
+	layout->known = true;
+	layout->name = find_field(type, "name", true);
+	layout->ret = find_field(type, "ret", false);
+	layout->bytes = find_field(type, "bytes", false);
+	for (int i = 0; i < (int)type->field_count; i++) {
+		if (i != layout->name && i != layout->ret)
+			layout->arguments |= 1U << i;
+	}
+	return layout;
+}
+
+const char *field_text(const struct event *event, int field)
+{
+	if (!event_has(event, field))
+		return NULL;
+	if (event->type->fields[field].type == FIELD_TEXT)
+		return event->values[field].text;
+	return enum_name_of(event->type->fields[field].names, event->values[field].i);
+}
+
+const char *coverage_shortfall(const struct event *coverage)
+{
+	const char *state = field_text(coverage, event_type_field(coverage->type, "state"));
+
+	return state && strcmp(state, "live") != 0 && strcmp(state, "absent") != 0 ? state : NULL;
+}
+
+void json_field(struct json *json, const char *key, const struct event *event, int field)
+{
+	enum field_type type = event->type->fields[field].type;
+	const char *text = field_text(event, field);
+	union value value = event->values[field];
+
+	if (text)
+		json_text(json, key, text);
+	else if (type == FIELD_HEX)
+		json_hex(json, key, value.u);
+	else if (type == FIELD_BOOL)
+		json_bool(json, key, value.u != 0);
+	else if (type == FIELD_UINT)
+		json_uint(json, key, value.u);
+	else
+		json_int(json, key, value.i);
+}
+
+void json_fields(struct json *json, const char *key, const struct event *event, uint32_t fields)
+{
+	json_begin_object(json, key);
+	for (fields &= ~event->absent; fields; fields &= fields - 1) {
+		int field = __builtin_ctz(fields);
+
+		json_field(json, event->type->fields[field].name, event, field);
+	}
+	json_end_object(json);
+}
+
+void json_stack(struct json *json, const char *key, const struct stack *stack)
+{
+	json_begin_array(json, key);
+	for (uint32_t i = 0; i < stack->frame_count; i++) {
+		const struct frame *frame = &stack->frames[i];
+
+		json_begin_object(json, NULL);
+		json_text(json, "function", frame->function);
+		json_text(json, "file", frame->file);
+		json_known(json, "line", frame->line ? (int64_t)frame->line : -1);
+		if (frame->python)
+			json_null(json, "offset");
+		else
+			json_hex(json, "offset", frame->offset);
+		json_bool(json, "python", frame->python);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+void frame_describe(struct buffer *out, const struct frame *frame)
+{
+	if (frame->python) {
+		buffer_printf(out, "%s (%s:%u)", frame->function, path_basename(frame->file),
+			      frame->line);
+	} else if (*frame->function) {
+		buffer_add_text(out, frame->function);
+	} else {
+		buffer_add_text(out, *frame->file ? path_basename(frame->file) : "[unknown]");
+		buffer_add_text(out, "+");
+		digits_add_hex(out, frame->offset);
+	}
+}
+
+void add_valid_utf8(struct buffer *out, const char *text)
+{
+	while (*text) {
+		size_t valid = 0, length;
+
+		while ((length = utf8_length(text + valid)))
+			valid += length;
+		buffer_add(out, text, valid);
+		text += valid;
+		if (*text)
+			buffer_printf(out, "\\x%02x", (unsigned char)*text++);
+	}
+}

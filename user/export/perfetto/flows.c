@@ -1,0 +1,50 @@
+#include "export/perfetto/flows.h"
+
+#include "base/map.h"
+#include "base/text.h"
+#include "export/fields.h"
+
+bool flows_apply(const struct event_type *type)
+{
+	return (strcmp(type->category, "collective") == 0 || strcmp(type->category, "p2p") == 0) &&
+	       event_type_field(type, "seq") >= 0;
+}
+
+static uint64_t hash_text(const char *text)
+{
+	return hash_bytes(text, strlen(text));
+}
+
+static bool counts_from_creation(const struct event *event)
+{
+	const char *origin = field_text(event, event_type_field(event->type, "seq_origin"));
+	const struct capture_info *capture = event->capture;
+	const char *scope = attribute_find(capture->attributes, capture->attribute_count, "scope");
+
+	return origin ? strcmp(origin, "create") == 0 : scope && strcmp(scope, "command") == 0;
+}
+
+uint64_t flow_id(const struct event *event)
+{
+	int64_t seq = event_integer(event, "seq", -1), group = event_integer(event, "group", -1);
+	uint64_t parts[4] = { (uint64_t)seq, (uint64_t)event_integer(event, "comm", 0) };
+
+	if (seq < 0 || !event->thread || !counts_from_creation(event))
+		return 0;
+	if (strcmp(event->type->category, "p2p") == 0) {
+		int64_t own = event_integer(event, "comm_rank", -1);
+		int64_t peer = event_integer(event, "peer", -1);
+		bool sends = text_ends_with(event->type->name, "Send");
+
+		if (own < 0 || peer < 0)
+			return 0;
+		parts[2] = (uint64_t)(sends ? own : peer) + 1;
+		parts[3] = (uint64_t)(sends ? peer : own) + 1;
+	} else if (group >= 0 && *event->thread->process->job) {
+		/* gloo has no communicator identity, only the job's own numbering of groups. */
+		parts[1] = hash_text(event->thread->process->job);
+		parts[2] = (uint64_t)group;
+		parts[3] = hash_text(event_name(event));
+	}
+	return parts[1] ? hash_bytes(parts, sizeof(parts)) | 1 : 0;
+}

@@ -1,0 +1,124 @@
+/* The field numbers in use from Perfetto's perfetto_trace.proto, by message. */
+#pragma once
+
+#include "export/perfetto/proto.h"
+
+enum {
+	TRACE_PACKET = 1
+};
+
+enum {
+	PACKET_TIMESTAMP = 8,
+	PACKET_SEQUENCE_ID = 10,
+	PACKET_TRACK_EVENT = 11,
+	PACKET_INTERNED_DATA = 12,
+	PACKET_SEQUENCE_FLAGS = 13,
+	PACKET_TRACK_DESCRIPTOR = 60,
+};
+
+enum {
+	SEQUENCE_STATE_CLEARED = 1,
+	SEQUENCE_NEEDS_STATE = 2
+};
+
+enum {
+	TRACK_UUID = 1,
+	TRACK_NAME = 2,
+	TRACK_PROCESS = 3,
+	TRACK_THREAD = 4,
+	TRACK_PARENT_UUID = 5,
+	TRACK_COUNTER = 8,
+	TRACK_CHILD_ORDERING = 11,
+	TRACK_SIBLING_ORDER_RANK = 12,
+	TRACK_PROCESS_ORDERING = 19,
+};
+
+enum {
+	CHILD_ORDERING_EXPLICIT = 3,
+	PROCESS_ORDERING_EXPLICIT = 1
+};
+
+enum {
+	PROCESS_PID = 1,
+	PROCESS_CMDLINE = 2,
+	PROCESS_SORT_INDEX = 3,
+	PROCESS_NAME = 6,
+	PROCESS_LABELS = 8,
+};
+
+enum {
+	THREAD_PID = 1,
+	THREAD_TID = 2,
+	THREAD_NAME = 5
+};
+
+enum {
+	TRACK_EVENT_CATEGORY_IIDS = 3,
+	TRACK_EVENT_ANNOTATIONS = 4,
+	TRACK_EVENT_TYPE = 9,
+	TRACK_EVENT_NAME_IID = 10,
+	TRACK_EVENT_TRACK_UUID = 11,
+	TRACK_EVENT_COUNTER_VALUE = 30,
+	TRACK_EVENT_DOUBLE_COUNTER_VALUE = 44,
+	TRACK_EVENT_FLOW_IDS = 47,
+	TRACK_EVENT_CALLSTACK_IID = 56,
+};
+
+enum track_event_type {
+	TYPE_SLICE_BEGIN = 1,
+	TYPE_SLICE_END,
+	TYPE_INSTANT,
+	TYPE_COUNTER
+};
+
+enum {
+	ANNOTATION_NAME_IID = 1,
+	ANNOTATION_BOOL = 2,
+	ANNOTATION_UINT = 3,
+	ANNOTATION_INT = 4,
+	ANNOTATION_POINTER = 7,
+	ANNOTATION_STRING_IID = 17,
+};
+
+/* The tables of InternedData. Every entry has its id in field 1, and a string its text in 2. */
+enum interned_table {
+	INTERNED_CATEGORIES = 1,
+	INTERNED_EVENT_NAMES = 2,
+	INTERNED_ANNOTATION_NAMES = 3,
+	INTERNED_FUNCTION_NAMES = 5,
+	INTERNED_FRAMES = 6,
+	INTERNED_CALLSTACKS = 7,
+	INTERNED_MAPPING_PATHS = 17,
+	INTERNED_SOURCE_PATHS = 18,
+	INTERNED_MAPPINGS = 19,
+	INTERNED_ANNOTATION_STRINGS = 29,
+	INTERNED_TABLE_LIMIT,
+};
+
+enum {
+	INTERNED_IID = 1,
+	INTERNED_TEXT = 2
+};
+enum {
+	CALLSTACK_FRAME_IDS = 2
+};
+enum {
+	MAPPING_PATH_IDS = 7
+};
+
+enum {
+	FRAME_FUNCTION_NAME_ID = 2,
+	FRAME_MAPPING_ID = 3,
+	FRAME_REL_PC = 4,
+	FRAME_SOURCE_PATH_IID = 5,
+	FRAME_LINE_NUMBER = 6,
+};
+
+/* Starts a TracePacket of the one sequence. End it with proto_end(). */
+static inline size_t packet_begin(struct buffer *out)
+{
+	size_t packet = proto_begin(out, TRACE_PACKET);
+
+	proto_varint(out, PACKET_SEQUENCE_ID, 1);
+	return packet;
+}

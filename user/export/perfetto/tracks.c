@@ -1,0 +1,386 @@
+#include "export/perfetto/tracks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "export/fields.h"
+#include "export/perfetto/schema.h"
+
+#define SPARE_SPANS (3 << 20)
+#define MAX_LANES 16
+
+/* Linux pids stay below 2^22, so a shifted pid still shows the real one in its last digits. */
+#define ID_SHIFT 10000000
+#define FIRST_SPARE_ID 5000000
+
+struct lane {
+	uint64_t uuid;
+	struct nesting nesting;
+};
+
+/* Sibling tracks of one name, which Perfetto shows as one: as many as it takes to nest. */
+struct row {
+	VEC(struct lane) lanes;
+};
+
+struct host_tracks {
+	uint64_t uuid, cpus_uuid;
+	struct row gaps, others;
+	struct map cpus;
+};
+
+struct cpu_track {
+	char name[32];
+	struct row row;
+};
+
+/* A process with all the programs that it ran, in all captures of its host. */
+struct process_tracks {
+	uint64_t uuid; /* 0 until described */
+	int32_t pid, shown_pid, rank;
+	uint32_t exec_count;
+	bool is_worker;
+	const char *host, *comm, *command;
+	struct row rows[ROW_MAIN];
+};
+
+struct thread_tracks {
+	uint64_t uuid; /* 0 until described */
+	struct process_tracks *process;
+	int32_t tid;
+	const char *comm, *label;
+	struct row rows[ROW_KIND_COUNT - ROW_MAIN];
+};
+
+static const struct row_style {
+	const char *name;
+	bool nests; /* is worth memory for its history */
+} row_styles[ROW_KIND_COUNT] = {
+	[ROW_GAPS] = { "not recorded" },	  [ROW_STEPS] = { "steps" },
+	[ROW_TALLIES] = { "short system calls" }, [ROW_MAIN] = { "overlapping", true },
+	[ROW_ASYNC] = { "async", true },	  [ROW_STATES] = { "thread state" },
+};
+
+struct descriptor {
+	size_t packet, track;
+};
+
+static uint64_t begin_descriptor(struct tracks *tracks, struct descriptor *descriptor,
+				 int64_t order)
+{
+	descriptor->packet = packet_begin(tracks->out);
+	descriptor->track = proto_begin(tracks->out, PACKET_TRACK_DESCRIPTOR);
+	proto_varint(tracks->out, TRACK_UUID, ++tracks->last_uuid);
+	proto_varint(tracks->out, TRACK_SIBLING_ORDER_RANK, (uint64_t)(int32_t)order);
+	return tracks->last_uuid;
+}
+
+static void end_descriptor(struct tracks *tracks, const struct descriptor *descriptor)
+{
+	proto_end(tracks->out, descriptor->track);
+	proto_end(tracks->out, descriptor->packet);
+}
+
+enum track_style {
+	STYLE_SLICES,
+	STYLE_GROUP,
+	STYLE_COUNTER
+};
+
+static uint64_t describe(struct tracks *tracks, uint64_t parent, const char *name, int64_t order,
+			 enum track_style style)
+{
+	struct descriptor descriptor;
+	uint64_t uuid = begin_descriptor(tracks, &descriptor, order);
+
+	if (parent)
+		proto_varint(tracks->out, TRACK_PARENT_UUID, parent);
+	proto_string(tracks->out, TRACK_NAME, name);
+	if (style == STYLE_GROUP)
+		proto_varint(tracks->out, TRACK_CHILD_ORDERING, CHILD_ORDERING_EXPLICIT);
+	if (style == STYLE_COUNTER)
+		proto_begin(tracks->out, TRACK_COUNTER);
+	end_descriptor(tracks, &descriptor);
+	return uuid;
+}
+
+/* Perfetto takes equal ids for one thread, but hosts repeat each other's ids, and reuse them. */
+static int32_t claim_id(struct tracks *tracks, int32_t id)
+{
+	for (int64_t shown = id; shown > 0 && shown <= INT32_MAX; shown += ID_SHIFT) {
+		bool added;
+
+		map_obtain_id(&tracks->shown_ids, (uint64_t)shown, 0, &added);
+		if (added)
+			return (int32_t)shown;
+	}
+	return ++tracks->last_spare_id;
+}
+
+static void describe_process(struct tracks *tracks, struct process_tracks *process)
+{
+	struct buffer *out = tracks->out, name = { 0 };
+	struct descriptor descriptor;
+	size_t message;
+
+	if (process->rank >= 0)
+		buffer_printf(&name, "rank %d%s: ", process->rank,
+			      process->is_worker ? " worker" : "");
+	buffer_add_text(&name, process->comm);
+	process->shown_pid = claim_id(tracks, process->pid);
+	process->uuid = begin_descriptor(tracks, &descriptor, ++tracks->process_count);
+	message = proto_begin(out, TRACK_PROCESS);
+	proto_varint(out, PROCESS_PID, (uint64_t)process->shown_pid);
+	proto_varint(out, PROCESS_SORT_INDEX, (uint64_t)tracks->process_count);
+	proto_string(out, PROCESS_NAME, buffer_text(&name));
+	proto_string(out, PROCESS_CMDLINE, process->command);
+	proto_string(out, PROCESS_LABELS, process->host);
+	proto_end(out, message);
+	end_descriptor(tracks, &descriptor);
+	buffer_free(&name);
+}
+
+static void describe_thread(struct tracks *tracks, struct thread_tracks *thread)
+{
+	struct process_tracks *process = thread->process;
+	struct descriptor descriptor;
+	size_t message;
+	int32_t tid;
+
+	if (!process->uuid)
+		describe_process(tracks, process);
+	tid = thread->tid == process->pid ? process->shown_pid : claim_id(tracks, thread->tid);
+	thread->uuid = begin_descriptor(tracks, &descriptor, tid);
+	proto_varint(tracks->out, TRACK_PARENT_UUID, process->uuid);
+	message = proto_begin(tracks->out, TRACK_THREAD);
+	proto_varint(tracks->out, THREAD_PID, (uint64_t)process->shown_pid);
+	proto_varint(tracks->out, THREAD_TID, (uint64_t)tid);
+	proto_string(tracks->out, THREAD_NAME, thread->comm);
+	proto_end(tracks->out, message);
+	end_descriptor(tracks, &descriptor);
+	vec_add(&thread->rows[0].lanes)->uuid = thread->uuid;
+}
+
+static struct process_tracks *meet_process(struct tracks *tracks, const struct process *process)
+{
+	const char *host = map_intern(&tracks->strings, process->capture->host);
+	const char *role = attribute_find(process->attributes, process->attribute_count, "role");
+	uint64_t key[] = {
+		(uintptr_t)host,
+		(uintptr_t)map_intern(&tracks->strings, process->capture->boot_id),
+		(uint64_t)process->pid,
+		process->start_time,
+	};
+	struct process_tracks *own =
+		map_obtain(&tracks->processes, key, sizeof(key), sizeof(*own), NULL);
+
+	if (process->exec_count < own->exec_count)
+		return own;
+	own->exec_count = process->exec_count;
+	own->pid = process->pid;
+	own->rank = process->rank;
+	own->is_worker = role && strcmp(role, "worker") == 0;
+	own->host = host;
+	own->comm = map_intern(&tracks->strings, process->comm);
+	own->command = map_intern(&tracks->strings, process->command);
+	return own;
+}
+
+struct thread_tracks *tracks_meet(struct tracks *tracks, const struct thread *thread)
+{
+	struct known_thread *known = vec_reach(&tracks->by_index, thread->index);
+	struct process_tracks *process;
+	struct thread_tracks *own;
+	uint64_t key[2];
+
+	if (known->tracks && known->revision == thread->revision &&
+	    known->process_revision == thread->process->revision)
+		return known->tracks;
+	process = meet_process(tracks, thread->process);
+	key[0] = (uintptr_t)process;
+	key[1] = (uint64_t)thread->tid;
+	own = map_obtain(&tracks->threads, key, sizeof(key), sizeof(*own), NULL);
+	own->process = process;
+	own->tid = thread->tid;
+	/* The first pass knew better: the second starts again from the thread's first name. */
+	if (!own->comm || (!process->uuid && thread->process->exec_count == process->exec_count))
+		own->comm = map_intern(&tracks->strings, thread->comm);
+	*known = (struct known_thread){ own, thread->revision, thread->process->revision };
+	return own;
+}
+
+static int by_rank(const void *left, const void *right)
+{
+	const struct process_tracks *a = *(struct process_tracks *const *)left;
+	const struct process_tracks *b = *(struct process_tracks *const *)right;
+	int order = COMPARE((uint32_t)a->rank, (uint32_t)b->rank); /* -1 comes last */
+
+	order = order ? order : COMPARE(a->is_worker, b->is_worker);
+	order = order ? order : strcmp(a->host, b->host);
+	return order ? order : COMPARE(a->pid, b->pid);
+}
+
+void tracks_begin(struct tracks *tracks)
+{
+	VEC(struct process_tracks *) sorted = { 0 };
+	struct process_tracks *process;
+	struct descriptor root;
+
+	root.packet = packet_begin(tracks->out);
+	root.track = proto_begin(tracks->out, PACKET_TRACK_DESCRIPTOR);
+	proto_varint(tracks->out, TRACK_UUID, 0);
+	proto_varint(tracks->out, TRACK_PROCESS_ORDERING, PROCESS_ORDERING_EXPLICIT);
+	end_descriptor(tracks, &root);
+
+	map_for_each(process, &tracks->processes)
+		*vec_add(&sorted) = process;
+	vec_sort(&sorted, by_rank);
+	vec_for_each(next, &sorted)
+		describe_process(tracks, *next);
+	vec_free(&sorted);
+	vec_free(&tracks->by_index);
+}
+
+/* The first of a row's lanes that admits the slice, or a new one. */
+static uint64_t place(struct tracks *tracks, struct row *row, uint64_t parent,
+		      const struct row_style *style, int64_t order, struct span slice)
+{
+	size_t none = 0, *spare = style->nests ? &tracks->spare_spans : &none;
+
+	for (size_t i = 0; i < MAX_LANES; i++) {
+		struct lane *lane = vec_reach(&row->lanes, i);
+
+		if (!lane->uuid)
+			lane->uuid = describe(tracks, parent, style->name, order, STYLE_SLICES);
+		if (slice.start == slice.end || nesting_admit(&lane->nesting, slice, spare))
+			return lane->uuid;
+	}
+	return describe(tracks, parent, style->name, order, STYLE_SLICES);
+}
+
+static struct host_tracks *host_named(struct tracks *tracks, const char *name)
+{
+	struct host_tracks *host = map_obtain_text(&tracks->hosts, name, sizeof(*host), NULL);
+
+	if (!host->uuid)
+		host->uuid = describe(tracks, 0, *name ? name : "host", 0, STYLE_GROUP);
+	return host;
+}
+
+uint64_t tracks_place(struct tracks *tracks, const struct event *event, enum row_kind kind,
+		      struct span slice)
+{
+	const struct row_style *style = &row_styles[kind];
+	struct thread_tracks *thread;
+
+	if (!event->thread) {
+		static const struct row_style others = { "events" };
+		struct host_tracks *host = host_named(tracks, event->capture->host);
+
+		return kind == ROW_GAPS
+			       ? place(tracks, &host->gaps, host->uuid, style, -2, slice)
+			       : place(tracks, &host->others, host->uuid, &others, -1, slice);
+	}
+	thread = tracks_meet(tracks, event->thread);
+	if (!thread->uuid)
+		describe_thread(tracks, thread);
+	if (kind < ROW_MAIN)
+		return place(tracks, &thread->process->rows[kind], thread->process->uuid, style,
+			     kind, slice);
+	return place(tracks, &thread->rows[kind - ROW_MAIN], thread->uuid, style, kind, slice);
+}
+
+static struct child_track *described_child(struct tracks *tracks, uint64_t parent, const char *name,
+					   enum track_style style)
+{
+	uint64_t key[] = { parent, style, hash_bytes(name, strlen(name)) };
+	struct child_track *child =
+		map_obtain(&tracks->children, key, sizeof(key), sizeof(*child), NULL);
+
+	if (!child->uuid)
+		child->uuid = describe(tracks, parent, name, (int64_t)tracks->last_uuid, style);
+	return child;
+}
+
+uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host_name, int64_t cpu,
+			     struct span slice)
+{
+	struct host_tracks *host = host_named(tracks, host_name);
+	struct cpu_track *track = map_obtain_id(&host->cpus, (uint64_t)cpu, sizeof(*track), NULL);
+
+	if (!host->cpus_uuid)
+		host->cpus_uuid = describe(tracks, host->uuid, "CPUs", 0, STYLE_GROUP);
+	if (!*track->name)
+		snprintf(track->name, sizeof(track->name), "CPU %" PRId64, cpu);
+	return place(tracks, &track->row, host->cpus_uuid, &(struct row_style){ track->name }, cpu,
+		     slice);
+}
+
+const char *tracks_thread_label(struct tracks *tracks, const struct thread *thread)
+{
+	struct thread_tracks *own = tracks_meet(tracks, thread);
+	int32_t rank = own->process->rank;
+
+	if (!own->label) {
+		char *label = rank >= 0 ? xasprintf("rank %d: %s %d", rank, own->comm, own->tid)
+					: xasprintf("%s %d", own->comm, own->tid);
+
+		own->label = map_intern(&tracks->strings, label);
+		free(label);
+	}
+	return own->label;
+}
+
+struct child_track *tracks_device(struct tracks *tracks, const char *host, const char *device,
+				  const char *name, bool is_counter)
+{
+	uint64_t group =
+		described_child(tracks, host_named(tracks, host)->uuid, device, STYLE_GROUP)->uuid;
+
+	return described_child(tracks, group, name, is_counter ? STYLE_COUNTER : STYLE_SLICES);
+}
+
+void tracks_init(struct tracks *tracks, struct buffer *out)
+{
+	*tracks = (struct tracks){
+		.out = out,
+		.spare_spans = SPARE_SPANS,
+		.last_spare_id = FIRST_SPARE_ID,
+	};
+}
+
+static void free_rows(struct row *rows, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		vec_for_each(lane, &rows[i].lanes)
+			nesting_free(&lane->nesting);
+		vec_free(&rows[i].lanes);
+	}
+}
+
+void tracks_free(struct tracks *tracks)
+{
+	struct process_tracks *process;
+	struct thread_tracks *thread;
+	struct host_tracks *host;
+	struct cpu_track *cpu;
+
+	map_for_each(host, &tracks->hosts) {
+		map_for_each(cpu, &host->cpus)
+			free_rows(&cpu->row, 1);
+		map_clear(&host->cpus);
+		free_rows(&host->gaps, 1);
+		free_rows(&host->others, 1);
+	}
+	map_for_each(process, &tracks->processes)
+		free_rows(process->rows, ARRAY_SIZE(process->rows));
+	map_for_each(thread, &tracks->threads)
+		free_rows(thread->rows, ARRAY_SIZE(thread->rows));
+	map_clear(&tracks->hosts);
+	map_clear(&tracks->children);
+	map_clear(&tracks->processes);
+	map_clear(&tracks->threads);
+	map_clear(&tracks->shown_ids);
+	map_clear(&tracks->strings);
+	vec_free(&tracks->by_index);
+}

@@ -1,0 +1,67 @@
+/*
+ * The tree of tracks, and the packets that describe it:
+ *
+ *   process, in rank order      steps, short system calls, not recorded
+ *     thread                    overlapping, async, thread state
+ *   host                        not recorded; a group of CPUs; a group for each device
+ *
+ * A track is described before its first use. struct tracks owns everything it hands out.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "export/perfetto/nesting.h"
+#include "trace/event.h"
+
+enum row_kind {
+	ROW_GAPS,
+	ROW_STEPS,
+	ROW_TALLIES,
+	ROW_MAIN, /* the thread's own track */
+	ROW_ASYNC,
+	ROW_STATES,
+	ROW_KIND_COUNT,
+};
+
+struct child_track {
+	uint64_t uuid;
+	uint64_t last_value; /* for the user */
+};
+
+struct known_thread {
+	struct thread_tracks *tracks;
+	uint32_t revision, process_revision;
+};
+
+struct tracks {
+	struct buffer *out;
+	uint64_t last_uuid;
+	size_t spare_spans;
+	int32_t process_count, last_spare_id;
+	struct map hosts, children, processes, threads, shown_ids, strings;
+	VEC(struct known_thread) by_index; /* of the reader in use */
+};
+
+void tracks_init(struct tracks *tracks, struct buffer *out);
+void tracks_free(struct tracks *tracks);
+
+/* In the first pass: learns the thread's latest name and rank, and writes nothing. */
+struct thread_tracks *tracks_meet(struct tracks *tracks, const struct thread *thread);
+
+/* Between the passes: describes the processes met, in rank order. */
+void tracks_begin(struct tracks *tracks);
+
+/* Each returns the uuid of a track on which `slice`, which may be empty, nests. */
+uint64_t tracks_place(struct tracks *tracks, const struct event *event, enum row_kind kind,
+		      struct span slice);
+uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host, int64_t cpu,
+			     struct span slice);
+
+/* What a CPU's track calls the thread. */
+const char *tracks_thread_label(struct tracks *tracks, const struct thread *thread);
+
+/* A device's track for `name`: a counter, or else one for instants. */
+struct child_track *tracks_device(struct tracks *tracks, const char *host, const char *device,
+				  const char *name, bool is_counter);

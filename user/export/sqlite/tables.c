@@ -1,0 +1,120 @@
+#include "export/sqlite/tables.h"
+
+#define INT "INTEGER"
+#define REQUIRED "INTEGER NOT NULL"
+#define KEY "INTEGER NOT NULL PRIMARY KEY"
+#define TEXT "TEXT"
+
+/* clang-format off */
+#define SPAN { "start", REQUIRED, CELL_START }, { "end", REQUIRED, CELL_END }
+#define GLOBAL_TID { "globalTid", INT, CELL_GLOBAL_TID }
+#define NAME_ID { "nameId", REQUIRED, CELL_NAME_ID }
+/* Unlike nsys's, this may be NULL: a call that never returned has no result. */
+#define RETURN_VALUE { "returnValue", INT, CELL_RETURN_VALUE }
+#define RESULT { "result", TEXT, CELL_FIELD, "ret" }
+#define FIELD(name, type) { name, type, CELL_FIELD }
+#define UNUSED(name, type) { name, type, CELL_NULL }
+#define OWNER { "host", TEXT, CELL_HOST }, { "rank", INT, CELL_RANK }, GLOBAL_TID
+#define PLAIN SPAN, OWNER, { "name", TEXT, CELL_NAME }, { "category", TEXT, CELL_CATEGORY }
+#define DETAILS { "isOpen", REQUIRED, CELL_IS_OPEN }, { "args", TEXT, CELL_ARGS }, \
+	{ "stack", TEXT, CELL_STACK }
+#define CUDA_CALL SPAN, { "eventClass", REQUIRED }, GLOBAL_TID, { "correlationId", INT }, NAME_ID, \
+	RETURN_VALUE, { "callchainId", INT }
+#define CHAIN_FRAME { "id", REQUIRED }, { "symbol", REQUIRED }, { "module", REQUIRED }
+
+const struct table tables[TABLE_COUNT] = {
+	[TABLE_STRINGS] = { "StringIds", { { "id", KEY }, { "value", "TEXT NOT NULL" } } },
+	[TABLE_RUNTIME] = { "CUPTI_ACTIVITY_KIND_RUNTIME", { CUDA_CALL } },
+	[TABLE_CUDA_CALLCHAINS] = { "CUDA_CALLCHAINS", {
+		CHAIN_FRAME, { "unresolved", INT }, { "originalIP", INT }, { "stackDepth", REQUIRED },
+	}, "PRIMARY KEY (id, stackDepth)" },
+	[TABLE_OSRT] = { "OSRT_API", {
+		SPAN, { "eventClass", REQUIRED }, GLOBAL_TID, NAME_ID, RETURN_VALUE,
+		{ "nestingLevel", INT, CELL_ZERO }, { "callchainId", REQUIRED },
+		{ "argumentsId", REQUIRED },
+	} },
+	[TABLE_OSRT_CALLCHAINS] = { "OSRT_CALLCHAINS", {
+		CHAIN_FRAME, { "kernelMode", INT, CELL_ZERO }, { "thumbCode", INT, CELL_ZERO },
+		{ "unresolved", INT }, UNUSED("specialEntry", INT), { "originalIP", INT },
+		UNUSED("unwindMethod", INT), { "stackDepth", REQUIRED },
+	}, "PRIMARY KEY (id, stackDepth)" },
+	[TABLE_NVTX] = { "NVTX_EVENTS", {
+		{ "start", REQUIRED }, { "end", INT }, { "eventType", REQUIRED }, { "rangeId", INT },
+		UNUSED("category", INT), UNUSED("color", INT), { "text", TEXT }, GLOBAL_TID,
+		UNUSED("endGlobalTid", INT), UNUSED("textId", INT), { "domainId", INT },
+		UNUSED("uint64Value", INT), { "int64Value", INT, CELL_FIELD, "step" },
+		UNUSED("doubleValue", "REAL"), UNUSED("uint32Value", INT), UNUSED("int32Value", INT),
+		UNUSED("floatValue", "REAL"), UNUSED("jsonTextId", INT), { "jsonText", TEXT },
+		UNUSED("binaryData", TEXT),
+	} },
+	[TABLE_SCHED] = { "SCHED_EVENTS", {
+		{ "start", REQUIRED }, { "cpu", REQUIRED }, { "isSchedIn", REQUIRED },
+		{ "globalTid", INT }, { "threadState", INT }, UNUSED("threadBlock", INT),
+	} },
+	[TABLE_THREAD_NAMES] = { "ThreadNames", {
+		{ "nameId", REQUIRED }, UNUSED("priority", INT), { "globalTid", INT },
+	} },
+	[TABLE_PROCESSES] = { "PROCESSES", { { "globalPid", INT }, { "pid", INT }, { "name", TEXT } } },
+	[TABLE_SESSION_START] = { "TARGET_INFO_SESSION_START_TIME", {
+		{ "utcEpochNs", INT }, { "utcTime", TEXT }, UNUSED("localTime", TEXT),
+		UNUSED("systemClockNs", INT),
+	} },
+
+	[TABLE_NESTED_CUDA] = { "CUDA_NESTED_API", { CUDA_CALL } },
+	[TABLE_CUDA_ARGUMENTS] = { "CUDA_ARGUMENTS", {
+		{ "correlationId", KEY }, RESULT, { "kernelId", INT, CELL_FIELD_ID, "kernel" },
+		FIELD("bytes", INT), FIELD("direction", TEXT), FIELD("stream", TEXT),
+		FIELD("ptr", TEXT), FIELD("grid_x", INT), FIELD("grid_y", INT), FIELD("grid_z", INT),
+		FIELD("block_x", INT), FIELD("block_y", INT), FIELD("block_z", INT),
+		FIELD("shared_bytes", INT),
+	} },
+	[TABLE_SYSCALL_ARGUMENTS] = { "SYSCALL_ARGUMENTS", {
+		{ "argumentsId", KEY }, FIELD("fd", INT), { "pathId", INT, CELL_FIELD_ID, "path" },
+		FIELD("bytes", INT),
+	} },
+	[TABLE_RANKS] = { "RANKS", {
+		{ "globalPid", INT }, { "host", TEXT }, { "pid", INT }, { "rank", INT },
+		{ "role", TEXT }, { "job", TEXT }, { "command", TEXT },
+	} },
+	[TABLE_NCCL] = { "NCCL_EVENTS", {
+		PLAIN, RESULT, FIELD("comm", TEXT), FIELD("comm_rank", INT), FIELD("comm_size", INT),
+		FIELD("seq", INT), FIELD("seq_origin", TEXT), FIELD("bytes", INT),
+		FIELD("dtype", TEXT), FIELD("op", TEXT), FIELD("root", INT), FIELD("peer", INT),
+		FIELD("stream", TEXT), DETAILS,
+	} },
+	[TABLE_VERBS] = { "VERBS_EVENTS", {
+		PLAIN, RETURN_VALUE, FIELD("qpn", INT), FIELD("opcode", TEXT), FIELD("bytes", INT),
+		FIELD("status", TEXT), FIELD("remote_qpn", INT), DETAILS,
+	} },
+	[TABLE_COUNTERS] = { "COUNTERS", {
+		SPAN, OWNER, { "name", TEXT, CELL_NAME }, { "subject", TEXT }, { "metric", TEXT },
+		{ "value", "" },
+	} },
+	[TABLE_UNFINISHED] = { "UNFINISHED", {
+		SPAN, OWNER, { "kind", TEXT, CELL_KIND }, { "name", TEXT, CELL_NAME }, DETAILS,
+	} },
+	[TABLE_GAPS] = { "GAPS", {
+		SPAN, OWNER, { "name", TEXT, CELL_NAME }, FIELD("source", TEXT), FIELD("count", INT),
+		FIELD("state", TEXT), FIELD("reason", TEXT), FIELD("path", TEXT),
+	} },
+	[TABLE_OTHER] = { "OTHER_EVENTS", { PLAIN, { "kind", TEXT, CELL_KIND }, RETURN_VALUE, DETAILS } },
+};
+
+#define ENUM_TABLE(name, rows) \
+	"CREATE TABLE " name " (id " KEY ", name TEXT, label TEXT);" \
+	"INSERT INTO " name " VALUES " rows ";"
+
+const char enum_tables_sql[] =
+	ENUM_TABLE("ENUM_NSYS_EVENT_CLASS",
+		"(0, 'TRACE_PROCESS_EVENT_CUDA_RUNTIME', 'CUDA runtime'),"
+		"(1, 'TRACE_PROCESS_EVENT_CUDA_DRIVER', 'CUDA driver'),"
+		"(27, 'TRACE_PROCESS_EVENT_OS_RUNTIME', 'OSRT runtime')")
+	ENUM_TABLE("ENUM_NSYS_EVENT_TYPE",
+		"(34, 'NvtxMark', 'NvtxMark'),"
+		"(59, 'NvtxPushPopRange', 'NvtxPushPopRange'),"
+		"(60, 'NvtxStartEndRange', 'NvtxStartEndRange'),"
+		"(75, 'NvtxDomainCreate', 'NvtxDomainCreate')")
+	ENUM_TABLE("ENUM_SAMPLING_THREAD_STATE",
+		"(0, 'Unknown', 'Unknown'), (1, 'Running', 'Running'),"
+		"(2, 'Interruptible', 'Interruptible'), (3, 'Uninterruptible', 'Uninterruptible')");
+/* clang-format on */
