@@ -16,11 +16,15 @@
 
 char LICENSE[] SEC("license") __weak = "Dual BSD/GPL";
 
+/* A helper that is worth one copy in a program, and that a file need not use. */
+#define SUBPROGRAM static __noinline __attribute__((unused))
+
 /* Makes the verifier see the very register that was range-checked. */
 #define pin(variable) asm volatile("" : "+r"(variable))
 
 struct call_frame {
 	__u64 stack_pointer;
+	__u64 hides_inner; /* calls made inside this one are nested */
 	struct call_record record;
 };
 
@@ -154,14 +158,18 @@ static __always_inline void submit(const struct control *ctl, void *ring, void *
 	bpf_ringbuf_submit(record, wake_flags(ctl, ring, size, true));
 }
 
+static __always_inline struct upid *upid_at(struct pid *pid, __u64 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+	       level * bpf_core_type_size(struct upid);
+}
+
 /* A pid as the tracer sees it, or 0. The helper for this fails across namespaces. */
 static __always_inline __u32 visible_pid(const struct control *ctl, struct pid *pid)
 {
-	__u32 level = ctl->pid_level;
-	struct upid *number = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-			      (__u64)level * bpf_core_type_size(struct upid);
+	struct upid *number = upid_at(pid, ctl->pid_level);
 
-	if (BPF_CORE_READ(pid, level) < level ||
+	if (BPF_CORE_READ(pid, level) < ctl->pid_level ||
 	    (__u64)BPF_CORE_READ(number, ns) != ctl->pid_namespace)
 		return 0;
 	return BPF_CORE_READ(number, nr);

@@ -73,6 +73,7 @@ struct record {
 #define IMAGE_PID(image) ((__u32)(image))
 #define IMAGE_GENERATION(image) ((__u32)((image) >> 32))
 
+#define LIFE_RING_SIZE (4 << 20)
 #define COMM_SIZE 16
 
 /* Some other task. The ids are 0 if it is outside the tracer's PID namespace. */
@@ -97,6 +98,7 @@ struct reversed_path {
 
 enum thread_origin {
 	ORIGIN_FOUND, /* it was already running */
+	ORIGIN_MOVED, /* into the cgroup */
 	ORIGIN_FORK,
 	ORIGIN_THREAD,
 };
@@ -174,6 +176,7 @@ struct signal_record {
 #define CALL_TEXT_LONG 4096
 #define WORD_NONE 0xff
 #define WORD_STACK_POINTER 0xfe
+#define WORD_RESULT 0xfd
 
 /* Copies `size` bytes from words[from] + offset into the words from `to` on. */
 struct call_fetch {
@@ -196,6 +199,8 @@ struct call_spec {
 	__u8 text_word;			 /* points to a string that goes with the record */
 	__u8 stack_wishes;
 	__u8 transparent; /* calls made inside this one are not marked as nested */
+	__u8 sequence_word, sequence_tag,
+		sequence_keys[2]; /* counted here, so losses shift nothing */
 	struct call_fetch fetches[CALL_FETCHES];
 };
 

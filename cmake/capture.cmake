@@ -9,26 +9,39 @@ else()
 endif()
 
 find_program(BPF_CLANG clang REQUIRED)
-find_program(BPF_STRIP NAMES llvm-strip llvm-strip-14 REQUIRED)
 find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 set(generated ${CMAKE_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-# Each bpf/NAME.bpf.c is one object, loaded only if its source is in use, through NAME.skel.h.
+# Links `sources` into one BPF object and embeds it as NAME.skel.h.
+file(GLOB_RECURSE bpf_headers CONFIGURE_DEPENDS bpf/*.h vmlinux/*.h)
+function(sidelight_bpf_object name)
+  foreach(source ${ARGN})
+    get_filename_component(part ${source} NAME_WE)
+    set(object ${generated}/${name}.${part}.o)
+    add_custom_command(OUTPUT ${object}
+      COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -Wall $<$<BOOL:${SIDELIGHT_WERROR}>:-Werror>
+        -D__TARGET_ARCH_${bpf_arch} -I${PROJECT_SOURCE_DIR}/vmlinux -I${PROJECT_SOURCE_DIR}/bpf
+        -c ${source} -o ${object}
+      DEPENDS ${source} ${bpf_headers}
+      COMMAND_EXPAND_LISTS)
+    list(APPEND objects ${object})
+  endforeach()
+  set(linked ${generated}/${name}.bpf.o)
+  add_custom_command(OUTPUT ${generated}/${name}.skel.h
+    COMMAND ${BPFTOOL} gen object ${linked} ${objects}
+    COMMAND ${BPFTOOL} gen skeleton ${linked} name ${name}_bpf > ${generated}/${name}.skel.h
+    DEPENDS ${objects})
+  set(skeletons ${skeletons} ${generated}/${name}.skel.h PARENT_SCOPE)
+endfunction()
+
+# bpf/core/ is always loaded. Each other file is an object of its own, loaded when it is needed.
+file(GLOB core_sources CONFIGURE_DEPENDS bpf/core/*.bpf.c)
+sidelight_bpf_object(core ${core_sources})
 file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/*.bpf.c)
-file(GLOB bpf_headers CONFIGURE_DEPENDS bpf/*.h vmlinux/*.h)
 foreach(source ${bpf_sources})
   get_filename_component(name ${source} NAME_WE)
-  set(object ${generated}/${name}.bpf.o)
-  add_custom_command(OUTPUT ${generated}/${name}.skel.h
-    COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -Wall $<$<BOOL:${SIDELIGHT_WERROR}>:-Werror>
-      -D__TARGET_ARCH_${bpf_arch} -I${PROJECT_SOURCE_DIR}/vmlinux -c ${source} -o ${object}
-    COMMAND ${BPF_STRIP} -g ${object}
-    COMMAND ${BPFTOOL} gen skeleton ${object} name ${name}_bpf > ${generated}/${name}.skel.h
-    DEPENDS ${source} ${bpf_headers}
-    COMMENT "Building BPF object ${name}"
-    COMMAND_EXPAND_LISTS)
-  list(APPEND skeletons ${generated}/${name}.skel.h)
+  sidelight_bpf_object(${name} ${source})
 endforeach()
 
 # System call names, from the C library's list for the target architecture.

@@ -226,6 +226,7 @@ struct task_struct {
 	int on_cpu;
 	struct mm_struct *mm;
 	int exit_code;
+	unsigned int in_execve : 1;
 	unsigned int in_iowait : 1;
 	int pid, tgid;
 	struct task_struct *real_parent, *group_leader;

@@ -131,9 +131,14 @@ struct api_table {
 	const struct api_function *functions;
 	size_t count;
 	const struct enum_name *results;
-	/* Patterns for names of libraries worth probing before a command starts; NULL-terminated.
+	/*
+	 * What is worth probing before a command starts, in lists that end with NULL: patterns for
+	 * libraries that it may load later, and for files beside a library that holds the
+	 * functions. The system's own directories are searched for `libraries` only if `device`
+	 * exists.
 	 */
-	const char *const *libraries;
+	const char *const *libraries, *const *companions;
+	const char *device;
 	/* Optional: called once for each file that holds one of the functions. */
 	void (*inspect)(struct binary *binary, struct api_library *library);
 };

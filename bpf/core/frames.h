@@ -1,0 +1,121 @@
+/* What a thread is in the middle of: its calls, its system call and its scheduling state. */
+#pragma once
+
+#include "core.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, CALL_SPECS);
+	__type(key, __u32);
+	__type(value, struct call_spec);
+} specs SEC(".maps") __weak;
+
+static __always_inline const struct call_spec *spec_of(__u32 index)
+{
+	return bpf_map_lookup_elem(&specs, &index);
+}
+
+static __always_inline struct call_frame *frame_at(struct thread_state *thread, __u64 depth)
+{
+	pin(depth);
+	return depth < CALL_DEPTH ? &thread->frames[depth] : NULL;
+}
+
+static __always_inline __u64 call_size(const struct call_spec *spec)
+{
+	__u64 words = spec->word_count;
+
+	pin(words);
+	if (words > CALL_WORDS)
+		words = CALL_WORDS;
+	return __builtin_offsetof(struct call_record, words) + words * sizeof(__u64);
+}
+
+/* Ends the innermost call, whose return will never be seen. */
+SUBPROGRAM void abandon_call(const struct control *ctl, struct thread_state *thread)
+{
+	struct call_frame *frame = frame_at(thread, --thread->depth);
+	const struct call_spec *spec = frame ? spec_of(frame->record.head.detail) : NULL;
+
+	if (!spec)
+		return;
+	frame->record.head.flags |= RECORD_END_UNKNOWN;
+	frame->record.head.time = bpf_ktime_get_ns();
+	emit(ctl, spec->source, &frame->record, call_size(spec));
+}
+
+/* Emits the scheduling state that ends at `now` and begins the next. */
+static __always_inline void change_state(const struct control *ctl, struct thread_state *thread,
+					 __u16 next, __u64 now)
+{
+	struct sched_record *state = &thread->sched;
+
+	if (state->head.detail != SCHED_UNKNOWN && (ctl->sources & SOURCE_BIT(SOURCE_SCHED))) {
+		state->head.time = now;
+		emit(ctl, SOURCE_SCHED, state,
+		     state->has_other ? sizeof(*state)
+				      : __builtin_offsetof(struct sched_record, other));
+	}
+	record_init(&state->head, RECORD_SCHED, thread, now);
+	state->head.detail = next;
+	state->start = now;
+	state->has_other = state->uninterruptible = state->iowait = 0;
+}
+
+#if defined(__TARGET_ARCH_x86)
+#define SYS_MMAP 9
+#define SYS_RT_SIGRETURN 15
+#define TS_COMPAT 0x0002
+/* Newer kernels enter uprobes through these two. They are the tracer's calls, not the job's. */
+#define is_probe_syscall(number) ((number) == 335 || (number) == 336)
+#define is_32_bit(task) ((task)->thread_info.status & TS_COMPAT)
+#define syscall_number(regs) ((long)(regs)->orig_ax)
+#define syscall_argument_0(regs) ((regs)->di)
+#define syscall_argument_1(regs) ((regs)->si)
+#define syscall_argument_2(regs) ((regs)->dx)
+#define syscall_argument_3(regs) ((regs)->r10)
+#define syscall_argument_4(regs) ((regs)->r8)
+#define syscall_argument_5(regs) ((regs)->r9)
+#else
+#define SYS_MMAP 222
+#define SYS_RT_SIGRETURN 139
+#define TIF_32BIT (1 << 22)
+#define is_probe_syscall(number) false
+#define is_32_bit(task) ((task)->thread_info.flags & TIF_32BIT)
+#define syscall_number(regs) ((long)(regs)->syscallno)
+#define syscall_argument_0(regs) ((regs)->orig_x0)
+#define syscall_argument_1(regs) ((regs)->regs[1])
+#define syscall_argument_2(regs) ((regs)->regs[2])
+#define syscall_argument_3(regs) ((regs)->regs[3])
+#define syscall_argument_4(regs) ((regs)->regs[4])
+#define syscall_argument_5(regs) ((regs)->regs[5])
+#endif
+
+static __always_inline void begin_syscall(struct thread_state *thread, struct task_struct *task,
+					  struct pt_regs *regs, __u64 number, __u64 now)
+{
+	struct syscall_record *call = &thread->syscall;
+
+	record_init(&call->head, RECORD_SYSCALL, thread, now);
+	call->head.detail = number >= SYSCALL_FOREIGN || is_32_bit(task) ? SYSCALL_FOREIGN : number;
+	call->arguments[0] = syscall_argument_0(regs);
+	call->arguments[1] = syscall_argument_1(regs);
+	call->arguments[2] = syscall_argument_2(regs);
+	call->file = 0;
+	call->start = now;
+}
+
+static __always_inline const struct syscall_spec *syscall_spec_of(const struct control *ctl,
+								  const struct syscall_record *call)
+{
+	return &ctl->syscalls[call->head.detail & (SYSCALL_SLOTS - 1)];
+}
+
+/* `position` counts from 1. */
+static __always_inline __u64 syscall_argument(const struct syscall_record *call, __u8 position)
+{
+	return position == 1   ? call->arguments[0]
+	       : position == 2 ? call->arguments[1]
+			       : call->arguments[2];
+}

@@ -1,0 +1,92 @@
+/*
+ * Each thread is running, runnable or blocked. Every change of state happens under its run queue's
+ * lock; sched_waking does not hold it, and so only notes who the waker is.
+ */
+#include "frames.h"
+
+#define SOFT_OR_HARD_IRQ 0x00ff0100
+#define KERNEL_STACK_SIZE (32 << 10)
+
+/* In an interrupt, `current` is a bystander. */
+static __always_inline bool in_interrupt(struct task_struct *task, void *context)
+{
+#if defined(__TARGET_ARCH_x86)
+	/*
+	 * The preempt count is a per-CPU variable, out of reach without CONFIG_KALLSYMS_ALL. But an
+	 * interrupt either runs on a stack of its own or came from user space, outside any call.
+	 */
+	struct pt_regs *user = (void *)bpf_task_pt_regs(task);
+	__u64 here, bottom = (__u64)BPF_CORE_READ(task, stack);
+
+	bpf_probe_read_kernel(&here, sizeof(here), &context);
+	if (here - bottom >= KERNEL_STACK_SIZE)
+		return true;
+	return !(task->flags & PF_KTHREAD) && syscall_number(user) < 0 &&
+	       !(task->flags & PF_EXITING);
+#else
+	return task->thread_info.preempt_count & SOFT_OR_HARD_IRQ;
+#endif
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
+{
+	struct task_struct *waker = bpf_get_current_task_btf();
+	struct thread_state *thread = thread_of(task);
+	const struct control *ctl = running_control();
+
+	if (!thread || !ctl)
+		return 0;
+	thread->has_waker = waker->pid && !in_interrupt(waker, ctx);
+	if (thread->has_waker)
+		describe_task(ctl, waker, &thread->waker);
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
+{
+	struct thread_state *thread = thread_of(task);
+	const struct control *ctl = running_control();
+
+	if (!thread || !ctl || thread->sched.head.detail != SCHED_BLOCKED)
+		return 0;
+	thread->sched.has_other = thread->has_waker;
+	thread->sched.other = thread->waker;
+	thread->has_waker = 0;
+	change_state(ctl, thread, SCHED_RUNNABLE, bpf_ktime_get_ns());
+	thread->sched.cpu = -1;
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
+{
+	struct thread_state *leaving = thread_of(previous), *arriving = thread_of(next);
+	const struct control *ctl = running_control();
+	__u32 cpu = bpf_get_smp_processor_id();
+	__u64 now;
+
+	if (!ctl || (!leaving && !arriving))
+		return 0;
+	now = bpf_ktime_get_ns();
+	if (leaving) {
+		struct sched_record *state = &leaving->sched;
+		__u32 sleep = preempted ? 0 : previous->__state;
+
+		state->cpu = cpu;
+		change_state(ctl, leaving, sleep ? SCHED_BLOCKED : SCHED_RUNNABLE, now);
+		if (sleep) {
+			state->uninterruptible = !!(sleep & TASK_UNINTERRUPTIBLE);
+			state->iowait = BPF_CORE_READ_BITFIELD_PROBED(previous, in_iowait);
+		} else if (next->pid) {
+			state->has_other = 1;
+			describe_task(ctl, next, &state->other);
+		}
+	}
+	if (arriving) {
+		arriving->sched.cpu = cpu;
+		change_state(ctl, arriving, SCHED_RUNNING, now);
+	}
+	return 0;
+}

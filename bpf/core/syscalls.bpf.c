@@ -1,0 +1,185 @@
+/* System calls: the slow ones are stored and the rest counted. Also, code being mapped. */
+#include "files.h"
+#include "frames.h"
+
+#define MAX_ERRNO 4095
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, SYSCALL_COUNTERS);
+	__type(key, struct syscall_key);
+	__type(value, struct syscall_totals);
+} short_syscalls SEC(".maps");
+
+/* The files whose paths user space holds. It keeps a table with the same slots. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, FILE_SLOTS);
+	__type(key, __u32);
+	__type(value, __u64);
+} named_files SEC(".maps");
+
+static __always_inline bool is_error(long result)
+{
+	return result < 0 && result >= -MAX_ERRNO;
+}
+
+/* Returns false if the table is full, and then the call is stored after all. */
+static __always_inline bool count_short(const struct control *ctl,
+					const struct syscall_record *call)
+{
+	struct syscall_key key = { call->head.image, call->head.detail };
+	struct syscall_totals *totals = bpf_map_lookup_elem(&short_syscalls, &key), none = {};
+
+	if (!totals) {
+		bpf_map_update_elem(&short_syscalls, &key, &none, BPF_NOEXIST);
+		totals = bpf_map_lookup_elem(&short_syscalls, &key);
+		if (!totals)
+			return false;
+	}
+	__sync_fetch_and_add(&totals->total_ns, call->head.time - call->start);
+	if (is_error(call->result))
+		__sync_fetch_and_add(&totals->errors, 1);
+	else if (syscall_spec_of(ctl, call)->returns_bytes)
+		__sync_fetch_and_add(&totals->bytes, call->result);
+	__sync_fetch_and_add(&totals->calls, 1);
+	return true;
+}
+
+/* Returns the file's key, having sent its path unless user space already has it. */
+static __noinline __u64 name_file(const struct control *ctl, const struct syscall_record *call,
+				  __u32 fd)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct file *file = file_of(task, fd);
+	struct file_record *record;
+	__u64 key, *named;
+	__u32 slot;
+	void *ring;
+
+	if (!file)
+		return 0;
+	key = file_key(file);
+	slot = key % FILE_SLOTS;
+	named = bpf_map_lookup_elem(&named_files, &slot);
+	if (!named || *named == key)
+		return key;
+	ring = cpu_ring();
+	record = ring ? bpf_ringbuf_reserve(ring, sizeof(*record), 0) : NULL;
+	if (!record)
+		return 0;
+	record->head = (struct record){ .type = RECORD_FILE, .time = call->start };
+	record->file = key;
+	read_path(task, file, &record->path);
+	submit(ctl, ring, record, sizeof(*record));
+	*named = key;
+	return key;
+}
+
+static __always_inline void emit_with_path(const struct control *ctl,
+					   const struct syscall_record *call, __u64 path)
+{
+	const __u64 size = sizeof(*call) + SYSCALL_PATH_SIZE;
+	void *ring = cpu_ring();
+	struct syscall_record *copy = ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
+
+	if (!copy) {
+		count_lost(SOURCE_SYSCALL);
+		return;
+	}
+	*copy = *call;
+	bpf_probe_read_user_str(copy + 1, SYSCALL_PATH_SIZE, (void *)path);
+	submit(ctl, ring, copy, size);
+}
+
+static __always_inline void end_syscall(const struct control *ctl, struct thread_state *thread,
+					long result)
+{
+	struct syscall_record *call = &thread->syscall;
+	const struct syscall_spec *spec = syscall_spec_of(ctl, call);
+	bool opened = spec->returns_fd && result >= 0;
+
+	call->head.time = bpf_ktime_get_ns();
+	call->head.image = thread->image; /* an execve ends in another program than it began in */
+	call->head.tid = thread->tid;
+	call->result = result;
+	if (call->head.time - call->start >= ctl->syscall_threshold || !count_short(ctl, call)) {
+		if (opened || spec->fd_argument)
+			call->file = name_file(ctl, call,
+					       opened ? result
+						      : syscall_argument(call, spec->fd_argument));
+		if (!call->file && spec->path_argument)
+			emit_with_path(ctl, call, syscall_argument(call, spec->path_argument));
+		else
+			emit(ctl, SOURCE_SYSCALL, call, sizeof(*call));
+	}
+	call->start = 0;
+}
+
+/* Every microsecond until the loader hears of this is one in which the new code runs unprobed. */
+static __noinline void announce_mapping(struct thread_state *thread, struct pt_regs *regs,
+					__u64 address)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct file *file = file_of(task, syscall_argument_4(regs));
+	struct mapping_record *record;
+
+	if (!file)
+		return;
+	record = bpf_ringbuf_reserve(&life_ring, sizeof(*record), 0);
+	if (!record) {
+		count_lost(SOURCE_PROCESS);
+		return;
+	}
+	record_init(&record->head, RECORD_MAPPING, thread, bpf_ktime_get_ns());
+	record->start = address;
+	record->size = syscall_argument_1(regs);
+	record->offset = syscall_argument_5(regs);
+	record->seccomp = task->seccomp.mode;
+	read_path(task, file, &record->path);
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+}
+
+SEC("tp_btf/sys_enter")
+int BPF_PROG(on_sys_enter, struct pt_regs *regs, long number)
+{
+	struct task_struct *task;
+	struct thread_state *thread;
+	const struct control *ctl;
+
+	if (is_probe_syscall(number))
+		return 0;
+	task = bpf_get_current_task_btf();
+	thread = thread_of(task);
+	ctl = running_control();
+	if (!thread || !ctl)
+		return 0;
+	begin_syscall(thread, task, regs, number, bpf_ktime_get_ns());
+	/* This one erases its own number, which on_sys_exit() takes for a return probe's. */
+	if (number == SYS_RT_SIGRETURN && !is_32_bit(task))
+		end_syscall(ctl, thread, 0);
+	return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_sys_exit, struct pt_regs *regs, long result)
+{
+	long number = syscall_number(regs);
+	struct thread_state *thread;
+	const struct control *ctl;
+
+	if (number < 0 || is_probe_syscall(number))
+		return 0;
+	ctl = running_control();
+	if (!ctl || (number != SYS_MMAP && !(ctl->sources & SOURCE_BIT(SOURCE_SYSCALL))))
+		return 0;
+	thread = current_thread();
+	if (!thread)
+		return 0;
+	if (thread->syscall.start)
+		end_syscall(ctl, thread, result);
+	if (number == SYS_MMAP && (syscall_argument_2(regs) & PROT_EXEC) &&
+	    !(syscall_argument_3(regs) & MAP_ANONYMOUS) && !is_error(result))
+		announce_mapping(thread, regs, result);
+	return 0;
+}
