@@ -58,8 +58,8 @@ need_packages() {
 # need_build_packages: everything that cmake looks for.
 need_build_packages() {
 	need_packages gcc libc6-dev make cmake ninja-build clang llvm bpftool libbpf-dev libelf-dev \
-		libdw-dev libzstd-dev zlib1g-dev liblzma-dev libbz2-dev libsqlite3-dev libnanopb-dev \
-		nanopb libevent-dev libcapstone-dev libiberty-dev uthash-dev
+		libdw-dev libzstd-dev zlib1g-dev liblzma-dev libbz2-dev libsqlite3-dev \
+		libevent-dev libcapstone-dev libiberty-dev uthash-dev
 }
 
 # build DIRECTORY [CMAKE_OPTION...]: configures and builds, speaking only of failures.

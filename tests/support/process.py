@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -121,6 +122,11 @@ class Job:
             return lines[count - 1] if len(lines) >= count else None
 
         return wait_until(line, lambda: f"{text!r} from {self}")
+
+    def pids(self, label, count=1):
+        """Waits until `count` workloads have announced `label`, and returns their pids."""
+        self.expect(f"{label} ", count=count)
+        return [int(pid) for pid in re.findall(rf"^{label} (\d+)$", self.stdout, re.MULTILINE)]
 
     def resume(self, count=1):
         """Lets `count` paused workloads go on."""

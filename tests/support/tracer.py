@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from .paths import SIDELIGHT
-from .process import Job, run
+from .process import Job, run, wait_until
 
 
 def sidelight(*arguments, **options):
@@ -42,6 +42,10 @@ class Trace:
     def calls(self, name=None, **fields):
         return self.events("call", name, **fields)
 
+    def process(self, pid):
+        """What `info` says of the last program that `pid` ran."""
+        return [process for process in self.info["processes"] if process["pid"] == pid][-1]
+
     def stats(self, report, *options):
         return json.loads(
             sidelight("stats", "-r", report, "-f", "json", *options, self.path).stdout
@@ -71,6 +75,15 @@ class Capture(Job):
             self.expect("recording", stream="stderr")
             on_failure.pop_all()
         return self
+
+    def wait_for(self, condition, what):
+        """Waits until `condition(trace)` holds of the file as it is on disk."""
+
+        def holds():
+            assert self.running, f"the tracer ended before the trace held {what}: {self}"
+            return condition(Trace(self.path))
+
+        return wait_until(holds, f"{what} in {self.path}")
 
     def finish(self, status=0):
         """Waits for the capture to end by itself."""

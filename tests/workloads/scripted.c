@@ -6,6 +6,7 @@
  *   threads=N   N new threads each run the next step; waits for them
  *   children=N  N forked children each run all remaining steps; waits for them and exits
  *   pause=TEXT  prints TEXT and waits for a line
+ *   prime=TEXT  the same, but copies 0 bytes over and over while it waits
  *   say=TEXT    prints TEXT
  *   hang        waits in cudaDeviceSynchronize for a kernel that never ends
  *   stuck       starts a thread that hangs, and goes on
@@ -30,6 +31,20 @@ static void launch(uint64_t duration_ns)
 			 (void *[]){ &duration_ns }, 0, NULL);
 }
 
+static void copy(size_t bytes)
+{
+	cudaMemcpyAsync((void *)0x1000, (void *)0x2000, bytes, cudaMemcpyHostToDevice, NULL);
+}
+
+/* Once these copies show in the trace, a test knows that this process's probes are live. */
+static void prime(const char *label)
+{
+	announce(label);
+	while (!line_is_waiting())
+		copy(0);
+	await_line();
+}
+
 static void *hang(void *unused)
 {
 	launch(SIM_FOREVER);
@@ -51,13 +66,14 @@ static void *run_simple_step(void *step)
 
 	if ((value = value_of(step, "copies"))) {
 		for (long i = 1, count = atol(value); i <= count; i++)
-			cudaMemcpyAsync((void *)0x1000, (void *)0x2000, i, cudaMemcpyHostToDevice,
-					NULL);
+			copy(i);
 	} else if ((value = value_of(step, "launches"))) {
 		for (long i = atol(value); i > 0; i--)
 			launch(0);
 	} else if ((value = value_of(step, "pause"))) {
 		pause_at(value);
+	} else if ((value = value_of(step, "prime"))) {
+		prime(value);
 	} else if ((value = value_of(step, "say"))) {
 		announce(value);
 	} else if ((value = value_of(step, "exit"))) {

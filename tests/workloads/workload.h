@@ -2,6 +2,7 @@
 #ifndef WORKLOAD_H
 #define WORKLOAD_H
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -25,14 +26,27 @@ static inline void announce(const char *label)
 	fflush(stdout);
 }
 
-/* Announces, then waits for Job.resume(). Goes straight on when there is no standard input. */
-static inline void pause_at(const char *label)
+/* Waits for Job.resume(). Goes straight on when there is no standard input. */
+static inline void await_line(void)
 {
 	char byte;
 
-	announce(label);
 	while (read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n')
 		;
+}
+
+/* Whether Job.resume() has been called, after a short wait for it. */
+static inline int line_is_waiting(void)
+{
+	struct pollfd input = { STDIN_FILENO, POLLIN, 0 };
+
+	return poll(&input, 1, 20) > 0;
+}
+
+static inline void pause_at(const char *label)
+{
+	announce(label);
+	await_line();
 }
 
 static inline long long now_ns(void)
