@@ -89,7 +89,10 @@ stage_e2e() {
 }
 
 stage_demo() {
-	scripts/demo
+	local output
+	output=$(scripts/demo)
+	echo "$output"
+	[[ $output == *cuLaunchKernel* ]] || die "the demo's summary shows no launches"
 }
 
 stage_vm() {

@@ -2,6 +2,7 @@
 
 import pytest
 
+import gpu
 from support import Job, attach, record, scripted, sim
 
 GEOMETRY = {
@@ -173,3 +174,14 @@ def test_a_handle_made_before_the_attach_is_named_after_its_caller(out):
     handles = [call["args"] for call in capture.trace.calls("cuLaunchKernel")]
     assert len(handles) == 5
     assert all(args["kernel_from_caller"] and args["kernel"] for args in handles)
+
+
+def test_the_gpu_checks_comparison_finds_each_difference(out):
+    recorded = gpu.kernel_names(gpu.profiled_launches(tour(out, "profiler")))
+    profiled = ["void gemm<float>(float *, int)", "at::native::reduce(float*, int)"]
+    assert gpu.differences([*profiled, *["triton_fused_add_0"] * 2], recorded) == []
+    assert gpu.differences([*profiled, "other"], recorded) == [
+        "3 launches expected, 4 recorded",
+        "1 expected, 0 recorded: other",
+        "0 expected, 2 recorded: triton_fused_add_0",
+    ]

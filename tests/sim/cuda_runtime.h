@@ -101,7 +101,7 @@ void __cudaRegisterFunction(void **module, const char *stub, char *device_functi
 	}                                                                                          \
 	__attribute__((constructor)) static void register_##name(void)                             \
 	{                                                                                          \
-		__cudaRegisterFunction(NULL, (const char *)name, (char *)#name, #name, -1, NULL,   \
+		__cudaRegisterFunction(NULL, (const char *)(name), (char *)#name, #name, -1, NULL, \
 				       NULL, NULL, NULL, NULL);                                    \
 	}
 

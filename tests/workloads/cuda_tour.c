@@ -112,6 +112,17 @@ static void tour_wait(void)
 	SHOW(elapsed);
 }
 
+/* What tests/gpu/torch_step.py does: launches before, within and after a profiler range. */
+static void tour_profiler(void)
+{
+	cudaLaunchKernel(_Z4gemmIfEvPT_i, GRID, BLOCK, NULL, 0, NULL);
+	cudaProfilerStart();
+	cudaLaunchKernel(_Z4gemmIfEvPT_i, GRID, BLOCK, NULL, 0, NULL);
+	tour_driver();
+	cudaProfilerStop();
+	cudaLaunchKernel(_Z4gemmIfEvPT_i, GRID, BLOCK, NULL, 0, NULL);
+}
+
 /* Names come from the job, so they may hold anything. Real ones reach 2,301 bytes. */
 static void tour_names(int count, char **names)
 {
@@ -131,7 +142,7 @@ int main(int argc, char **argv)
 	} tours[] = {
 		{ "runtime", tour_runtime },   { "driver", tour_driver },
 		{ "variants", tour_variants }, { "errors", tour_errors },
-		{ "wait", tour_wait },
+		{ "wait", tour_wait },	       { "profiler", tour_profiler },
 	};
 
 	REQUIRE(argc >= 2);
