@@ -203,6 +203,17 @@ static bool next_block(struct cursor *cursor)
 	return false;
 }
 
+void cursor_preload(struct cursor *cursor)
+{
+	int64_t from = cursor->from, to = cursor->to;
+
+	while (next_block(cursor))
+		cursor->pending_checkpoint = (struct slice){ 0 };
+	cursor_rewind(cursor);
+	cursor->from = from;
+	cursor->to = to;
+}
+
 static bool next_open(struct cursor *cursor)
 {
 	const struct event *open = checkpoint_next(&cursor->checkpoint);

@@ -38,5 +38,8 @@ void cursor_free(struct cursor *cursor);
 /* Goes back to the start, and releases what reading held. */
 void cursor_rewind(struct cursor *cursor);
 
+/* From the start: applies all definitions, and goes back. */
+void cursor_preload(struct cursor *cursor);
+
 /* Moves to the next event. False at the end. */
 bool cursor_next(struct cursor *cursor);

@@ -85,6 +85,12 @@ void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to)
 	}
 }
 
+void trace_reader_preload(struct trace_reader *reader)
+{
+	vec_for_each(cursor, &reader->cursors)
+		cursor_preload(*cursor);
+}
+
 void trace_reader_rewind(struct trace_reader *reader)
 {
 	vec_for_each(cursor, &reader->cursors)

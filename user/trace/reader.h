@@ -42,6 +42,12 @@ void trace_reader_close(struct trace_reader *reader);
 /* Before the first event: skip, without decoding, chunks that have no event within [from, to]. */
 void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to);
 
+/*
+ * Before the first event: learns the processes and threads in their final form, which is otherwise
+ * so only at the end. It decodes no events, and keeps to the seek.
+ */
+void trace_reader_preload(struct trace_reader *reader);
+
 /* Starts again, with no seek in force. Processes and threads keep what was learned of them. */
 void trace_reader_rewind(struct trace_reader *reader);
 

@@ -1,0 +1,30 @@
+/*
+ * Keeps totals from counting a CUDA call twice. A call inside another CUDA call is part of that
+ * one's time, but a call inside an NCCL or cuBLAS call is all that CUDA saw, and counts. Which it
+ * is shows only when the enclosing call ends, so nested calls are held until then.
+ *
+ * All zeros is an empty sieve.
+ */
+#pragma once
+
+#include "base/memory.h"
+#include "trace/event.h"
+
+/* Nested calls beyond this many at once are taken to be inside CUDA calls. */
+#define SIEVE_LIMIT 65536
+
+struct cuda_sieve {
+	VEC(struct held_calls) threads; /* by index */
+	size_t held;
+};
+
+typedef void cuda_call_taker(void *context, const struct event *call);
+
+bool is_cuda_call(const struct event_type *type);
+
+/* Takes every event of kind call, and passes on the outer CUDA calls, some of them later. */
+void cuda_sieve_add(struct cuda_sieve *sieve, const struct event *call, bool is_cuda,
+		    cuda_call_taker *take, void *context);
+
+/* Calls whose enclosing call never came are left out. */
+void cuda_sieve_free(struct cuda_sieve *sieve);

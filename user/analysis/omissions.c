@@ -1,0 +1,185 @@
+#include "analysis/omissions.h"
+
+#include "base/text.h"
+
+#define DESCRIBED_ENTRIES 4
+
+static const struct lacking_state {
+	const char *state, *meaning;
+} lacking_states[] = {
+	{ "failed", "was not traced" },
+	{ "stripped", "was not traced, for lack of symbols" },
+	{ "entry_only", "was traced without durations or results" },
+};
+
+/* A source or a state may be recorded as a text or as a named number. */
+static const char *label(const struct event *event, const char *field)
+{
+	int at = event_type_field(event->type, field);
+	const char *name = NULL;
+
+	if (event_has(event, at) && event->type->fields[at].type == FIELD_ENUM)
+		name = enum_name_of(event->type->fields[at].names, event->values[at].i);
+	return name ? name : event_text(event, field, "");
+}
+
+static struct coverage_entry *obtain_entry(struct omissions *omissions, struct map *entries,
+					   const struct event *event, const char *state)
+{
+	const char *key[] = { label(event, "source"), label(event, "path"), label(event, state),
+			      label(event, "detail") };
+	struct coverage_entry *entry;
+	bool added;
+
+	if (map_count(entries) >= OMISSIONS_LIMIT) {
+		key[1] = "(others)";
+		key[3] = "";
+	}
+	if (map_count(entries) >= 2 * OMISSIONS_LIMIT)
+		key[0] = key[2] = "";
+	for (size_t i = 0; i < ARRAY_SIZE(key); i++)
+		key[i] = map_intern(&omissions->texts, key[i]);
+	entry = map_obtain(entries, key, sizeof(key), sizeof(*entry), &added);
+	if (added)
+		*entry = (struct coverage_entry){ key[0],	   key[1],
+						  key[2],	   key[3],
+						  .functions = -1, .start = event->ts,
+						  .end = event->ts };
+	return entry;
+}
+
+static void add_interval(struct coverage_entry *entry, const struct event *event)
+{
+	const struct process *process = event->thread ? event->thread->process : NULL;
+
+	entry->functions = MAX(entry->functions, event_integer(event, "functions", -1));
+	entry->intervals++;
+	entry->start = MIN(entry->start, event->ts);
+	entry->end = MAX(entry->end, event_end(event));
+	entry->longest = MAX(entry->longest, event->dur);
+	entry->total += (uint64_t)event->dur;
+	entry->whole_capture |= !process;
+	if (process) {
+		const uint64_t key[] = { process->capture->index, (uint64_t)process->pid,
+					 process->start_time };
+		bool added;
+
+		(void)map_obtain(&entry->lives, key, sizeof(key), 0, &added);
+		if (added)
+			spans_add(&entry->pids, process->pid, process->pid);
+	}
+}
+
+static void add_loss(struct omissions *omissions, const struct event *event)
+{
+	uint64_t count = (uint64_t)event_integer(event, "count", 0);
+	const char *source = label(event, "source");
+
+	if (!*source || map_count(&omissions->lost_by_source) >= OMISSIONS_LIMIT)
+		source = "unknown";
+	omissions->lost += count;
+	*(uint64_t *)map_obtain_text(&omissions->lost_by_source, source, sizeof(count), NULL) +=
+		count;
+}
+
+void omissions_add(struct omissions *omissions, const struct event *event)
+{
+	if (event->type->kind == KIND_COVERAGE)
+		add_interval(obtain_entry(omissions, &omissions->coverage, event, "state"), event);
+	else if (event->type->kind == KIND_GAP && strcmp(event->type->name, "lost") == 0)
+		add_loss(omissions, event);
+	else if (event->type->kind == KIND_GAP)
+		add_interval(obtain_entry(omissions, &omissions->unprobed, event, "reason"), event);
+}
+
+static const char *lack_of(const struct coverage_entry *entry)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(lacking_states); i++) {
+		if (strcmp(entry->state, lacking_states[i].state) == 0)
+			return lacking_states[i].meaning;
+	}
+	return NULL;
+}
+
+bool coverage_is_lacking(const struct coverage_entry *entry)
+{
+	return lack_of(entry);
+}
+
+static void describe_losses(const struct omissions *omissions, struct buffer *out)
+{
+	const char *separator = " (";
+	const uint64_t *count;
+
+	if (!omissions->lost)
+		return;
+	buffer_printf(out, "%s %s lost", format_count(omissions->lost).text,
+		      omissions->lost == 1 ? "event was" : "events were");
+	map_for_each(count, &omissions->lost_by_source) {
+		buffer_add_text(out, separator);
+		text_escape(out, map_key(count));
+		buffer_printf(out, " %s", format_count(*count).text);
+		separator = ", ";
+	}
+	buffer_add_text(out, "), so counts and totals are too low.\n");
+}
+
+static void describe_unprobed(const struct omissions *omissions, struct buffer *out)
+{
+	const struct coverage_entry *entry;
+	uint64_t intervals = 0;
+	int64_t longest = 0;
+
+	map_for_each(entry, &omissions->unprobed) {
+		intervals += entry->intervals;
+		longest = MAX(longest, entry->longest);
+	}
+	if (intervals)
+		buffer_printf(
+			out,
+			"calls may be missing from %s unprobed %s %s, before probes were live.\n",
+			format_count(intervals).text, intervals == 1 ? "gap of" : "gaps of up to",
+			format_duration(longest).text);
+}
+
+void omissions_describe(const struct omissions *omissions, struct buffer *out)
+{
+	const struct coverage_entry *entry;
+	size_t lacking = 0;
+
+	describe_losses(omissions, out);
+	describe_unprobed(omissions, out);
+	map_for_each(entry, &omissions->coverage) {
+		if (!lack_of(entry) || ++lacking > DESCRIBED_ENTRIES)
+			continue;
+		text_escape(out, entry->source);
+		buffer_add_text(out, *entry->path ? " in " : "");
+		text_escape(out, path_basename(entry->path));
+		buffer_printf(out, " %s%s", lack_of(entry), *entry->detail ? ": " : "");
+		text_escape(out, entry->detail);
+		buffer_add_text(out, text_ends_with(entry->detail, ".") ? "\n" : ".\n");
+	}
+	if (lacking > DESCRIBED_ENTRIES)
+		buffer_printf(out, "'sidelight info' lists %zu more that were not fully traced.\n",
+			      lacking - DESCRIBED_ENTRIES);
+}
+
+static void free_entries(struct map *entries)
+{
+	struct coverage_entry *entry;
+
+	map_for_each(entry, entries) {
+		map_clear(&entry->lives);
+		vec_free(&entry->pids);
+	}
+	map_clear(entries);
+}
+
+void omissions_free(struct omissions *omissions)
+{
+	free_entries(&omissions->coverage);
+	free_entries(&omissions->unprobed);
+	map_clear(&omissions->lost_by_source);
+	map_clear(&omissions->texts);
+	omissions->lost = 0;
+}

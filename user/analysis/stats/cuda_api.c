@@ -1,0 +1,168 @@
+/* CUDA calls by function, one by one, and launches by kernel. */
+#include "analysis/cuda_calls.h"
+#include "analysis/stats/report.h"
+
+static void add_call(void *state, const struct event *event)
+{
+	group_add(group_of_type(state, event->type, sizeof(struct group)), event);
+}
+
+const struct stats_report cuda_api_sum_report = {
+	.name = "cuda_api_sum",
+	.title = "CUDA API Summary",
+	.columns = REPORT_COLUMNS(TIMING_COLUMNS("Num Calls"), "Name"),
+	.needs = "CUDA calls",
+	.state_size = sizeof(struct groups),
+	.wants = is_cuda_call,
+	.add = add_call,
+	.finish = finish_timing_report,
+	.outer_cuda_calls = true,
+};
+
+static bool is_launch(const struct event_type *type)
+{
+	return is_cuda_call(type) &&
+	       (strcmp(type->category, "launch") == 0 ||
+		(strcmp(type->category, "graph") == 0 && strstr(type->name, "Launch")));
+}
+
+struct kernel {
+	struct group group;
+	int64_t failed;
+	bool from_caller;
+};
+
+static void add_launch(void *state, const struct event *event)
+{
+	const char *name = event_text(event, "kernel", "");
+	struct kernel *kernel;
+
+	if (!*name)
+		name = strcmp(event->type->category, "graph") == 0 ? "(graph)" : "(unknown kernel)";
+	kernel = group_named(state, name, sizeof(*kernel));
+	group_add(&kernel->group, event);
+	kernel->failed += event_integer(event, "ret", 0) != 0;
+	kernel->from_caller |= event_integer(event, "kernel_from_caller", 0) != 0;
+}
+
+static void finish_launches(void *state, struct rows *rows)
+{
+	struct groups *groups = state;
+
+	groups_sort(groups, rows);
+	vec_for_each(group, &groups->sorted) {
+		const struct kernel *kernel = (struct kernel *)*group;
+
+		row_timing(rows, groups, *group);
+		row_int(rows, kernel->failed);
+		row_text(rows, kernel->from_caller ? "caller" : "kernel");
+		row_text(rows, kernel->group.name);
+		row_end(rows);
+	}
+	if (groups->sorted.count)
+		rows_note(rows,
+			  "Times are those of the launch calls on the host, not of the kernels.");
+	groups_free(groups);
+}
+
+const struct stats_report cuda_launch_sum_report = {
+	.name = "cuda_launch_sum",
+	.title = "CUDA Kernel Launch Summary",
+	.columns = REPORT_COLUMNS(TIMING_COLUMNS("Num Calls"), "Failed", "Named By", "Name"),
+	.needs = "kernel launches",
+	.state_size = sizeof(struct groups),
+	.wants = is_launch,
+	.add = add_launch,
+	.finish = finish_launches,
+	.outer_cuda_calls = true,
+};
+
+/* Calls arrive by end time. This many are held back, to be listed by start time as nsys does. */
+#define REORDER_WINDOW 131072
+
+struct listed_call {
+	int64_t ts, dur, result;
+	uint64_t number;
+	const struct thread *thread;
+	const char *name;
+	bool has_result;
+};
+
+struct listing {
+	VEC(struct listed_call) calls;
+	uint64_t count;
+};
+
+static int compare_calls(const void *left, const void *right)
+{
+	const struct listed_call *a = left, *b = right;
+
+	return a->ts != b->ts ? COMPARE(a->ts, b->ts) : COMPARE(a->number, b->number);
+}
+
+static void list_earliest(struct listing *listing, size_t count, struct rows *rows)
+{
+	struct listed_call *calls = listing->calls.items;
+
+	if (!count)
+		return;
+	vec_sort(&listing->calls, compare_calls);
+	for (const struct listed_call *call = calls; call < calls + count; call++) {
+		rows->rank = call->thread->process->rank;
+		row_int(rows, call->ts);
+		row_int(rows, call->dur);
+		row_text(rows, call->name);
+		if (call->has_result)
+			row_id(rows, call->result);
+		else
+			row_unknown(rows);
+		row_id(rows, (int64_t)call->number);
+		row_id(rows, call->thread->process->pid);
+		row_id(rows, call->thread->tid);
+		row_unknown(rows);
+		row_text(rows, call->thread->comm);
+		row_end(rows);
+	}
+	listing->calls.count -= count;
+	memmove(calls, calls + count, listing->calls.count * sizeof(*calls));
+}
+
+static void list_call(void *state, const struct event *event, struct rows *rows)
+{
+	struct listing *listing = state;
+
+	if (!event->thread)
+		return;
+	*vec_add(&listing->calls) = (struct listed_call){
+		.ts = event->ts,
+		.dur = event->dur,
+		.result = event_integer(event, "ret", 0),
+		.has_result = event_has(event, event_type_field(event->type, "ret")),
+		.number = ++listing->count,
+		.thread = event->thread,
+		.name = event->type->name,
+	};
+	if (listing->calls.count == 2 * REORDER_WINDOW)
+		list_earliest(listing, REORDER_WINDOW, rows);
+}
+
+static void finish_listing(void *state, struct rows *rows)
+{
+	struct listing *listing = state;
+
+	list_earliest(listing, listing->calls.count, rows);
+	vec_free(&listing->calls);
+}
+
+const struct stats_report cuda_api_trace_report = {
+	.name = "cuda_api_trace",
+	.title = "CUDA API Trace",
+	.columns = REPORT_COLUMNS("Start (ns)", "Duration (ns)", "Name", "Result", "CorrID", "Pid",
+				  "Tid", "T-Pri", "Thread Name"),
+	.needs = "CUDA calls",
+	.state_size = sizeof(struct listing),
+	.wants = is_cuda_call,
+	.list = list_call,
+	.finish = finish_listing,
+	.outer_cuda_calls = true,
+};

@@ -1,0 +1,193 @@
+#include "cli/input.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "analysis/condition.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+#define PROGRESS_EVENTS 65536
+#define PROGRESS_DELAY (500 * NS_PER_MS)
+#define PROGRESS_PERIOD (100 * NS_PER_MS)
+
+static int take_list(span_set *set, const char *option, struct error *err)
+{
+	if (spans_parse(set, optarg))
+		return STATUS_DONE;
+	return usage_error(err, "%s takes numbers and ranges such as 3, 0,4-7 or 10-, not '%s'.",
+			   option, optarg);
+}
+
+int input_option(struct input *input, int option, struct error *err)
+{
+	switch (option) {
+	case OPTION_RANK:
+		return take_list(&input->filter.ranks, "--rank", err);
+	case OPTION_PID:
+		return take_list(&input->filter.pids, "--pid", err);
+	case OPTION_STEPS:
+		return take_list(&input->filter.steps, "--steps", err);
+	case OPTION_FILTER_TIME:
+		if (filter_set_time(&input->filter, optarg))
+			return STATUS_DONE;
+		return usage_error(
+			err,
+			"--filter-time takes START/END in that order, not '%s'.\n"
+			"For example 1.5s/2s, 500ms/ or /1m. A bare number is nanoseconds.",
+			optarg);
+	case OPTION_FILTER_NVTX:
+		if (filter_set_range(&input->filter, optarg))
+			return STATUS_DONE;
+		return usage_error(err, "--filter-nvtx needs the name of a range.");
+	default:
+		return STATUS_USAGE;
+	}
+}
+
+static void hide_progress(struct input *input)
+{
+	if (input->progress_shown)
+		fputs("\r\033[K", stderr);
+	input->progress_shown = false;
+}
+
+static void show_progress(struct input *input, const char *activity)
+{
+	int64_t now = clock_now();
+
+	input->until_progress = PROGRESS_EVENTS;
+	if (!input->next_progress)
+		input->next_progress = isatty(STDERR_FILENO) ? now + PROGRESS_DELAY : INT64_MAX;
+	if (now < input->next_progress || input->no_progress)
+		return;
+	fprintf(stderr, "\rsidelight: %s: %.0f%%\033[K", activity ? activity : "reading",
+		100 * trace_reader_progress(input->reader));
+	input->progress_shown = true;
+	input->next_progress = now + PROGRESS_PERIOD;
+}
+
+static inline const struct event *read_event(struct input *input, const char *activity)
+{
+	const struct event *event = trace_reader_next(input->reader);
+
+	if (!event)
+		hide_progress(input);
+	else if (input->until_progress-- == 0)
+		show_progress(input, activity);
+	return event;
+}
+
+int input_open(struct input *input, char *const *paths, int count, struct error *err)
+{
+	if (count <= 0)
+		return usage_error(err, "name a trace file, or a directory of them.");
+	if (trace_reader_open(&input->reader, (const char *const *)paths, (size_t)count, err) < 0)
+		return STATUS_FAILED;
+	input->path_count = trace_reader_file_count(input->reader);
+	input->paths = xcalloc(input->path_count, sizeof(*input->paths));
+	for (size_t i = 0; i < input->path_count; i++)
+		input->paths[i] = trace_reader_file(input->reader, i)->path;
+
+	if (filter_needs_survey(&input->filter)) {
+		for (const struct event *event; (event = read_event(input, "finding ranges"));)
+			filter_survey(&input->filter, event);
+	}
+	if (filter_prepare(&input->filter, input->reader, err) == 0)
+		return STATUS_DONE;
+	if (!trace_is_complete(input->reader))
+		error_advise(err, "The trace is cut or damaged, which may be why.");
+	return STATUS_FAILED;
+}
+
+void input_preload(struct input *input)
+{
+	const struct filter *filter = &input->filter;
+
+	if (!filter->ranks.count && !filter->pids.count && !filter_needs_survey(filter))
+		trace_reader_preload(input->reader);
+}
+
+const struct event *input_next(struct input *input)
+{
+	const struct event *event;
+
+	do
+		event = read_event(input, input->activity);
+	while (event && input->filter.active && !filter_passes(&input->filter, event));
+	if (!event)
+		return NULL;
+	input->events++;
+	if (event->type->kind >= KIND_GAP)
+		omissions_add(&input->omissions, event);
+	return event;
+}
+
+void input_rewind(struct input *input)
+{
+	hide_progress(input);
+	trace_reader_rewind(input->reader);
+	trace_reader_seek(input->reader, input->filter.seek.first, input->filter.seek.last);
+	omissions_free(&input->omissions);
+	input->events = 0;
+}
+
+/* Consumes the lines. */
+static void log_lines(void (*log)(const char *, ...), struct buffer *lines)
+{
+	for (char *line = buffer_text(lines), *end; (end = strchr(line, '\n')); line = end + 1) {
+		*end = '\0';
+		log("%s", line);
+	}
+	buffer_free(lines);
+}
+
+static void warn_of_filter(const struct input *input)
+{
+	const struct filter *filter = &input->filter;
+	int64_t end = 0;
+
+	if (filter->range_name && !filter->instance_given && filter->most_instances > 1)
+		log_note("--filter-nvtx chose the first of %" PRIu64
+			 " ranges of that name, as nsys "
+			 "does. '%s/all' chooses them all.",
+			 filter->most_instances, filter->range_name);
+	if (input->events || !filter->active)
+		return;
+	for (size_t i = 0; i < trace_reader_capture_count(input->reader); i++)
+		end = MAX(end, trace_reader_capture(input->reader, i)->end);
+	log_warning("no event passed the filters. The trace ends at %s.",
+		    format_duration(end).text);
+}
+
+void input_warn_of_files(const struct input *input)
+{
+	struct buffer lines = { 0 };
+
+	describe_condition(input->reader, &lines);
+	log_lines(log_warning, &lines);
+	warn_of_filter(input);
+}
+
+void input_warn(const struct input *input)
+{
+	struct buffer lines = { 0 };
+
+	input_warn_of_files(input);
+	omissions_describe(&input->omissions, &lines);
+	log_lines(log_warning, &lines);
+	describe_clocks(input->reader, &lines);
+	log_lines(log_note, &lines);
+}
+
+void input_close(struct input *input)
+{
+	hide_progress(input);
+	omissions_free(&input->omissions);
+	filter_free(&input->filter);
+	trace_reader_close(input->reader);
+	free(input->paths);
+	*input = (struct input){ 0 };
+}

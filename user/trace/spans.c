@@ -1,0 +1,97 @@
+#include "trace/spans.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+
+static bool extend(struct span *span, int64_t first, int64_t last)
+{
+	if (first < span->first || (first > span->last && first - 1 != span->last))
+		return false;
+	span->last = MAX(span->last, last);
+	return true;
+}
+
+void spans_add(span_set *set, int64_t first, int64_t last)
+{
+	if (!set->count || !extend(&set->items[set->count - 1], first, last))
+		*vec_add(set) = (struct span){ first, last };
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+	return COMPARE(((const struct span *)a)->first, ((const struct span *)b)->first);
+}
+
+void spans_tidy(span_set *set)
+{
+	size_t kept = 0;
+
+	vec_sort(set, compare_spans);
+	vec_for_each(span, set) {
+		if (!kept || !extend(&set->items[kept - 1], span->first, span->last))
+			set->items[kept++] = *span;
+	}
+	set->count = kept;
+}
+
+bool spans_overlap(const span_set *set, int64_t first, int64_t last)
+{
+	size_t low = 0, high = set->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (set->items[middle].last < first)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < set->count && set->items[low].first <= last;
+}
+
+static bool take_number(const char **text, int64_t *number)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)**text))
+		return false;
+	errno = 0;
+	*number = strtoll(*text, &end, 10);
+	*text = end;
+	return !errno;
+}
+
+bool spans_parse(span_set *set, const char *text)
+{
+	do {
+		int64_t first, last;
+
+		if (!take_number(&text, &first))
+			return false;
+		last = first;
+		if (*text == '-') {
+			last = INT64_MAX;
+			text++;
+			if (*text && *text != ',' && (!take_number(&text, &last) || last < first))
+				return false;
+		}
+		spans_add(set, first, last);
+	} while (*text++ == ',');
+	spans_tidy(set);
+	return !text[-1];
+}
+
+void spans_print(const span_set *set, size_t limit, struct buffer *out)
+{
+	for (size_t i = 0; i < MIN(set->count, limit); i++) {
+		const struct span *span = &set->items[i];
+
+		buffer_printf(out, "%s%" PRId64 "%s", i ? "," : "", span->first,
+			      span->last > span->first ? "-" : "");
+		if (span->last > span->first && span->last < INT64_MAX)
+			buffer_printf(out, "%" PRId64, span->last);
+	}
+	if (set->count > limit)
+		buffer_add_text(out, ",...");
+}
