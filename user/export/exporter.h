@@ -9,27 +9,19 @@
 
 #include "export/sink.h"
 #include "trace/event.h"
+#include "trace/filter.h"
 #include "trace/reader.h"
-
-enum survey {
-	SURVEY_NEVER,
-	SURVEY_FOR_FILES, /* a reader at the end of a pipe should not wait for it */
-	SURVEY_ALWAYS,
-};
 
 struct exporter {
 	const char *name;
 	const char *extension; /* of the default output; NULL if that is stdout */
 	bool needs_file;       /* opens sink->temporary itself */
-	enum survey when_to_survey;
 
 	void *(*create)(struct sink *sink);
-	/*
-	 * A first pass over the events, with a reader of its own. If a file grows, the second pass
-	 * has more of them.
-	 */
+	/* Optional: a first pass over the same events. It is left out when writing to a pipe. */
 	void (*survey)(void *state, const struct event *event);
-	void (*begin)(void *state); /* optional, like finish */
+	/* Optional, like finish. The reader's processes and threads are in their final form. */
+	void (*begin)(void *state, const struct trace_reader *reader, const struct filter *filter);
 	void (*add)(void *state, const struct event *event);
 	void (*finish)(void *state, const struct trace_reader *reader);
 	void (*destroy)(void *state);

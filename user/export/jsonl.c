@@ -5,8 +5,6 @@
  * a key that comes later, such as the "open" of a hung call. So a line that is the first with some
  * key, and would come too late, is moved to the top.
  */
-#include <string.h>
-
 #include "base/map.h"
 #include "export/exporter.h"
 #include "export/fields.h"
@@ -28,26 +26,22 @@ enum {
 	HAS_LINE = 8
 };
 
-struct moved_line {
-	char *text;
-	bool open;
-};
-
 struct jsonl {
 	struct sink *sink;
 	struct layouts layouts;
-	uint64_t surveyed;
+	uint64_t surveyed, written;
 	VEC(struct shape) shapes; /* by type: all that has been seen of it */
 	struct shape common;	  /* the flags and parts seen in any type */
 	struct map keys;
-	struct map moved; /* struct moved_line by identity() */
+	VEC(uint64_t) moved; /* their numbers, from 1 */
+	size_t moved_passed;
 };
 
-static void write_event(struct jsonl *jsonl, struct buffer *out, const struct event *event)
+static void write_event(struct jsonl *jsonl, const struct event *event)
 {
 	const struct layout *layout = layout_of(&jsonl->layouts, event->type);
 	const struct thread *thread = event->thread;
-	struct json json = { .out = out };
+	struct json json = { .out = &jsonl->sink->buffer };
 
 	json_begin_object(&json, NULL);
 	json_text(&json, "kind", event_kind_name(event->type->kind));
@@ -131,63 +125,32 @@ static bool has_new_key(struct jsonl *jsonl, const struct event *event)
 	return is_new;
 }
 
-/* The same in both passes, even for a call that was open in the first and has since returned. */
-static uint64_t identity(const struct event *event)
-{
-	uint64_t parts[] = {
-		(uint64_t)event->ts,
-		event->thread ? (uint64_t)event->thread->tid : 0,
-		hash_bytes(event->type->name, strlen(event->type->name)),
-	};
-
-	return hash_bytes(parts, sizeof(parts));
-}
-
 static void jsonl_survey(void *state, const struct event *event)
 {
 	struct jsonl *jsonl = state;
-	struct buffer text = { 0 };
-	struct moved_line *line;
-	bool is_late, added;
 
 	if (event->type->kind == KIND_COVERAGE)
 		return;
-	is_late = ++jsonl->surveyed > SAMPLED_LINES;
-	if (!has_new_key(jsonl, event) || !is_late || map_count(&jsonl->moved) >= MAX_MOVED_LINES)
-		return;
-	line = map_obtain_id(&jsonl->moved, identity(event), sizeof(*line), &added);
-	if (!added)
-		return;
-	write_event(jsonl, &text, event);
-	*line = (struct moved_line){ buffer_text(&text), event->flags & EVENT_OPEN };
-}
-
-static void jsonl_begin(void *state)
-{
-	struct jsonl *jsonl = state;
-	struct moved_line *line;
-
-	vec_free(&jsonl->layouts);
-	map_for_each(line, &jsonl->moved)
-		buffer_add_text(&jsonl->sink->buffer, line->text);
+	jsonl->surveyed++;
+	if (has_new_key(jsonl, event) && jsonl->surveyed > SAMPLED_LINES &&
+	    jsonl->moved.count < MAX_MOVED_LINES) {
+		*vec_add(&jsonl->moved) = jsonl->surveyed;
+		write_event(jsonl, event);
+	}
 }
 
 static void jsonl_add(void *state, const struct event *event)
 {
 	struct jsonl *jsonl = state;
-	struct buffer *out = &jsonl->sink->buffer;
-	size_t start = out->size;
-	struct moved_line *line;
 
 	if (event->type->kind == KIND_COVERAGE)
 		return;
-	write_event(jsonl, out, event);
-	line = map_count(&jsonl->moved) ? map_find_id(&jsonl->moved, identity(event)) : NULL;
-	if (line && (line->open || strcmp(line->text, buffer_text(out) + start) == 0)) {
-		out->size = start;
-		free(line->text);
-		map_remove(&jsonl->moved, line);
-	}
+	jsonl->written++;
+	if (jsonl->moved_passed < jsonl->moved.count &&
+	    jsonl->moved.items[jsonl->moved_passed] == jsonl->written)
+		jsonl->moved_passed++;
+	else
+		write_event(jsonl, event);
 }
 
 static void *jsonl_create(struct sink *sink)
@@ -198,11 +161,8 @@ static void *jsonl_create(struct sink *sink)
 static void jsonl_destroy(void *state)
 {
 	struct jsonl *jsonl = state;
-	struct moved_line *line;
 
-	map_for_each(line, &jsonl->moved)
-		free(line->text);
-	map_clear(&jsonl->moved);
+	vec_free(&jsonl->moved);
 	map_clear(&jsonl->keys);
 	vec_free(&jsonl->shapes);
 	vec_free(&jsonl->layouts);
@@ -211,10 +171,8 @@ static void jsonl_destroy(void *state)
 
 const struct exporter jsonl_exporter = {
 	.name = "jsonl",
-	.when_to_survey = SURVEY_FOR_FILES,
 	.create = jsonl_create,
 	.survey = jsonl_survey,
-	.begin = jsonl_begin,
 	.add = jsonl_add,
 	.destroy = jsonl_destroy,
 };

@@ -18,10 +18,8 @@ static uint64_t hash_text(const char *text)
 static bool counts_from_creation(const struct event *event)
 {
 	const char *origin = field_text(event, event_type_field(event->type, "seq_origin"));
-	const struct capture_info *capture = event->capture;
-	const char *scope = attribute_find(capture->attributes, capture->attribute_count, "scope");
 
-	return origin ? strcmp(origin, "create") == 0 : scope && strcmp(scope, "command") == 0;
+	return !origin || strcmp(origin, "create") == 0;
 }
 
 uint64_t flow_id(const struct event *event)

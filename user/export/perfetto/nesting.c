@@ -8,9 +8,9 @@
 #define FREE_SPANS 32 /* a track may have this many without asking */
 #define MAX_SPANS (512 << 10)
 
-static void replace(struct nesting *nesting, size_t first, size_t past, struct span span)
+static void replace(struct nesting *nesting, size_t first, size_t past, struct extent span)
 {
-	struct span *spans = nesting->outermost;
+	struct extent *spans = nesting->outermost;
 
 	if (past < nesting->count)
 		memmove(spans + first + 1, spans + past, (nesting->count - past) * sizeof(*spans));
@@ -21,10 +21,10 @@ static void replace(struct nesting *nesting, size_t first, size_t past, struct s
 static void make_room(struct nesting *nesting, size_t *spare)
 {
 	size_t size = nesting->capacity, half = size / 2;
-	struct span *spans = nesting->outermost;
+	struct extent *spans = nesting->outermost;
 
 	if (size >= FREE_SPANS && (size >= MAX_SPANS || *spare < size)) {
-		replace(nesting, 0, half, (struct span){ spans[0].start, spans[half - 1].end });
+		replace(nesting, 0, half, (struct extent){ spans[0].start, spans[half - 1].end });
 		return;
 	}
 	*spare -= size >= FREE_SPANS ? size : 0;
@@ -50,7 +50,7 @@ static size_t count_ended(const struct nesting *nesting, int64_t time)
 	return low;
 }
 
-bool nesting_admit(struct nesting *nesting, struct span slice, size_t *spare)
+bool nesting_admit(struct nesting *nesting, struct extent slice, size_t *spare)
 {
 	size_t first, past;
 

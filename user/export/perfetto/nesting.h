@@ -12,12 +12,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct span {
+struct extent {
 	int64_t start, end;
 };
 
 struct nesting {
-	struct span *outermost; /* disjoint, in order */
+	struct extent *outermost; /* disjoint, in order */
 	size_t count, capacity;
 };
 
@@ -26,6 +26,6 @@ struct nesting {
  * more spans the track may allocate, and is lowered. Without any, the oldest spans are merged,
  * which can only turn a later yes into a no.
  */
-bool nesting_admit(struct nesting *nesting, struct span slice, size_t *spare);
+bool nesting_admit(struct nesting *nesting, struct extent slice, size_t *spare);
 
 void nesting_free(struct nesting *nesting);

@@ -25,7 +25,7 @@ struct packets {
 /* A slice, or an instant if its span is empty. */
 struct slice {
 	uint64_t track;
-	struct span span;
+	struct extent span;
 	const char *name;	   /* NULL for the event's own */
 	const struct event *event; /* gives arguments, flags and a stack; may be NULL */
 	uint64_t flow;		   /* 0 for none */

@@ -54,9 +54,9 @@ static const struct plan *plan_of(struct perfetto *self, const struct event_type
 	return plan;
 }
 
-static struct span span_of(const struct event *event)
+static struct extent span_of(const struct event *event)
 {
-	return (struct span){ MAX(event->ts, 0), MAX(event->ts + MAX(event->dur, 0), 0) };
+	return (struct extent){ MAX(event->ts, 0), MAX(event->ts + MAX(event->dur, 0), 0) };
 }
 
 PRINTF_LIKE(2, 3)
@@ -91,7 +91,7 @@ static void add_reading(struct perfetto *self, const struct event *event, const 
 					  text_ends_with(about->name, "_packets"));
 	const char *name = compose(self, "%s%s", about->name, is_rate ? "/s" : "");
 	struct child_track *track = tracks_device(&self->tracks, host, device, name, !text);
-	struct span span = span_of(event);
+	struct extent span = span_of(event);
 
 	if (text) {
 		uint64_t hash = hash_bytes(text, strlen(text)) | 1;
@@ -149,6 +149,10 @@ static void perfetto_add(void *state, const struct event *event)
 	struct slice slice = { .span = span_of(event), .event = event };
 	bool is_async = event_has(event, plan->async) && event->values[plan->async].u;
 
+	if (!self->event_count++)
+		self->first_end = slice.span.end;
+	if (self->event_count == BROWSER_EVENTS * 9 / 10)
+		self->browser_end = slice.span.end;
 	if (plan->device >= 0) {
 		add_counters(self, event, plan->device);
 		return;
@@ -169,30 +173,21 @@ static void perfetto_add(void *state, const struct event *event)
 		add_to_cpu(self, event, event->values[plan->cpu].i);
 }
 
-static void perfetto_survey(void *state, const struct event *event)
+static void perfetto_begin(void *state, const struct trace_reader *reader, const struct filter *filter)
 {
 	struct perfetto *self = state;
 
-	if (event->thread)
-		tracks_meet(&self->tracks, event->thread);
-	if (!self->event_count++)
-		self->first_end = event_end(event);
-	if (self->event_count == BROWSER_EVENTS)
-		self->browser_end = event_end(event);
+	packets_begin(&self->packets, self->out);
+	tracks_begin(&self->tracks, self->out, reader, filter);
 }
 
-static void perfetto_begin(void *state)
+static void warn_of_size(const struct perfetto *self)
 {
-	struct perfetto *self = state;
-
-	if (self->event_count > BROWSER_EVENTS)
-		log_warning("%s events are too large a trace for a browser, which holds about %s.\n"
-			    "Export a part, with --filter-time %" PRId64 "ms/%" PRId64
-			    "ms, --steps or --rank; or open it with `trace_processor --httpd`.",
-			    format_count(self->event_count).text, format_count(BROWSER_EVENTS).text,
-			    self->first_end / NS_PER_MS, self->browser_end / NS_PER_MS);
-	packets_begin(&self->packets, self->out);
-	tracks_begin(&self->tracks);
+	log_warning("%s events are too large a trace for a browser, which holds about %s.\n"
+		    "Export a part, with --filter-time %" PRId64 "us/%" PRId64
+		    "us, --steps or --rank; or open it with `trace_processor --httpd`.",
+		    format_count(self->event_count).text, format_count(BROWSER_EVENTS).text,
+		    self->first_end / NS_PER_US, self->browser_end / NS_PER_US);
 }
 
 static void perfetto_finish(void *state, const struct trace_reader *reader)
@@ -211,6 +206,8 @@ static void perfetto_finish(void *state, const struct trace_reader *reader)
 				     ROW_GAPS, mark.span);
 		packets_add_slice(&self->packets, &mark);
 	}
+	if (self->event_count > BROWSER_EVENTS)
+		warn_of_size(self);
 	if (self->unlinked)
 		log_note("%s collectives have no arrows to other ranks: they were numbered from an "
 			 "attach, so equal numbers need not be one operation.",
@@ -222,7 +219,6 @@ static void *perfetto_create(struct sink *sink)
 	struct perfetto *self = xcalloc(1, sizeof(*self));
 
 	self->out = &sink->buffer;
-	tracks_init(&self->tracks, self->out);
 	return self;
 }
 
@@ -240,9 +236,7 @@ static void perfetto_destroy(void *state)
 const struct exporter perfetto_exporter = {
 	.name = "perfetto",
 	.extension = ".pftrace",
-	.when_to_survey = SURVEY_ALWAYS,
 	.create = perfetto_create,
-	.survey = perfetto_survey,
 	.begin = perfetto_begin,
 	.add = perfetto_add,
 	.finish = perfetto_finish,

@@ -36,19 +36,17 @@ struct cpu_track {
 
 /* A process with all the programs that it ran, in all captures of its host. */
 struct process_tracks {
-	uint64_t uuid; /* 0 until described */
-	int32_t pid, shown_pid, rank;
-	uint32_t exec_count;
-	bool is_worker;
-	const char *host, *comm, *command;
+	uint64_t uuid;		    /* 0 until described */
+	const struct process *last; /* of those programs */
+	int32_t shown_pid;
 	struct row rows[ROW_MAIN];
 };
 
 struct thread_tracks {
 	uint64_t uuid; /* 0 until described */
+	const struct thread *last;
 	struct process_tracks *process;
-	int32_t tid;
-	const char *comm, *label;
+	const char *label;
 	struct row rows[ROW_KIND_COUNT - ROW_MAIN];
 };
 
@@ -117,24 +115,31 @@ static int32_t claim_id(struct tracks *tracks, int32_t id)
 	return ++tracks->last_spare_id;
 }
 
-static void describe_process(struct tracks *tracks, struct process_tracks *process)
+static bool is_worker(const struct process *process)
 {
+	const char *role = attribute_find(process->attributes, process->attribute_count, "role");
+
+	return role && strcmp(role, "worker") == 0;
+}
+
+static void describe_process(struct tracks *tracks, struct process_tracks *own)
+{
+	const struct process *process = own->last;
 	struct buffer *out = tracks->out, name = { 0 };
 	struct descriptor descriptor;
 	size_t message;
 
 	if (process->rank >= 0)
-		buffer_printf(&name, "rank %d%s: ", process->rank,
-			      process->is_worker ? " worker" : "");
+		buffer_printf(&name, "rank %d%s: ", process->rank, is_worker(process) ? " worker" : "");
 	buffer_add_text(&name, process->comm);
-	process->shown_pid = claim_id(tracks, process->pid);
-	process->uuid = begin_descriptor(tracks, &descriptor, ++tracks->process_count);
+	own->shown_pid = claim_id(tracks, process->pid);
+	own->uuid = begin_descriptor(tracks, &descriptor, ++tracks->process_count);
 	message = proto_begin(out, TRACK_PROCESS);
-	proto_varint(out, PROCESS_PID, (uint64_t)process->shown_pid);
+	proto_varint(out, PROCESS_PID, (uint64_t)own->shown_pid);
 	proto_varint(out, PROCESS_SORT_INDEX, (uint64_t)tracks->process_count);
 	proto_string(out, PROCESS_NAME, buffer_text(&name));
 	proto_string(out, PROCESS_CMDLINE, process->command);
-	proto_string(out, PROCESS_LABELS, process->host);
+	proto_string(out, PROCESS_LABELS, process->capture->host);
 	proto_end(out, message);
 	end_descriptor(tracks, &descriptor);
 	buffer_free(&name);
@@ -145,17 +150,17 @@ static void describe_thread(struct tracks *tracks, struct thread_tracks *thread)
 	struct process_tracks *process = thread->process;
 	struct descriptor descriptor;
 	size_t message;
-	int32_t tid;
+	int32_t tid = thread->last->tid;
 
 	if (!process->uuid)
 		describe_process(tracks, process);
-	tid = thread->tid == process->pid ? process->shown_pid : claim_id(tracks, thread->tid);
+	tid = tid == process->last->pid ? process->shown_pid : claim_id(tracks, tid);
 	thread->uuid = begin_descriptor(tracks, &descriptor, tid);
 	proto_varint(tracks->out, TRACK_PARENT_UUID, process->uuid);
 	message = proto_begin(tracks->out, TRACK_THREAD);
 	proto_varint(tracks->out, THREAD_PID, (uint64_t)process->shown_pid);
 	proto_varint(tracks->out, THREAD_TID, (uint64_t)tid);
-	proto_string(tracks->out, THREAD_NAME, thread->comm);
+	proto_string(tracks->out, THREAD_NAME, thread->last->comm);
 	proto_end(tracks->out, message);
 	end_descriptor(tracks, &descriptor);
 	vec_add(&thread->rows[0].lanes)->uuid = thread->uuid;
@@ -163,10 +168,8 @@ static void describe_thread(struct tracks *tracks, struct thread_tracks *thread)
 
 static struct process_tracks *meet_process(struct tracks *tracks, const struct process *process)
 {
-	const char *host = map_intern(&tracks->strings, process->capture->host);
-	const char *role = attribute_find(process->attributes, process->attribute_count, "role");
 	uint64_t key[] = {
-		(uintptr_t)host,
+		(uintptr_t)map_intern(&tracks->strings, process->capture->host),
 		(uintptr_t)map_intern(&tracks->strings, process->capture->boot_id),
 		(uint64_t)process->pid,
 		process->start_time,
@@ -174,58 +177,54 @@ static struct process_tracks *meet_process(struct tracks *tracks, const struct p
 	struct process_tracks *own =
 		map_obtain(&tracks->processes, key, sizeof(key), sizeof(*own), NULL);
 
-	if (process->exec_count < own->exec_count)
-		return own;
-	own->exec_count = process->exec_count;
-	own->pid = process->pid;
-	own->rank = process->rank;
-	own->is_worker = role && strcmp(role, "worker") == 0;
-	own->host = host;
-	own->comm = map_intern(&tracks->strings, process->comm);
-	own->command = map_intern(&tracks->strings, process->command);
+	if (!own->last || process->exec_count >= own->last->exec_count)
+		own->last = process;
 	return own;
 }
 
-struct thread_tracks *tracks_meet(struct tracks *tracks, const struct thread *thread)
+static struct thread_tracks *meet_thread(struct tracks *tracks, const struct thread *thread)
 {
-	struct known_thread *known = vec_reach(&tracks->by_index, thread->index);
+	struct thread_tracks **known = vec_reach(&tracks->by_index, thread->index);
 	struct process_tracks *process;
-	struct thread_tracks *own;
 	uint64_t key[2];
 
-	if (known->tracks && known->revision == thread->revision &&
-	    known->process_revision == thread->process->revision)
-		return known->tracks;
+	if (*known)
+		return *known;
 	process = meet_process(tracks, thread->process);
 	key[0] = (uintptr_t)process;
 	key[1] = (uint64_t)thread->tid;
-	own = map_obtain(&tracks->threads, key, sizeof(key), sizeof(*own), NULL);
-	own->process = process;
-	own->tid = thread->tid;
-	/* The first pass knew better: the second starts again from the thread's first name. */
-	if (!own->comm || (!process->uuid && thread->process->exec_count == process->exec_count))
-		own->comm = map_intern(&tracks->strings, thread->comm);
-	*known = (struct known_thread){ own, thread->revision, thread->process->revision };
-	return own;
+	*known = map_obtain(&tracks->threads, key, sizeof(key), sizeof(**known), NULL);
+	(*known)->process = process;
+	if (!(*known)->last || thread->process->exec_count >= (*known)->last->process->exec_count)
+		(*known)->last = thread;
+	return *known;
 }
 
 static int by_rank(const void *left, const void *right)
 {
-	const struct process_tracks *a = *(struct process_tracks *const *)left;
-	const struct process_tracks *b = *(struct process_tracks *const *)right;
+	const struct process *a = (*(struct process_tracks *const *)left)->last;
+	const struct process *b = (*(struct process_tracks *const *)right)->last;
 	int order = COMPARE((uint32_t)a->rank, (uint32_t)b->rank); /* -1 comes last */
 
-	order = order ? order : COMPARE(a->is_worker, b->is_worker);
-	order = order ? order : strcmp(a->host, b->host);
+	order = order ? order : COMPARE(is_worker(a), is_worker(b));
+	order = order ? order : strcmp(a->capture->host, b->capture->host);
 	return order ? order : COMPARE(a->pid, b->pid);
 }
 
-void tracks_begin(struct tracks *tracks)
+void tracks_begin(struct tracks *tracks, struct buffer *out, const struct trace_reader *reader,
+		  const struct filter *filter)
 {
 	VEC(struct process_tracks *) sorted = { 0 };
 	struct process_tracks *process;
 	struct descriptor root;
 
+	*tracks = (struct tracks){ out, .spare_spans = SPARE_SPANS, .last_spare_id = FIRST_SPARE_ID };
+	for (size_t i = 0; i < trace_reader_thread_count(reader); i++) {
+		const struct thread *thread = trace_reader_thread(reader, i);
+
+		if (filter_passes_process(filter, thread->process))
+			meet_thread(tracks, thread);
+	}
 	root.packet = packet_begin(tracks->out);
 	root.track = proto_begin(tracks->out, PACKET_TRACK_DESCRIPTOR);
 	proto_varint(tracks->out, TRACK_UUID, 0);
@@ -238,12 +237,11 @@ void tracks_begin(struct tracks *tracks)
 	vec_for_each(next, &sorted)
 		describe_process(tracks, *next);
 	vec_free(&sorted);
-	vec_free(&tracks->by_index);
 }
 
 /* The first of a row's lanes that admits the slice, or a new one. */
 static uint64_t place(struct tracks *tracks, struct row *row, uint64_t parent,
-		      const struct row_style *style, int64_t order, struct span slice)
+		      const struct row_style *style, int64_t order, struct extent slice)
 {
 	size_t none = 0, *spare = style->nests ? &tracks->spare_spans : &none;
 
@@ -268,7 +266,7 @@ static struct host_tracks *host_named(struct tracks *tracks, const char *name)
 }
 
 uint64_t tracks_place(struct tracks *tracks, const struct event *event, enum row_kind kind,
-		      struct span slice)
+		      struct extent slice)
 {
 	const struct row_style *style = &row_styles[kind];
 	struct thread_tracks *thread;
@@ -281,7 +279,7 @@ uint64_t tracks_place(struct tracks *tracks, const struct event *event, enum row
 			       ? place(tracks, &host->gaps, host->uuid, style, -2, slice)
 			       : place(tracks, &host->others, host->uuid, &others, -1, slice);
 	}
-	thread = tracks_meet(tracks, event->thread);
+	thread = meet_thread(tracks, event->thread);
 	if (!thread->uuid)
 		describe_thread(tracks, thread);
 	if (kind < ROW_MAIN)
@@ -303,7 +301,7 @@ static struct child_track *described_child(struct tracks *tracks, uint64_t paren
 }
 
 uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host_name, int64_t cpu,
-			     struct span slice)
+			     struct extent slice)
 {
 	struct host_tracks *host = host_named(tracks, host_name);
 	struct cpu_track *track = map_obtain_id(&host->cpus, (uint64_t)cpu, sizeof(*track), NULL);
@@ -318,12 +316,12 @@ uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host_name, int64
 
 const char *tracks_thread_label(struct tracks *tracks, const struct thread *thread)
 {
-	struct thread_tracks *own = tracks_meet(tracks, thread);
-	int32_t rank = own->process->rank;
+	struct thread_tracks *own = meet_thread(tracks, thread);
+	int32_t rank = own->process->last->rank;
 
 	if (!own->label) {
-		char *label = rank >= 0 ? xasprintf("rank %d: %s %d", rank, own->comm, own->tid)
-					: xasprintf("%s %d", own->comm, own->tid);
+		char *label = rank >= 0 ? xasprintf("rank %d: %s %d", rank, own->last->comm, thread->tid)
+					: xasprintf("%s %d", own->last->comm, thread->tid);
 
 		own->label = map_intern(&tracks->strings, label);
 		free(label);
@@ -338,15 +336,6 @@ struct child_track *tracks_device(struct tracks *tracks, const char *host, const
 		described_child(tracks, host_named(tracks, host)->uuid, device, STYLE_GROUP)->uuid;
 
 	return described_child(tracks, group, name, is_counter ? STYLE_COUNTER : STYLE_SLICES);
-}
-
-void tracks_init(struct tracks *tracks, struct buffer *out)
-{
-	*tracks = (struct tracks){
-		.out = out,
-		.spare_spans = SPARE_SPANS,
-		.last_spare_id = FIRST_SPARE_ID,
-	};
 }
 
 static void free_rows(struct row *rows, size_t count)

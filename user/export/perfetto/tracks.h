@@ -5,7 +5,8 @@
  *     thread                    overlapping, async, thread state
  *   host                        not recorded; a group of CPUs; a group for each device
  *
- * A track is described before its first use. struct tracks owns everything it hands out.
+ * A track is described before its first use. struct tracks owns everything it hands out, and
+ * borrows names from the reader.
  */
 #pragma once
 
@@ -13,7 +14,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "export/perfetto/nesting.h"
-#include "trace/event.h"
+#include "trace/filter.h"
 
 enum row_kind {
 	ROW_GAPS,
@@ -30,34 +31,25 @@ struct child_track {
 	uint64_t last_value; /* for the user */
 };
 
-struct known_thread {
-	struct thread_tracks *tracks;
-	uint32_t revision, process_revision;
-};
-
 struct tracks {
 	struct buffer *out;
 	uint64_t last_uuid;
 	size_t spare_spans;
 	int32_t process_count, last_spare_id;
 	struct map hosts, children, processes, threads, shown_ids, strings;
-	VEC(struct known_thread) by_index; /* of the reader in use */
+	VEC(struct thread_tracks *) by_index;
 };
 
-void tracks_init(struct tracks *tracks, struct buffer *out);
+/* Describes the processes that the reader knows of and the filter passes, in rank order. */
+void tracks_begin(struct tracks *tracks, struct buffer *out, const struct trace_reader *reader,
+		  const struct filter *filter);
 void tracks_free(struct tracks *tracks);
-
-/* In the first pass: learns the thread's latest name and rank, and writes nothing. */
-struct thread_tracks *tracks_meet(struct tracks *tracks, const struct thread *thread);
-
-/* Between the passes: describes the processes met, in rank order. */
-void tracks_begin(struct tracks *tracks);
 
 /* Each returns the uuid of a track on which `slice`, which may be empty, nests. */
 uint64_t tracks_place(struct tracks *tracks, const struct event *event, enum row_kind kind,
-		      struct span slice);
+		      struct extent slice);
 uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host, int64_t cpu,
-			     struct span slice);
+			     struct extent slice);
 
 /* What a CPU's track calls the thread. */
 const char *tracks_thread_label(struct tracks *tracks, const struct thread *thread);

@@ -1,6 +1,7 @@
 /* Sorts events into the database's tables, in nsys's terms wherever it has any. */
 #include <time.h>
 
+#include "analysis/cuda_calls.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/exporter.h"
@@ -16,6 +17,7 @@ struct departure {
 
 struct sqlite_export {
 	struct database database;
+	struct cuda_sieve sieve;
 	int64_t last_id; /* of calls, stacks and ranges */
 	int64_t last_domain;
 	struct map domains;
@@ -46,14 +48,13 @@ static int64_t add_callchain(struct sqlite_export *self, enum table_id table,
 	return self->last_id;
 }
 
-static void add_cuda_call(struct sqlite_export *self, const struct event *event)
+static void add_cuda_call(void *state, const struct event *event)
 {
+	struct sqlite_export *self = state;
 	int64_t chain = add_callchain(self, TABLE_CUDA_CALLCHAINS, event->stack);
 	bool is_runtime = text_starts_with(event->type->name, "cuda");
 
-	/* Sums over nsys's table must not count a runtime call again in the driver. */
-	INSERT(&self->database, event->flags & EVENT_NESTED ? TABLE_NESTED_CUDA : TABLE_RUNTIME,
-	       event, integer(is_runtime ? CLASS_CUDA_RUNTIME : CLASS_CUDA_DRIVER),
+	INSERT(&self->database, TABLE_RUNTIME, event, integer(is_runtime ? CLASS_CUDA_RUNTIME : CLASS_CUDA_DRIVER),
 	       integer(++self->last_id), integer_if(chain, chain));
 	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, event, integer(self->last_id));
 }
@@ -165,13 +166,13 @@ static void add_call(struct sqlite_export *self, const struct event *event)
 {
 	const char *source = event->type->source;
 
-	if (text_starts_with(source, "cuda"))
-		add_cuda_call(self, event);
-	else if (text_starts_with(source, "nccl"))
+	/* As in nsys, a driver call inside a runtime call is left out, or sums would count it twice. */
+	cuda_sieve_add(&self->sieve, event, is_cuda_call(event->type), add_cuda_call, self);
+	if (text_starts_with(source, "nccl"))
 		database_insert(&self->database, TABLE_NCCL, event, NULL, 0);
 	else if (text_starts_with(source, "verbs"))
 		database_insert(&self->database, TABLE_VERBS, event, NULL, 0);
-	else
+	else if (!is_cuda_call(event->type))
 		database_insert(&self->database, TABLE_OTHER, event, NULL, 0);
 }
 
@@ -272,6 +273,7 @@ static void sqlite_destroy(void *state)
 	struct sqlite_export *self = state;
 
 	database_close(&self->database);
+	cuda_sieve_free(&self->sieve);
 	map_clear(&self->domains);
 	vec_free(&self->departures);
 	buffer_free(&self->scratch);

@@ -18,13 +18,14 @@
 #define PLAIN SPAN, OWNER, { "name", TEXT, CELL_NAME }, { "category", TEXT, CELL_CATEGORY }
 #define DETAILS { "isOpen", REQUIRED, CELL_IS_OPEN }, { "args", TEXT, CELL_ARGS }, \
 	{ "stack", TEXT, CELL_STACK }
-#define CUDA_CALL SPAN, { "eventClass", REQUIRED }, GLOBAL_TID, { "correlationId", INT }, NAME_ID, \
-	RETURN_VALUE, { "callchainId", INT }
 #define CHAIN_FRAME { "id", REQUIRED }, { "symbol", REQUIRED }, { "module", REQUIRED }
 
 const struct table tables[TABLE_COUNT] = {
 	[TABLE_STRINGS] = { "StringIds", { { "id", KEY }, { "value", "TEXT NOT NULL" } } },
-	[TABLE_RUNTIME] = { "CUPTI_ACTIVITY_KIND_RUNTIME", { CUDA_CALL } },
+	[TABLE_RUNTIME] = { "CUPTI_ACTIVITY_KIND_RUNTIME", {
+		SPAN, { "eventClass", REQUIRED }, GLOBAL_TID, { "correlationId", INT }, NAME_ID,
+		RETURN_VALUE, { "callchainId", INT },
+	} },
 	[TABLE_CUDA_CALLCHAINS] = { "CUDA_CALLCHAINS", {
 		CHAIN_FRAME, { "unresolved", INT }, { "originalIP", INT }, { "stackDepth", REQUIRED },
 	}, "PRIMARY KEY (id, stackDepth)" },
@@ -60,7 +61,6 @@ const struct table tables[TABLE_COUNT] = {
 		UNUSED("systemClockNs", INT),
 	} },
 
-	[TABLE_NESTED_CUDA] = { "CUDA_NESTED_API", { CUDA_CALL } },
 	[TABLE_CUDA_ARGUMENTS] = { "CUDA_ARGUMENTS", {
 		{ "correlationId", KEY }, RESULT, { "kernelId", INT, CELL_FIELD_ID, "kernel" },
 		FIELD("bytes", INT), FIELD("direction", TEXT), FIELD("stream", TEXT),
