@@ -19,3 +19,7 @@ def profile(path, command, *options, **run_options):
     quiet = ["--sample=none", "--force-overwrite=true"]
     nsys("profile", *quiet, *options, "-o", path, *command, **run_options)
     return path.with_name(path.name + ".nsys-rep")
+
+
+def prefetch():
+    binary()

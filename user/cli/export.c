@@ -19,7 +19,11 @@ static const struct exporter *const exporters[] = {
 struct request {
 	const struct exporter *exporter;
 	struct sink_options output;
-	enum { OVERWRITE_IF_NAMED, OVERWRITE_ALWAYS, OVERWRITE_NEVER } overwrite;
+	enum {
+		OVERWRITE_IF_NAMED,
+		OVERWRITE_ALWAYS,
+		OVERWRITE_NEVER
+	} overwrite;
 	bool quiet;
 	char *default_path;
 };
@@ -112,7 +116,8 @@ static int name_output(struct request *request, const char *first_input, struct 
 	struct stat existing;
 
 	if (!named && exporter->extension)
-		output->path = request->default_path = default_path(first_input, exporter->extension);
+		output->path = request->default_path =
+			default_path(first_input, exporter->extension);
 	if (output->path && !*output->path)
 		return usage_error(err, "the output's name is empty.");
 	output->compress |= output->path && text_ends_with(output->path, ".zst");
@@ -125,7 +130,8 @@ static int name_output(struct request *request, const char *first_input, struct 
 	if (!output->path || lstat(output->path, &existing) != 0 || !S_ISREG(existing.st_mode))
 		return STATUS_DONE;
 	error_set(err, EEXIST, "'%s' exists.", output->path);
-	error_advise(err, "Replace it with --force-overwrite=true, or choose another name with -o.");
+	error_advise(err,
+		     "Replace it with --force-overwrite=true, or choose another name with -o.");
 	return STATUS_FAILED;
 }
 

@@ -173,7 +173,8 @@ static void perfetto_add(void *state, const struct event *event)
 		add_to_cpu(self, event, event->values[plan->cpu].i);
 }
 
-static void perfetto_begin(void *state, const struct trace_reader *reader, const struct filter *filter)
+static void perfetto_begin(void *state, const struct trace_reader *reader,
+			   const struct filter *filter)
 {
 	struct perfetto *self = state;
 

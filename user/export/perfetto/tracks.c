@@ -130,7 +130,8 @@ static void describe_process(struct tracks *tracks, struct process_tracks *own)
 	size_t message;
 
 	if (process->rank >= 0)
-		buffer_printf(&name, "rank %d%s: ", process->rank, is_worker(process) ? " worker" : "");
+		buffer_printf(&name, "rank %d%s: ", process->rank,
+			      is_worker(process) ? " worker" : "");
 	buffer_add_text(&name, process->comm);
 	own->shown_pid = claim_id(tracks, process->pid);
 	own->uuid = begin_descriptor(tracks, &descriptor, ++tracks->process_count);
@@ -218,7 +219,8 @@ void tracks_begin(struct tracks *tracks, struct buffer *out, const struct trace_
 	struct process_tracks *process;
 	struct descriptor root;
 
-	*tracks = (struct tracks){ out, .spare_spans = SPARE_SPANS, .last_spare_id = FIRST_SPARE_ID };
+	*tracks =
+		(struct tracks){ out, .spare_spans = SPARE_SPANS, .last_spare_id = FIRST_SPARE_ID };
 	for (size_t i = 0; i < trace_reader_thread_count(reader); i++) {
 		const struct thread *thread = trace_reader_thread(reader, i);
 
@@ -320,8 +322,9 @@ const char *tracks_thread_label(struct tracks *tracks, const struct thread *thre
 	int32_t rank = own->process->last->rank;
 
 	if (!own->label) {
-		char *label = rank >= 0 ? xasprintf("rank %d: %s %d", rank, own->last->comm, thread->tid)
-					: xasprintf("%s %d", own->last->comm, thread->tid);
+		char *label =
+			rank >= 0 ? xasprintf("rank %d: %s %d", rank, own->last->comm, thread->tid)
+				  : xasprintf("%s %d", own->last->comm, thread->tid);
 
 		own->label = map_intern(&tracks->strings, label);
 		free(label);

@@ -54,7 +54,8 @@ static void add_cuda_call(void *state, const struct event *event)
 	int64_t chain = add_callchain(self, TABLE_CUDA_CALLCHAINS, event->stack);
 	bool is_runtime = text_starts_with(event->type->name, "cuda");
 
-	INSERT(&self->database, TABLE_RUNTIME, event, integer(is_runtime ? CLASS_CUDA_RUNTIME : CLASS_CUDA_DRIVER),
+	INSERT(&self->database, TABLE_RUNTIME, event,
+	       integer(is_runtime ? CLASS_CUDA_RUNTIME : CLASS_CUDA_DRIVER),
 	       integer(++self->last_id), integer_if(chain, chain));
 	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, event, integer(self->last_id));
 }
@@ -166,7 +167,8 @@ static void add_call(struct sqlite_export *self, const struct event *event)
 {
 	const char *source = event->type->source;
 
-	/* As in nsys, a driver call inside a runtime call is left out, or sums would count it twice. */
+	/* As in nsys, a driver call inside a runtime call is left out, or sums would count it
+	 * twice. */
 	cuda_sieve_add(&self->sieve, event, is_cuda_call(event->type), add_cuda_call, self);
 	if (text_starts_with(source, "nccl"))
 		database_insert(&self->database, TABLE_NCCL, event, NULL, 0);
