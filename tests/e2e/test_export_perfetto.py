@@ -21,10 +21,9 @@ def test_slices_nest_and_carry_arguments_and_stacks(out):
     story.event("call", "cudaMalloc", main, 20, 30, "cuda-runtime/alloc", args, stack=stack)
     story.event("range", "range", main, 10, 50, "torch/forward", {"name": "forward"})
     story.event("range", "step", main, 15, 55, "torch/step", {"step": 3})
-    story.event("call", "cuCtxSynchronize", main, 80, 900, "cuda-driver/sync", flags=["open"])
     shown = timeline(story.write(out))
 
-    ioctl, malloc, forward, step, hung = shown.slices
+    ioctl, malloc, forward, step = shown.slices
     found = [(each.name, each.ts, each.dur, each.depth) for each in (forward, malloc, ioctl)]
     assert found == [("forward", 10, 50, 0), ("cudaMalloc", 20, 30, 1), ("ioctl", 30, 10, 2)]
     assert shown.tracks[forward.track].thread.tid == 41
@@ -32,7 +31,17 @@ def test_slices_nest_and_carry_arguments_and_stacks(out):
     assert malloc.args == {"ret": "cudaErrorMemoryAllocation", "ptr": hex(2**63), "bytes": 9}
     assert malloc.stack == ["step (train.py:88)", "cudaMalloc"]
     assert (shown.path(step.track), step.args) == (("rank 0: python", "steps"), {"step": 3})
-    assert (hung.dur, hung.args) == (900, {"open": True})
+
+
+def test_a_hung_call_nests_in_the_ranges_around_it(out):
+    story = Dictation()
+    main = story.thread(41)
+    for name, ts in (("epoch", 10), ("cuCtxSynchronize", 30), ("backward", 20)):
+        story.event("call", name, main, ts, 900 - ts, flags=["open"])
+    shown = timeline(story.write(out))
+    depths = {each.name: each.depth for each in shown.slices}
+    assert depths == {"epoch": 0, "backward": 1, "cuCtxSynchronize": 2}
+    assert all(each.args == {"open": True} for each in shown.slices)
 
 
 def test_crossing_and_tied_slices_keep_their_own_times(out):

@@ -20,6 +20,17 @@ static bool is_formula(const char *text)
 	return *text && strchr("=+-@", *text);
 }
 
+/* Nearly all text is plain ASCII, which needs no second look. */
+static void add_escaped(struct buffer *out, const char *text)
+{
+	size_t plain = 0;
+
+	while (text[plain] >= ' ' && text[plain] <= '~')
+		plain++;
+	buffer_add(out, text, plain);
+	text_escape(out, text + plain);
+}
+
 /* Doubles, in place, the quotes from `start` on. */
 static void double_quotes(struct buffer *out, size_t start)
 {
@@ -53,7 +64,7 @@ void csv_text(struct csv *csv, const char *text)
 	if (is_formula(text))
 		buffer_add(csv->out, "'", 1);
 	start = csv->out->size;
-	text_escape(csv->out, text);
+	add_escaped(csv->out, text);
 	if (quoted) {
 		double_quotes(csv->out, start);
 		buffer_add(csv->out, "\"", 1);

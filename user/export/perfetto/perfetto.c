@@ -10,6 +10,7 @@
 
 /* The viewer holds a trace in 2 to 4 GB, and needs some hundreds of bytes for each slice. */
 #define BROWSER_EVENTS 5000000
+#define MAX_UNFINISHED 8192
 
 /* How the events of one type are drawn. */
 struct plan {
@@ -23,6 +24,8 @@ struct perfetto {
 	struct tracks tracks;
 	struct packets packets;
 	VEC(struct plan) plans;
+	/* A hung call and the ranges around it end together, in any order, so they wait here. */
+	VEC(struct event *) unfinished;
 	struct buffer name;
 	uint64_t event_count, unlinked;
 	int64_t first_end, browser_end; /* the span of the events that a browser could hold */
@@ -142,17 +145,12 @@ static const char *name_coverage(struct perfetto *self, const struct event *even
 	return compose(self, "uncovered: %s (%s)", source ? source : "?", state);
 }
 
-static void perfetto_add(void *state, const struct event *event)
+static void draw(struct perfetto *self, const struct event *event)
 {
-	struct perfetto *self = state;
 	const struct plan *plan = plan_of(self, event->type);
 	struct slice slice = { .span = span_of(event), .event = event };
 	bool is_async = event_has(event, plan->async) && event->values[plan->async].u;
 
-	if (!self->event_count++)
-		self->first_end = slice.span.end;
-	if (self->event_count == BROWSER_EVENTS * 9 / 10)
-		self->browser_end = slice.span.end;
 	if (plan->device >= 0) {
 		add_counters(self, event, plan->device);
 		return;
@@ -171,6 +169,27 @@ static void perfetto_add(void *state, const struct event *event)
 	packets_add_slice(&self->packets, &slice);
 	if (event->thread && event_has(event, plan->cpu))
 		add_to_cpu(self, event, event->values[plan->cpu].i);
+}
+
+static void perfetto_add(void *state, const struct event *event)
+{
+	struct perfetto *self = state;
+
+	if (!self->event_count++)
+		self->first_end = event_end(event);
+	if (self->event_count == BROWSER_EVENTS * 9 / 10)
+		self->browser_end = event_end(event);
+	if (event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN) && self->unfinished.count < MAX_UNFINISHED)
+		*vec_add(&self->unfinished) = event_clone(event);
+	else
+		draw(self, event);
+}
+
+static int innermost_first(const void *left, const void *right)
+{
+	const struct event *a = *(struct event *const *)left, *b = *(struct event *const *)right;
+
+	return COMPARE(b->ts, a->ts);
 }
 
 static void perfetto_begin(void *state, const struct trace_reader *reader,
@@ -195,6 +214,9 @@ static void perfetto_finish(void *state, const struct trace_reader *reader)
 {
 	struct perfetto *self = state;
 
+	vec_sort(&self->unfinished, innermost_first);
+	vec_for_each(event, &self->unfinished)
+		draw(self, *event);
 	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
 		const struct capture_status *capture = trace_reader_capture(reader, i);
 		struct slice mark = { .span = { MAX(capture->end, 0), MAX(capture->end, 0) } };
@@ -227,6 +249,9 @@ static void perfetto_destroy(void *state)
 {
 	struct perfetto *self = state;
 
+	vec_for_each(event, &self->unfinished)
+		free(*event);
+	vec_free(&self->unfinished);
 	tracks_free(&self->tracks);
 	packets_free(&self->packets);
 	vec_free(&self->plans);
