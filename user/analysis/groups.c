@@ -92,7 +92,7 @@ void row_timing(struct rows *rows, const struct groups *groups, struct group *gr
 {
 	struct timing *timing = &group->timing;
 
-	row_real(rows, groups->total > 0 ? 100 * (double)group_time(group) / groups->total : 0);
+	row_real(rows, group_share(groups, group));
 	row_int(rows, timing->total);
 	row_int(rows, (int64_t)timing->count);
 	row_real(rows, timing_mean(timing));

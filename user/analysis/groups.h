@@ -56,3 +56,9 @@ static inline int64_t group_time(const struct group *group)
 {
 	return add_saturating(group->timing.total, group->other_time);
 }
+
+/* In percent, after groups_sort(). */
+static inline double group_share(const struct groups *groups, const struct group *group)
+{
+	return groups->total > 0 ? 100 * (double)group_time(group) / groups->total : 0;
+}

@@ -1,5 +1,6 @@
 #include "analysis/omissions.h"
 
+#include "analysis/label.h"
 #include "base/text.h"
 
 #define DESCRIBED_ENTRIES 4
@@ -12,22 +13,11 @@ static const struct lacking_state {
 	{ "entry_only", "was traced without durations or results" },
 };
 
-/* A source or a state may be recorded as a text or as a named number. */
-static const char *label(const struct event *event, const char *field)
-{
-	int at = event_type_field(event->type, field);
-	const char *name = NULL;
-
-	if (event_has(event, at) && event->type->fields[at].type == FIELD_ENUM)
-		name = enum_name_of(event->type->fields[at].names, event->values[at].i);
-	return name ? name : event_text(event, field, "");
-}
-
 static struct coverage_entry *obtain_entry(struct omissions *omissions, struct map *entries,
 					   const struct event *event, const char *state)
 {
-	const char *key[] = { label(event, "source"), label(event, "path"), label(event, state),
-			      label(event, "detail") };
+	const char *key[] = { event_label(event, "source"), event_label(event, "path"),
+			      event_label(event, state), event_label(event, "detail") };
 	struct coverage_entry *entry;
 	bool added;
 
@@ -73,7 +63,7 @@ static void add_interval(struct coverage_entry *entry, const struct event *event
 static void add_loss(struct omissions *omissions, const struct event *event)
 {
 	uint64_t count = (uint64_t)event_integer(event, "count", 0);
-	const char *source = label(event, "source");
+	const char *source = event_label(event, "source");
 
 	if (!*source || map_count(&omissions->lost_by_source) >= OMISSIONS_LIMIT)
 		source = "unknown";

@@ -49,6 +49,7 @@ void row_unknown(struct rows *rows);
 void row_known_int(struct rows *rows, int64_t value);
 void row_known_id(struct rows *rows, int64_t value);
 
+/* A row must have as many cells as the table has columns. */
 void row_end(struct rows *rows);
 
 /* A remark on the table, for people. Saying the same again adds nothing. */

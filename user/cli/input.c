@@ -134,8 +134,7 @@ void input_rewind(struct input *input)
 	input->events = 0;
 }
 
-/* Consumes the lines. */
-static void log_lines(void (*log)(const char *, ...), struct buffer *lines)
+void log_lines(void (*log)(const char *, ...), struct buffer *lines)
 {
 	for (char *line = buffer_text(lines), *end; (end = strchr(line, '\n')); line = end + 1) {
 		*end = '\0';

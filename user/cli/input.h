@@ -80,3 +80,6 @@ void input_warn(const struct input *input);
 void input_warn_of_files(const struct input *input);
 
 void input_close(struct input *input);
+
+/* Gives each line to log_note() or log_warning(), and frees them. */
+void log_lines(void (*log)(const char *, ...), struct buffer *lines);

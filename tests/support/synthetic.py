@@ -1,0 +1,115 @@
+"""Traces with exactly known contents, made by the real writer without tracing anything."""
+
+import functools
+import hashlib
+import subprocess
+from urllib.parse import quote
+
+from . import build
+from .paths import ROOT
+from .process import run
+from .tracer import Trace
+
+KINDS = ["call", "syscall", "range", "sched", "process", "counter", "sample", "gap", "coverage"]
+OPEN, END_UNKNOWN, NESTED, START_UNKNOWN = 1, 2, 4, 8
+US, MS, S = 10**3, 10**6, 10**9
+WALL_START = 1_750_000_000 * S
+
+USER = ROOT / "user"
+WRITER = ["trace/block.c", "trace/event.c", "trace/write*.c", "base/*.c"]
+
+
+@functools.cache
+def tool(source):
+    """A program from tests/workloads, linked with this checkout's writer."""
+    headers = sorted([*USER.glob("base/*.h"), *USER.glob("trace/*.h")])
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in headers)).hexdigest()
+    flags = [f"-I{USER}", f"-DHEADERS={digest}", "-Wno-missing-field-initializers", "-g0"]
+    sources = sorted(path for pattern in WRITER for path in USER.glob(pattern))
+    writer = build.library(
+        "libtracewriter.so",
+        *sources,
+        flags=[*flags, "-Wl,-Bsymbolic", "-fno-semantic-interposition"],
+        libraries=["zstd", "m"],
+    )
+    return build.program(source, flags=flags, libraries=[writer])
+
+
+def job(path, *, host=0, ranks=1, steps=1, calls=1000, skew=0):
+    """One host of the job in synthetic_job.c: ranks x steps x (calls + 1) events."""
+    command = [tool("synthetic_job.c"), host, ranks, steps, calls, skew]
+    with open(path, "wb") as file:
+        subprocess.run([str(word) for word in command], stdout=file, check=True)
+    return path
+
+
+class Script:
+    """Describes one capture event by event. They are written in order of their ends."""
+
+    def __init__(self, host="n1", start=0, uncertainty=-1, **attributes):
+        pairs = [word for pair in attributes.items() for word in pair]
+        self._head = [["capture", host, WALL_START + start, uncertainty, *pairs]]
+        self._timed = []
+        self.pid = 0
+
+    def process(self, pid, rank=-1, comm="python", role=None, exec_count=0, ts=-1):
+        """Later events belong to this process, unless they name a `pid`."""
+        role = ("rank" if rank >= 0 else "") if role is None else role
+        self._timed.append((ts, ["process", pid, rank, exec_count, role, comm]))
+        self.pid = pid
+        return self
+
+    def event(
+        self, kind, source, category, name, ts, dur=0, /, *, pid=None, tid=None, flags=0, **fields
+    ):
+        """A `pid` of 0 is the whole host."""
+        pid = self.pid if pid is None else pid
+        words = [
+            "event",
+            KINDS.index(kind),
+            source,
+            category,
+            name,
+            pid,
+            tid or pid,
+            ts,
+            dur,
+            flags,
+        ]
+        for key, value in fields.items():
+            words += [key, "i", int(value)] if isinstance(value, int) else [key, "t", value]
+        self._timed.append((float("inf") if flags & OPEN else ts + dur, words))
+        return self
+
+    def call(self, name, ts, dur, category="", source="cuda-runtime", **more):
+        return self.event("call", source, category, name, ts, dur, **{"ret": 0, **more})
+
+    def syscall(self, name, ts, dur, category="io", **more):
+        return self.event("syscall", "syscall", category, name, ts, dur, **more)
+
+    def range(self, name, ts, dur, **more):
+        return self.event("range", "nvtx", "user", "range", ts, dur, name=name, **more)
+
+    def step(self, number, ts, dur, **more):
+        return self.event("range", "torch", "step", "step", ts, dur, step=number, **more)
+
+    def happened(self, name, ts, **more):
+        return self.event("process", "process", "", name, ts, **more)
+
+    def write(self, path, finish=True):
+        """Flushes every half second of the trace's time, as the tracer does."""
+        lines, flushed = list(self._head), 0
+        for end, words in sorted(self._timed, key=lambda item: item[0]):
+            if flushed + S // 2 < end < float("inf"):
+                flushed = end
+                lines.append(["flush", end])
+            lines.append(words)
+        ends = [words[7] + words[8] for words in lines if words[0] == "event"]
+        lines.append(["finish" if finish else "flush", max(ends, default=0)])
+        text = "".join(" ".join(map(_encoded, words)) + "\n" for words in lines)
+        path.write_bytes(run([tool("write_trace.c")], input=text.encode(), text=False).stdout)
+        return Trace(path)
+
+
+def _encoded(word):
+    return quote(word if isinstance(word, bytes) else str(word))

@@ -1,0 +1,56 @@
+/*
+ * What a trace holds, for `sidelight info`: counts, the lives of its processes, their libraries
+ * and what was still open. It borrows types, processes and threads from the reader. All zeros is
+ * an empty one.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "trace/event.h"
+
+/* Open events and libraries beyond this many are only counted. */
+#define OVERVIEW_LIMIT 10000
+
+/* One pid from its birth to its exit, through all the programs that it executed. */
+struct life {
+	const struct process *process; /* the last of them */
+	uint64_t events;
+	int64_t start, end;
+	bool exited, oom_killed, core_dumped;
+	int32_t exit_code, signal; /* -1 when there is none */
+};
+
+struct library {
+	const char *source, *path, *version, *build_id;
+	uint64_t processes;
+};
+
+struct type_count {
+	const struct event_type *type;
+	uint64_t count;
+};
+
+struct overview {
+	VEC(struct type_count) types;	  /* by type index; some have no type */
+	VEC(struct life *) process_lives; /* by process index */
+	struct map lives, libraries, texts;
+	VEC(struct event *) open; /* calls, system calls and ranges */
+	uint64_t open_count;
+
+	/* Set by overview_finish(). */
+	VEC(struct life *) sorted_lives; /* ranks first, in order */
+	uint64_t by_kind[KIND_COUNT];
+	struct map by_source; /* name -> uint64_t */
+};
+
+void overview_add(struct overview *overview, const struct event *event);
+
+/* Lists a process even if it has no events. */
+void overview_add_process(struct overview *overview, const struct process *process);
+
+void overview_finish(struct overview *overview);
+void overview_free(struct overview *overview);
+
+/* "rank" for the process that was started as one, "worker" for its descendants, or "". */
+const char *process_role(const struct process *process);
