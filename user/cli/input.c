@@ -92,11 +92,13 @@ int input_open(struct input *input, char *const *paths, int count, struct error 
 		input->paths[i] = trace_reader_file(input->reader, i)->path;
 
 	if (filter_needs_survey(&input->filter)) {
-		for (const struct event *event; (event = read_event(input, "finding ranges"));)
+		for (const struct event *event; (event = input_next_unfiltered(input));)
 			filter_survey(&input->filter, event);
 	}
 	if (filter_prepare(&input->filter, input->reader, err) == 0)
 		return STATUS_DONE;
+	if (input->label)
+		error_advise(err, "That is in %s.", paths[0]);
 	if (!trace_is_complete(input->reader))
 		error_advise(err, "The trace is cut or damaged, which may be why.");
 	return STATUS_FAILED;
@@ -125,6 +127,11 @@ const struct event *input_next(struct input *input)
 	return event;
 }
 
+const struct event *input_next_unfiltered(struct input *input)
+{
+	return read_event(input, "finding ranges");
+}
+
 void input_rewind(struct input *input)
 {
 	hide_progress(input);
@@ -134,11 +141,13 @@ void input_rewind(struct input *input)
 	input->events = 0;
 }
 
-void log_lines(void (*log)(const char *, ...), struct buffer *lines)
+/* Consumes the lines. */
+static void log_lines(const struct input *input, void (*log)(const char *, ...),
+		      struct buffer *lines)
 {
 	for (char *line = buffer_text(lines), *end; (end = strchr(line, '\n')); line = end + 1) {
 		*end = '\0';
-		log("%s", line);
+		log("%s%s", input->label ? input->label : "", line);
 	}
 	buffer_free(lines);
 }
@@ -166,7 +175,7 @@ void input_warn_of_files(const struct input *input)
 	struct buffer lines = { 0 };
 
 	describe_condition(input->reader, &lines);
-	log_lines(log_warning, &lines);
+	log_lines(input, log_warning, &lines);
 	warn_of_filter(input);
 }
 
@@ -176,9 +185,9 @@ void input_warn(const struct input *input)
 
 	input_warn_of_files(input);
 	omissions_describe(&input->omissions, &lines);
-	log_lines(log_warning, &lines);
+	log_lines(input, log_warning, &lines);
 	describe_clocks(input->reader, &lines);
-	log_lines(log_note, &lines);
+	log_lines(input, log_note, &lines);
 }
 
 void input_close(struct input *input)

@@ -48,6 +48,7 @@ struct input {
 	const char **paths; /* of the files, with directories expanded */
 	size_t path_count;
 	const char *activity; /* for the progress line; NULL is "reading" */
+	const char *label;    /* begins each message, where a command has two inputs */
 	bool no_progress;     /* set it while printing to a terminal as events come */
 
 	/* Of the events that passed the filter, in this pass. */
@@ -70,6 +71,9 @@ void input_preload(struct input *input);
 /* The next event that passes the filter, valid until the next call, or NULL at the end. */
 const struct event *input_next(struct input *input);
 
+/* For a pass that applies the filter itself. It counts nothing. */
+const struct event *input_next_unfiltered(struct input *input);
+
 /* Starts another pass over exactly the same events, even if the files have grown. */
 void input_rewind(struct input *input);
 
@@ -80,6 +84,3 @@ void input_warn(const struct input *input);
 void input_warn_of_files(const struct input *input);
 
 void input_close(struct input *input);
-
-/* Gives each line to log_note() or log_warning(), and frees them. */
-void log_lines(void (*log)(const char *, ...), struct buffer *lines);

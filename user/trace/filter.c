@@ -111,12 +111,17 @@ static void keep_instance(span_set *own, size_t instance)
 	own->count = instance < own->count;
 }
 
+struct rank_key rank_key_of(const struct process *process)
+{
+	return (struct rank_key){ hash_bytes(process->job, strlen(process->job)),
+				  process->capture->index, process->rank };
+}
+
 static const span_set **rank_windows(struct map *ranks, const struct process *process)
 {
-	const uint64_t key[] = { process->capture->index, (uint64_t)process->rank,
-				 hash_bytes(process->job, strlen(process->job)) };
+	const struct rank_key key = rank_key_of(process);
 
-	return map_obtain(ranks, key, sizeof(key), sizeof(const span_set *), NULL);
+	return map_obtain(ranks, &key, sizeof(key), sizeof(const span_set *), NULL);
 }
 
 static void assign_windows(struct windows *windows, const struct trace_reader *reader)

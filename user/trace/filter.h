@@ -56,3 +56,12 @@ void filter_free(struct filter *filter);
 
 /* The number of a step's range, or -1 for any other event. */
 int64_t event_step(const struct event *event);
+
+/* Equal, as bytes, for a rank's own process and its workers. */
+struct rank_key {
+	uint64_t job;
+	uint32_t capture;
+	int32_t rank;
+};
+
+struct rank_key rank_key_of(const struct process *process);

@@ -1,0 +1,15 @@
+/* `sidelight diff`, for people and as JSON. Both append to the sink, and borrow all else. */
+#pragma once
+
+#include "analysis/diff.h"
+#include "export/sink.h"
+
+struct diff_view {
+	const struct diff *diff;
+	const struct profile *runs[2];
+	const char *paths[2];
+	bool everything; /* also what stayed within the noise */
+};
+
+void diff_print_text(const struct diff_view *view, struct sink *sink);
+void diff_print_json(const struct diff_view *view, struct sink *sink);
