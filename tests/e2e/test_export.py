@@ -14,8 +14,8 @@ import subprocess
 import pytest
 
 from support import SIDELIGHT, Job, Trace, provision, run, sidelight, wait_until
-from support.dictation import Dictation, Enum, Hex
 from support.exports import database, duckdb, export, timeline
+from support.synthetic import OPEN, Enum, Hex, Script
 
 STACK = [("cudaMalloc", "/lib/libcudart.so", 0), ("", "/lib/libc10.so", 0), ("step", "/a/t.py", 88)]
 FORMATS = ["jsonl", "csv", "perfetto", "sqlite", "folded"]
@@ -23,25 +23,22 @@ FORMATS = ["jsonl", "csv", "perfetto", "sqlite", "folded"]
 
 @pytest.fixture
 def small(out):
-    story = Dictation()
-    main = story.thread(41, rank=0)
+    script = Script().process(41, rank=0)
     copy = {"ret": Enum(0, "cudaSuccess"), "dst": Hex(2**64 - 1), "bytes": 4096, "stream": None}
-    story.event("call", "cudaMemcpyAsync", main, 1200, 3100, "cuda-runtime/copy", copy)
-    story.event("call", "cudaMalloc", main, 5000, 2_000_000, "cuda-runtime/alloc", stack=STACK)
-    story.event("coverage", "coverage", None, 0, 3_000_000, args={"state": "live"})
-    story.event("gap", "lost", None, 0, 3_000_000, args={"source": "sched", "count": 7})
-    story.event(
-        "range", "range", story.thread(42), 9, 4_000_000, args={"name": "x"}, flags=["open"]
-    )
-    return story.write(out)
+    script.event("call", "cuda-runtime", "copy", "cudaMemcpyAsync", 1200, 3100, **copy)
+    script.event("call", "cuda-runtime", "alloc", "cudaMalloc", 5000, 2_000_000, stack=STACK)
+    script.event("coverage", "", "", "coverage", 0, 3_000_000, pid=0, state="live")
+    script.event("gap", "", "", "lost", 0, 3_000_000, pid=0, source="sched", count=7)
+    script.process(42).event("range", "", "", "range", 9, 4_000_000, flags=OPEN, name="x")
+    return script.write(out).path
 
 
 @pytest.fixture(scope="module")
 def long(tmp_path_factory):
     """More events than a browser holds, and seconds of work to export."""
-    story = Dictation()
-    story.event("call", "cuInit", story.thread(1), 0, 5, "cuda-driver", repeat=(5_000_001, 10))
-    return story.write(tmp_path_factory.mktemp("long") / "long.sltrace")
+    script = Script()
+    script.process(1).event("call", "cuda-driver", "", "cuInit", 0, 5, repeat=(5_000_001, 10))
+    return script.write(tmp_path_factory.mktemp("long") / "long.sltrace").path
 
 
 def test_jsonl_has_the_documented_shape(small):
@@ -92,14 +89,13 @@ def test_csv_has_the_same_events(small):
 
 @pytest.mark.parametrize("name", ["e.jsonl", "e.jsonl.zst", "e.csv", "e.csv.zst"])
 def test_duckdb_sees_what_first_appears_late(out, name):
-    story = Dictation()
-    main = story.thread(41)
-    story.event("call", "cuMemcpy", main, 0, 5, args={"bytes": 3, "op": 7}, repeat=(30_000, 10))
+    script = Script().process(41)
+    script.event("call", "", "", "cuMemcpy", 0, 5, repeat=(30_000, 10), bytes=3, op=7)
     late = {"bytes": 1, "op": "sum", "kernel": 'k<"a", b>'}
-    rank = story.thread(42, rank=1)
-    story.event("call", "hung", rank, 0, 10**6, args=late, flags=["open"], stack=STACK)
+    script.process(42, rank=1)
+    script.event("call", "", "", "hung", 0, 10**6, stack=STACK, flags=OPEN, **late)
     output = out.with_name(name)
-    export(name.split(".")[1], output, story.write(out))
+    export(name.split(".")[1], output, script.write(out).path)
 
     assert (output.read_bytes()[:4] == b"\x28\xb5\x2f\xfd") == name.endswith(".zst")
     size, kernel = ("bytes", "args->>'kernel'") if "csv" in name else ("args.bytes", "args.kernel")
@@ -117,13 +113,12 @@ def test_zstd_goes_to_a_pipe_too(small):
 
 
 def test_folded_keeps_samples_apart_from_calls(out):
-    story = Dictation()
-    main = story.thread(41)
+    script = Script().process(41)
     period = {"period_ns": 10**6}
-    story.event("sample", "cpu", main, 0, args=period, stack=STACK[1:], repeat=(3, 1))
-    story.event("call", "cuFree", main, 10, 4000, stack=STACK[2:], repeat=(2, 5000))
-    story.event("call", "cuInit", main, 20_000, 4000)
-    assert sidelight("export", "-t", "folded", story.write(out)).stdout.splitlines() == [
+    script.event("sample", "", "", "cpu", 0, repeat=(3, 1), stack=STACK[1:], **period)
+    script.event("call", "", "", "cuFree", 10, 4000, repeat=(2, 5000), stack=STACK[2:])
+    script.event("call", "", "", "cuInit", 20_000, 4000)
+    assert sidelight("export", "-t", "folded", script.write(out).path).stdout.splitlines() == [
         "cpu;python;step (t.py:88);libc10.so+0x1f00 3000",
         "call;python;step (t.py:88);cuFree 8",
     ]
@@ -136,10 +131,9 @@ def test_filters_and_hosts_apply_to_every_format(tmp_path):
     directory = tmp_path / "job"
     directory.mkdir()
     for rank in range(2):
-        story = Dictation(f"n{rank}", wall_start=10**18 + 1000 * rank)
-        main = story.thread(41, rank=rank)
-        story.event("call", f"cuCall{rank}", main, 0, 5, "cuda-driver", repeat=(4, 100))
-        story.write(directory / f"{rank}.sltrace")
+        script = Script(f"n{rank}", start=1000 * rank).process(41, rank=rank)
+        script.event("call", "cuda-driver", "", f"cuCall{rank}", 0, 5, repeat=(4, 100))
+        script.write(directory / f"{rank}.sltrace")
     chosen = ["--rank", "1", "--filter-time", "1050/1250", directory]
     lines = sidelight("export", "-t", "jsonl", *chosen).stdout.splitlines()
     assert [(e["host"], e["ts"]) for e in map(json.loads, lines)] == [("n1", 1100), ("n1", 1200)]
@@ -165,13 +159,12 @@ HOSTILE = [
 
 @pytest.mark.parametrize(("raw", "valid", "printable"), HOSTILE, ids=range(len(HOSTILE)))
 def test_text_stays_text(out, raw, valid, printable):
-    story = Dictation(host=raw)
-    main = story.thread(41, comm=raw)
+    script = Script(host=raw).process(41, comm=raw)
     stack = [("f", raw, 1), (raw, raw, 1)]
-    story.event("range", "range", main, 1, 1, "nvtx/user", {"name": raw}, stack=stack)
-    story.event("call", "cuLaunchKernel", main, 3, 1, "cuda-driver/launch", {"kernel": raw})
-    story.event("syscall", "read", main, 5, 1, "syscall/io", {"path": raw})
-    story.write(out)
+    script.event("range", "nvtx", "user", "range", 1, 1, stack=stack, name=raw)
+    script.event("call", "cuda-driver", "launch", "cuLaunchKernel", 3, 1, kernel=raw)
+    script.event("syscall", "syscall", "io", "read", 5, 1, path=raw)
+    script.write(out)
     printed = {
         kind: sidelight("export", "-t", kind, out, text=False).stdout.decode()
         for kind in ("jsonl", "csv", "folded")
@@ -207,9 +200,9 @@ def test_text_stays_text(out, raw, valid, printable):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_cut_trace_is_exported_with_a_warning(out, kind):
-    story = Dictation()
-    story.event("call", "cuInit", story.thread(1), 0, 5, "cuda-driver", stack=STACK)
-    done = export(kind, out.with_name("output"), story.write(out, complete=False))
+    script = Script()
+    script.process(1).event("call", "cuda-driver", "", "cuInit", 0, 5, stack=STACK)
+    done = export(kind, out.with_name("output"), script.write(out, finish=False).path)
     assert "warning" in done.stderr
     assert b"cuInit" in out.with_name("output").read_bytes()
 

@@ -3,13 +3,12 @@
 import collections
 import random
 
-from support.dictation import Dictation, Enum, Hex
 from support.exports import export, read_timeline, timeline
+from support.synthetic import OPEN, Enum, Hex, Script
 
 
 def test_slices_nest_and_carry_arguments_and_stacks(out):
-    story = Dictation()
-    main = story.thread(41, rank=0)
+    script = Script().process(41, rank=0)
     stack = [("cudaMalloc", "/lib/libcudart.so", 0), ("step", "/a/train.py", 88)]
     args = {
         "ret": Enum(2, "cudaErrorMemoryAllocation"),
@@ -17,11 +16,11 @@ def test_slices_nest_and_carry_arguments_and_stacks(out):
         "bytes": 9,
         "stream": None,
     }
-    story.event("syscall", "ioctl", main, 30, 10, "syscall", {"ret": -22})
-    story.event("call", "cudaMalloc", main, 20, 30, "cuda-runtime/alloc", args, stack=stack)
-    story.event("range", "range", main, 10, 50, "torch/forward", {"name": "forward"})
-    story.event("range", "step", main, 15, 55, "torch/step", {"step": 3})
-    shown = timeline(story.write(out))
+    script.event("syscall", "syscall", "", "ioctl", 30, 10, ret=-22)
+    script.event("call", "cuda-runtime", "alloc", "cudaMalloc", 20, 30, stack=stack, **args)
+    script.event("range", "torch", "forward", "range", 10, 50, name="forward")
+    script.event("range", "torch", "step", "step", 15, 55, step=3)
+    shown = timeline(script.write(out).path)
 
     ioctl, malloc, forward, step = shown.slices
     found = [(each.name, each.ts, each.dur, each.depth) for each in (forward, malloc, ioctl)]
@@ -34,11 +33,10 @@ def test_slices_nest_and_carry_arguments_and_stacks(out):
 
 
 def test_a_hung_call_nests_in_the_ranges_around_it(out):
-    story = Dictation()
-    main = story.thread(41)
+    script = Script().process(41)
     for name, ts in (("epoch", 10), ("cuCtxSynchronize", 30), ("backward", 20)):
-        story.event("call", name, main, ts, 900 - ts, flags=["open"])
-    shown = timeline(story.write(out))
+        script.event("call", "", "", name, ts, 900 - ts, flags=OPEN)
+    shown = timeline(script.write(out).path)
     depths = {each.name: each.depth for each in shown.slices}
     assert depths == {"epoch": 0, "backward": 1, "cuCtxSynchronize": 2}
     assert all(each.args == {"open": True} for each in shown.slices)
@@ -47,36 +45,34 @@ def test_a_hung_call_nests_in_the_ranges_around_it(out):
 def test_crossing_and_tied_slices_keep_their_own_times(out):
     generator = random.Random(5)
     spans = [(generator.randrange(3000), generator.randrange(12) ** 2) for _ in range(3000)]
-    story = Dictation()
-    main = story.thread(41)
+    script = Script().process(41)
     # Only nearly in order of their ends, as a capture gives them.
     for ts, dur in sorted(spans, key=lambda span: sum(span) + generator.randrange(20)):
-        story.event("range", "range", main, ts, dur, "nvtx/user", {"name": f"{ts}+{dur}"})
-    shown = timeline(story.write(out))
+        script.event("range", "nvtx", "user", "range", ts, dur, name=f"{ts}+{dur}")
+    shown = timeline(script.write(out, as_given=True).path)
     assert sorted(each.name for each in shown.slices) == sorted(f"{ts}+{dur}" for ts, dur in spans)
     assert all(each.name == f"{each.ts}+{each.dur}" for each in shown.slices)
     assert max(each.depth for each in shown.slices) >= 2
 
 
 def test_a_range_around_many_calls_stays_on_its_thread(out):
-    story = Dictation()
-    main = story.thread(41)
-    story.event("call", "cuInit", main, 0, 5, repeat=(20_000, 10))
-    story.event("range", "epoch", main, 107, 10**6)
-    shown = timeline(story.write(out))
+    script = Script().process(41)
+    script.event("call", "", "", "cuInit", 0, 5, repeat=(20_000, 10))
+    script.event("range", "", "", "epoch", 107, 10**6)
+    shown = timeline(script.write(out).path)
     assert len({each.track for each in shown.slices}) == 1
     assert collections.Counter(each.depth for each in shown.slices) == {0: 12, 1: 19_989}
 
 
 def test_processes_come_in_rank_order_and_hosts_stay_apart(tmp_path):
     for host, ranks in (("a", [10, 1]), ("b", [2, 0])):
-        story = Dictation(host)
-        story.event("process", "attach", story.thread(40, comm="torchrun"), 0)
-        story.event("process", "fork", story.thread(41, comm="torchrun"), 1)
-        story.event("process", "fork", story.thread(39, rank=ranks[0], role="worker"), 2)
+        script = Script(host)
+        script.process(40, comm="torchrun").event("process", "", "", "attach", 0)
+        script.process(41, comm="torchrun").event("process", "", "", "fork", 1)
+        script.process(39, rank=ranks[0], role="worker").event("process", "", "", "fork", 2)
         for pid, rank in enumerate(ranks, 41):
-            story.event("call", "cuInit", story.thread(pid, rank=rank, execs=1), 5, 5)
-        story.write(tmp_path / f"{host}.sltrace")
+            script.process(pid, rank=rank, exec_count=1, ts=3).event("call", "", "", "cuInit", 5, 5)
+        script.write(tmp_path / f"{host}.sltrace")
     shown = timeline(tmp_path / "a.sltrace", tmp_path / "b.sltrace")
 
     ranks = ["rank 0", "rank 1", "rank 2", "rank 2 worker", "rank 10", "rank 10 worker"]
@@ -90,12 +86,11 @@ def test_processes_come_in_rank_order_and_hosts_stay_apart(tmp_path):
 
 
 def test_thread_states_and_cpus(out):
-    story = Dictation()
-    main = story.thread(41, rank=3)
-    story.event("sched", "running", main, 0, 10, "sched", {"cpu": 1})
-    story.event("sched", "blocked", main, 10, 20, "sched", {"woken_by_comm": "peer"})
-    story.event("sched", "running", main, 30, 5, "sched", {"cpu": 0})
-    shown = timeline(story.write(out))
+    script = Script().process(41, rank=3)
+    script.event("sched", "sched", "", "running", 0, 10, cpu=1)
+    script.event("sched", "sched", "", "blocked", 10, 20, woken_by_comm="peer")
+    script.event("sched", "sched", "", "running", 30, 5, cpu=0)
+    shown = timeline(script.write(out).path)
     states = ("rank 3: python", "python", "thread state")
     assert sorted((shown.path(s.track), s.name, s.ts, s.dur) for s in shown.slices) == [
         (("n1", "CPUs", "CPU 0"), "rank 3: python 41", 30, 5),
@@ -108,15 +103,15 @@ def test_thread_states_and_cpus(out):
 
 
 def test_counters_of_nics_and_gpus(out):
-    story = Dictation()
+    script = Script()
     tenth = 10**8
     for i, (sent, link) in enumerate([(500, "up"), (700, "up"), (0, "down")]):
         port = {"device": "mlx5_0/1", "tx_bytes": sent, "errors": i, "drops": None, "link": link}
-        story.event("counter", "rdma_port", None, i * tenth, tenth, "nic", port)
-    story.event("counter", "gpu", None, 4 * tenth, 0, "gpu", {"device": "0", "utilization": 97})
+        script.event("counter", "nic", "", "rdma_port", i * tenth, tenth, pid=0, **port)
+    script.event("counter", "gpu", "", "gpu", 4 * tenth, 0, pid=0, device="0", utilization=97)
     xid = {"device": "0", "xid": 79, "message": "fell off the bus"}
-    story.event("counter", "xid", None, 5 * tenth, 0, "gpu", xid)
-    shown = timeline(story.write(out))
+    script.event("counter", "gpu", "", "xid", 5 * tenth, 0, pid=0, **xid)
+    shown = timeline(script.write(out).path)
     assert shown.counters == {
         ("n1", "nic mlx5_0/1", "tx_bytes/s"): [(0, 5000), (tenth, 7000), (2 * tenth, 0)],
         ("n1", "nic mlx5_0/1", "errors"): [(0, 0), (tenth, 1), (2 * tenth, 2)],
@@ -126,14 +121,15 @@ def test_counters_of_nics_and_gpus(out):
 
 
 def test_flows_link_one_operation_across_ranks(out):
-    story = Dictation()
-    ranks = [story.thread(41 + rank, rank=rank) for rank in range(3)]
+    script = Script()
+    for rank in range(3):
+        script.process(41 + rank, rank, job="job")
     now = iter(range(10, 1000, 10))
 
     def call(name, rank, comm, seq, origin="create", **more):
         args = {"comm": Hex(comm), "comm_rank": rank, "seq": seq, "seq_origin": origin, **more}
-        about = "nccl/p2p" if more else "nccl/collective"
-        story.event("call", name, ranks[rank], next(now), 5, about, args)
+        category = "p2p" if more else "collective"
+        script.event("call", "nccl", category, name, next(now), 5, pid=41 + rank, **args)
 
     for rank in range(3):
         call("first", rank, 0xAA, 1)
@@ -141,12 +137,16 @@ def test_flows_link_one_operation_across_ranks(out):
         call("other", rank, 0xBB, 1)
         call("late", rank, 0xCC, 1, "attach")
         gloo = {"group": 0, "seq": 1, "async": True}
-        story.event("range", "all_reduce", ranks[rank], next(now), 5, "torch/collective", gloo)
+        script.event(
+            "range", "torch", "collective", "all_reduce", next(now), 5, pid=41 + rank, **gloo
+        )
     for sender, receiver in ((0, 1), (1, 0)):
         call("ncclSend", sender, 0xAA, 1, peer=receiver)
         call("ncclRecv", receiver, 0xAA, 1, peer=sender)
     output = out.with_name("flows")
-    assert "3 collectives have no arrows" in export("perfetto", output, story.write(out)).stderr
+    assert (
+        "3 collectives have no arrows" in export("perfetto", output, script.write(out).path).stderr
+    )
 
     shown, flows = read_timeline(output), collections.defaultdict(list)
     for each in shown.slices:
@@ -160,13 +160,12 @@ def test_flows_link_one_operation_across_ranks(out):
 
 
 def test_what_was_not_recorded_is_marked(out):
-    story = Dictation()
-    main = story.thread(41)
-    story.event("gap", "unprobed", main, 0, 20, args={"source": "cuda-driver", "reason": "exec"})
-    story.event("gap", "lost", None, 30, 10, args={"source": "sched", "count": 7})
+    script = Script().process(41)
+    script.event("gap", "", "", "unprobed", 0, 20, source="cuda-driver", reason="exec")
+    script.event("gap", "", "", "lost", 30, 10, pid=0, source="sched", count=7)
     for state in ("live", "absent", "stripped"):
-        story.event("coverage", "coverage", main, 25, 25, args={"source": "nccl", "state": state})
-    shown = timeline(story.write(out, complete=False))
+        script.event("coverage", "", "", "coverage", 25, 25, source="nccl", state=state)
+    shown = timeline(script.write(out, finish=False).path)
     assert [(shown.path(s.track), s.name, s.ts, s.dur) for s in shown.slices] == [
         (("python", "not recorded"), "unprobed", 0, 20),
         (("n1", "not recorded"), "lost", 30, 10),
@@ -176,13 +175,12 @@ def test_what_was_not_recorded_is_marked(out):
 
 
 def test_names_survive_when_interning_starts_afresh(out):
-    story = Dictation()
-    main = story.thread(41)
+    script = Script().process(41)
     names = [f"{i:016000}" for i in range(2200)]
     for i, name in enumerate(names):
         args = {"kernel": name, "ret": Enum(0, "ok")}
-        story.event("call", "launch", main, 10 * i, 5, args=args, stack=[("f", "a.py", 1)])
-    shown = timeline(story.write(out))
+        script.event("call", "", "", "launch", 10 * i, 5, stack=[("f", "a.py", 1)], **args)
+    shown = timeline(script.write(out).path)
     assert shown.resets == 2
     assert [each.args["kernel"] for each in shown.slices] == names
     assert {(s.name, s.args["ret"], *s.stack) for s in shown.slices} == {

@@ -14,7 +14,12 @@ def _readers():
     return provision.pypi("export-readers", "perfetto==0.59.1", "protobuf==7.37.1", "duckdb==2.0.1")
 
 
+def nvtx_headers():
+    return provision.pypi("nvtx-headers", "nvidia-nvtx-cu12==12.9.79") / "nvidia/nvtx/include"
+
+
 def prefetch():
+    nvtx_headers()
     _readers()
 
 

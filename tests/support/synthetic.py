@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import subprocess
+from typing import NamedTuple
 from urllib.parse import quote
 
 from . import build
@@ -43,6 +44,23 @@ def job(path, *, host=0, ranks=1, steps=1, calls=1000, skew=0):
     return path
 
 
+class Hex(int):
+    """An address or a handle."""
+
+
+class Enum(NamedTuple):
+    value: int
+    name: str
+
+
+def _field(value):
+    if isinstance(value, Enum):
+        return ["e", *value]
+    if isinstance(value, int):
+        return [{Hex: "h", bool: "b"}.get(type(value), "i"), int(value)]
+    return ["n", 0] if value is None else ["t", value]
+
+
 class Script:
     """Describes one capture event by event. They are written in order of their ends."""
 
@@ -50,35 +68,33 @@ class Script:
         pairs = [word for pair in attributes.items() for word in pair]
         self._head = [["capture", host, WALL_START + start, uncertainty, *pairs]]
         self._timed = []
+        self._end = 0
         self.pid = 0
 
-    def process(self, pid, rank=-1, comm="python", role=None, exec_count=0, ts=-1):
+    def process(self, pid, rank=-1, comm="python", role=None, exec_count=0, ts=-1, job=""):
         """Later events belong to this process, unless they name a `pid`."""
         role = ("rank" if rank >= 0 else "") if role is None else role
-        self._timed.append((ts, ["process", pid, rank, exec_count, role, comm]))
+        self._timed.append((ts, [["process", pid, rank, exec_count, role, comm, job]]))
         self.pid = pid
         return self
 
     def event(
         self, kind, source, category, name, ts, dur=0, /, *, pid=None, tid=None, flags=0, **fields
     ):
-        """A `pid` of 0 is the whole host."""
+        """A `pid` of 0 is the whole host, and a field that is None is absent.
+
+        Two are no fields. `stack` lists (function, file, line), with line 0 for native code.
+        `repeat` is (count, stride); the repeats are written together, where the last one ends.
+        """
         pid = self.pid if pid is None else pid
-        words = [
-            "event",
-            KINDS.index(kind),
-            source,
-            category,
-            name,
-            pid,
-            tid or pid,
-            ts,
-            dur,
-            flags,
-        ]
-        for key, value in fields.items():
-            words += [key, "i", int(value)] if isinstance(value, int) else [key, "t", value]
-        self._timed.append((float("inf") if flags & OPEN else ts + dur, words))
+        count, stride = fields.pop("repeat", (1, 0))
+        lines = [["frame", *frame] for frame in fields.pop("stack", ())]
+        words = ["event", KINDS.index(kind), source, category, name, pid, tid or pid, ts, dur]
+        words += [flags, *(word for key in fields for word in (key, *_field(fields[key])))]
+        end = ts + (count - 1) * stride + dur
+        self._end = max(self._end, end)
+        lines += [["repeat", count, stride], words]
+        self._timed.append((float("inf") if flags & OPEN else end, lines))
         return self
 
     def call(self, name, ts, dur, category="", source="cuda-runtime", **more):
@@ -96,16 +112,15 @@ class Script:
     def happened(self, name, ts, **more):
         return self.event("process", "process", "", name, ts, **more)
 
-    def write(self, path, finish=True):
+    def write(self, path, finish=True, as_given=False):
         """Flushes every half second of the trace's time, as the tracer does."""
         lines, flushed = list(self._head), 0
-        for end, words in sorted(self._timed, key=lambda item: item[0]):
+        for end, more in self._timed if as_given else sorted(self._timed, key=lambda t: t[0]):
             if flushed + S // 2 < end < float("inf"):
                 flushed = end
                 lines.append(["flush", end])
-            lines.append(words)
-        ends = [words[7] + words[8] for words in lines if words[0] == "event"]
-        lines.append(["finish" if finish else "flush", max(ends, default=0)])
+            lines += more
+        lines.append(["finish" if finish else "flush", self._end])
         text = "".join(" ".join(map(_encoded, words)) + "\n" for words in lines)
         path.write_bytes(run([tool("write_trace.c")], input=text.encode(), text=False).stdout)
         return Trace(path)

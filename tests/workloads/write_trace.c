@@ -3,9 +3,13 @@
  * on stdout. tests/support/synthetic.py writes the scripts. Words are percent-encoded.
  *
  *   capture HOST WALL_START UNCERTAINTY [KEY VALUE]...
- *   process PID RANK EXEC_COUNT ROLE COMM
- *   event KIND SOURCE CATEGORY NAME PID TID TS DUR FLAGS [FIELD i|t VALUE]...
+ *   process PID RANK EXEC_COUNT ROLE COMM JOB
+ *   frame FUNCTION FILE LINE    of the next event's stack; native if LINE is 0
+ *   repeat COUNT STRIDE         the next event
+ *   event KIND SOURCE CATEGORY NAME PID TID TS DUR FLAGS [FIELD TYPE VALUE]...
  *   flush NOW | finish NOW
+ *
+ * A TYPE is i, t, h (hexadecimal), b (boolean), n (absent) or e, whose VALUE is followed by a name.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -22,6 +26,8 @@ struct script {
 	struct attribute attributes[16];
 	struct capture_info info;
 	struct trace_writer *writer;
+	VEC(struct frame) frames;
+	int64_t repeats, stride;
 };
 
 struct described_type {
@@ -48,7 +54,7 @@ static const char *take_word(struct script *script)
 
 static int64_t take_number(struct script *script)
 {
-	return strtoll(take_word(script), NULL, 10);
+	return (int64_t)strtoull(take_word(script), NULL, 10);
 }
 
 static void take_capture(struct script *script)
@@ -81,7 +87,6 @@ static void take_process(struct script *script)
 	*process = (struct process){ .index = index,
 				     .local_rank = -1,
 				     .world_size = -1,
-				     .job = "",
 				     .attributes = &described->role,
 				     .attribute_count = 1 };
 	process->pid = (int32_t)take_number(script);
@@ -89,6 +94,7 @@ static void take_process(struct script *script)
 	process->exec_count = (uint32_t)take_number(script);
 	described->role = (struct attribute){ "role", take_word(script) };
 	process->comm = process->command = take_word(script);
+	process->job = take_word(script);
 	*(struct process **)map_obtain_id(&script->latest, process->pid, sizeof(process), NULL) =
 		process;
 }
@@ -110,11 +116,55 @@ static const struct thread *take_thread(struct script *script)
 	return thread;
 }
 
+static void take_repeat(struct script *script)
+{
+	script->repeats = take_number(script);
+	script->stride = take_number(script);
+}
+
+static void take_frame(struct script *script)
+{
+	struct frame *frame = vec_add(&script->frames);
+
+	frame->function = take_word(script);
+	frame->file = take_word(script);
+	frame->line = (uint32_t)take_number(script);
+	frame->python = frame->line;
+	frame->offset = frame->python ? 0 : 0x1f00;
+}
+
+/* Returns whether the value is present. */
+static bool take_field(struct script *script, struct field *field, union value *value)
+{
+	static const enum field_type types[] = {
+		['t'] = FIELD_TEXT,
+		['h'] = FIELD_HEX,
+		['b'] = FIELD_BOOL,
+		['e'] = FIELD_ENUM,
+	};
+	unsigned char letter;
+
+	field->name = take_word(script);
+	letter = (unsigned char)*take_word(script);
+	field->type = types[letter];
+	if (field->type == FIELD_TEXT)
+		value->text = take_word(script);
+	else
+		value->i = take_number(script);
+	if (field->type == FIELD_ENUM) {
+		struct enum_name names[2] = { { value->i, take_word(script) } };
+
+		field->names = map_key(map_obtain(&script->texts, names, sizeof(names), 0, NULL));
+	}
+	return letter != 'n';
+}
+
 static void take_event(struct script *script)
 {
 	struct described_type described, *kept;
 	struct event_type *type = &described.type;
-	struct event event = { 0 };
+	struct stack stack = { script->frames.items, (uint32_t)script->frames.count };
+	struct event event = { .stack = stack.frame_count ? &stack : NULL };
 
 	memset(&described, 0, sizeof(described));
 	type->kind = (enum event_kind)take_number(script);
@@ -126,21 +176,20 @@ static void take_event(struct script *script)
 	event.dur = take_number(script);
 	event.flags = (uint32_t)take_number(script);
 	for (; script->rest; type->field_count++) {
-		struct field *field = &described.fields[type->field_count];
+		uint32_t i = type->field_count;
 
-		REQUIRE(type->field_count < EVENT_MAX_FIELDS);
-		field->name = take_word(script);
-		field->type = *take_word(script) == 't' ? FIELD_TEXT : FIELD_INT;
-		if (field->type == FIELD_TEXT)
-			event.values[type->field_count].text = take_word(script);
-		else
-			event.values[type->field_count].i = take_number(script);
+		REQUIRE(i < EVENT_MAX_FIELDS);
+		event.absent |=
+			(uint32_t)!take_field(script, &described.fields[i], &event.values[i]) << i;
 	}
 	kept = map_obtain(&script->types, &described, sizeof(described), sizeof(*kept), NULL);
 	*kept = described;
 	kept->type.fields = kept->fields;
 	event.type = &kept->type;
-	trace_writer_add(script->writer, &event);
+	for (int64_t i = 0; i < MAX(script->repeats, 1); i++, event.ts += script->stride)
+		trace_writer_add(script->writer, &event);
+	script->repeats = 0;
+	vec_free(&script->frames);
 }
 
 int main(void)
@@ -159,6 +208,10 @@ int main(void)
 			take_capture(&script);
 		else if (strcmp(verb, "process") == 0)
 			take_process(&script);
+		else if (strcmp(verb, "frame") == 0)
+			take_frame(&script);
+		else if (strcmp(verb, "repeat") == 0)
+			take_repeat(&script);
 		else if (strcmp(verb, "event") == 0)
 			take_event(&script);
 		else if (strcmp(verb, "flush") == 0)

@@ -1,0 +1,21 @@
+/* Waits in poll three times, on a thread with a name, inside one NVTX range and around a mark. */
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "workload.h"
+
+/* The test defines them, by compiling with -include nvtx3/nvToolsExt.h. */
+int nvtxRangePushA(const char *message);
+int nvtxRangePop(void);
+void nvtxMarkA(const char *message);
+
+int main(void)
+{
+	REQUIRE(prctl(PR_SET_NAME, "poller") == 0);
+	nvtxRangePushA("outer");
+	nvtxMarkA("mark");
+	for (int i = 0; i < 3; i++)
+		REQUIRE(poll(NULL, 0, 2) == 0);
+	nvtxRangePop();
+	return 0;
+}
