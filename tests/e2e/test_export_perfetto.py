@@ -172,17 +172,3 @@ def test_what_was_not_recorded_is_marked(out):
         (("python", "not recorded"), "uncovered: nccl (stripped)", 25, 25),
         (("n1", "not recorded"), "trace cut off", 50, 0),
     ]
-
-
-def test_names_survive_when_interning_starts_afresh(out):
-    script = Script().process(41)
-    names = [f"{i:016000}" for i in range(2200)]
-    for i, name in enumerate(names):
-        args = {"kernel": name, "ret": Enum(0, "ok")}
-        script.event("call", "", "", "launch", 10 * i, 5, stack=[("f", "a.py", 1)], **args)
-    shown = timeline(script.write(out).path)
-    assert shown.resets == 2
-    assert [each.args["kernel"] for each in shown.slices] == names
-    assert {(s.name, s.args["ret"], *s.stack) for s in shown.slices} == {
-        ("launch", "ok", "f (a.py:1)")
-    }

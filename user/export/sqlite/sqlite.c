@@ -53,22 +53,24 @@ static void add_cuda_call(void *state, const struct event *event)
 	struct sqlite_export *self = state;
 	int64_t chain = add_callchain(self, TABLE_CUDA_CALLCHAINS, event->stack);
 	bool is_runtime = text_starts_with(event->type->name, "cuda");
+	int64_t id = ++self->last_id;
 
 	INSERT(&self->database, TABLE_RUNTIME, event,
-	       integer(is_runtime ? CLASS_CUDA_RUNTIME : CLASS_CUDA_DRIVER),
-	       integer(++self->last_id), integer_if(chain, chain));
-	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, event, integer(self->last_id));
+	       integer(is_runtime ? CLASS_CUDA_RUNTIME : CLASS_CUDA_DRIVER), integer(id),
+	       integer_if(chain, chain));
+	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, event, integer(id));
 }
 
 static void add_syscall(struct sqlite_export *self, const struct event *event)
 {
 	int64_t chain = add_callchain(self, TABLE_OSRT_CALLCHAINS, event->stack);
 	bool names_file = event_integer(event, "fd", -1) >= 0 || event_text(event, "path", NULL);
+	int64_t id = names_file ? ++self->last_id : 0;
 
 	INSERT(&self->database, TABLE_OSRT, event, integer(CLASS_OS_RUNTIME), integer(chain),
-	       integer(names_file ? ++self->last_id : 0));
+	       integer(id));
 	if (names_file)
-		INSERT(&self->database, TABLE_SYSCALL_ARGUMENTS, event, integer(self->last_id));
+		INSERT(&self->database, TABLE_SYSCALL_ARGUMENTS, event, integer(id));
 }
 
 /* Ranges that are not NVTX's own get their source as a domain, so that they can be left out. */
