@@ -1,5 +1,6 @@
 #include "analysis/cuda_calls.h"
 
+#include "base/dense.h"
 #include "base/text.h"
 
 struct held_calls {
@@ -23,11 +24,8 @@ void cuda_sieve_add(struct cuda_sieve *sieve, const struct event *call, bool is_
 		    cuda_call_taker *take, void *context)
 {
 	size_t thread = call->thread ? call->thread->index + 1 : 0;
-	struct held_calls *held;
+	struct held_calls *held = vec_at(&sieve->threads, thread);
 
-	while (sieve->threads.count <= thread)
-		(void)vec_add(&sieve->threads);
-	held = &sieve->threads.items[thread];
 	if (is_cuda)
 		drop_enclosed(sieve, held, call->ts);
 	if (call->flags & EVENT_NESTED) {

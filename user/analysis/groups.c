@@ -19,16 +19,18 @@ static struct group *obtain(struct groups *groups, const void *key, size_t key_s
 
 void *group_named(struct groups *groups, const char *name, size_t size)
 {
-	return obtain(groups, name, strlen(name), size);
+	if (!groups->last || strcmp(groups->last->name, name) != 0)
+		groups->last = obtain(groups, name, strlen(name), size);
+	return groups->last;
 }
 
 void *group_of_type(struct groups *groups, const struct event_type *type, size_t size)
 {
-	while (groups->by_type.count <= type->index)
-		(void)vec_add(&groups->by_type);
-	if (!groups->by_type.items[type->index])
-		groups->by_type.items[type->index] = group_named(groups, type->name, size);
-	return groups->by_type.items[type->index];
+	struct group **group = vec_at(&groups->by_type, type->index);
+
+	if (!*group)
+		*group = group_named(groups, type->name, size);
+	return *group;
 }
 
 void *group_keyed(struct groups *groups, const char *name, const void *key, size_t key_size,
@@ -86,6 +88,7 @@ void groups_free(struct groups *groups)
 	vec_free(&groups->by_type);
 	vec_free(&groups->sorted);
 	buffer_free(&groups->key);
+	groups->last = NULL;
 }
 
 void row_timing(struct rows *rows, const struct groups *groups, struct group *group)

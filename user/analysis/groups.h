@@ -6,8 +6,8 @@
 
 #include "analysis/rows.h"
 #include "analysis/timing.h"
+#include "base/dense.h"
 #include "base/map.h"
-#include "base/memory.h"
 #include "trace/event.h"
 
 /* Jobs can make up names without end. Those that come after this many share one group. */
@@ -26,6 +26,7 @@ struct groups {
 	VEC(struct group *) by_type;
 	VEC(struct group *) sorted; /* set by groups_sort() */
 	double total;		    /* likewise */
+	struct group *last;	    /* that group_named() gave, as names come in runs */
 	struct buffer key;
 };
 

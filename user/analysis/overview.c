@@ -33,11 +33,11 @@ static struct life *find_life(struct overview *overview, const struct process *p
 
 static struct life *life_of(struct overview *overview, const struct process *process)
 {
-	while (overview->process_lives.count <= process->index)
-		(void)vec_add(&overview->process_lives);
-	if (!overview->process_lives.items[process->index])
-		overview->process_lives.items[process->index] = find_life(overview, process);
-	return overview->process_lives.items[process->index];
+	struct life **life = vec_at(&overview->process_lives, process->index);
+
+	if (!*life)
+		*life = find_life(overview, process);
+	return *life;
 }
 
 void overview_add_process(struct overview *overview, const struct process *process)
@@ -78,12 +78,11 @@ static void add_process_event(struct overview *overview, struct life *life,
 void overview_add(struct overview *overview, const struct event *event)
 {
 	const struct event_type *type = event->type;
+	struct type_count *counted = vec_at(&overview->types, type->index);
 	struct life *life;
 
-	while (overview->types.count <= type->index)
-		(void)vec_add(&overview->types);
-	overview->types.items[type->index].type = type;
-	overview->types.items[type->index].count++;
+	counted->type = type;
+	counted->count++;
 	if (!event->thread)
 		return;
 	life = life_of(overview, event->thread->process);

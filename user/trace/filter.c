@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/dense.h"
 #include "base/map.h"
 
 /* Ranges arrive by end but are numbered by start, which differs when one encloses its namesakes. */
@@ -25,16 +26,9 @@ static struct span span_of(const struct event *event)
 	return (struct span){ event->ts, event_end(event) - (event->dur > 0) };
 }
 
-static span_set *own_windows(struct windows *windows, size_t process)
-{
-	while (windows->own.count <= process)
-		(void)vec_add(&windows->own);
-	return &windows->own.items[process];
-}
-
 static void add_window(struct windows *windows, const struct event *event, bool join)
 {
-	span_set *own = own_windows(windows, event->thread->process->index);
+	span_set *own = vec_at(&windows->own, event->thread->process->index);
 	struct span span = span_of(event);
 	size_t before = own->count;
 
@@ -66,12 +60,8 @@ bool filter_needs_survey(const struct filter *filter)
 static void survey_range(struct filter *filter, const struct event *event)
 {
 	bool all = filter->range_instance == FILTER_ALL_INSTANCES;
-	uint32_t process = event->thread->process->index;
-	uint64_t seen;
+	uint64_t seen = ++*vec_at(&filter->instances, event->thread->process->index);
 
-	while (filter->instances.count <= process)
-		(void)vec_add(&filter->instances);
-	seen = ++filter->instances.items[process];
 	filter->most_instances = MAX(filter->most_instances, seen);
 	if (all || seen <= (uint64_t)filter->range_instance + NESTING_ALLOWANCE)
 		add_window(&filter->range_windows, event, all);
@@ -129,7 +119,7 @@ static void assign_windows(struct windows *windows, const struct trace_reader *r
 	size_t count = trace_reader_process_count(reader);
 	struct map ranks = { 0 };
 
-	own_windows(windows, count);
+	(void)vec_at(&windows->own, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct process *process = trace_reader_process(reader, i);
 		span_set *own = &windows->own.items[i];
@@ -261,8 +251,7 @@ static bool choose_captures(struct filter *filter, const struct trace_reader *re
 {
 	bool any = false;
 
-	while (filter->captures.count < trace_reader_capture_count(reader))
-		(void)vec_add(&filter->captures);
+	(void)vec_at(&filter->captures, trace_reader_capture_count(reader));
 	for (size_t i = 0; i < trace_reader_process_count(reader); i++) {
 		const struct process *process = trace_reader_process(reader, i);
 

@@ -5,6 +5,7 @@
 
 struct group_out {
 	uint32_t number, type, column_count;
+	size_t room; /* for how many more events every head has space */
 	struct column_out columns[];
 };
 
@@ -13,12 +14,11 @@ struct track_out {
 	int64_t start, end;
 };
 
-/* Without padding, to be compared as bytes. */
+/* Each word is two 32-bit halves, so that it is built and compared in registers. */
 struct lane_key {
 	uint64_t type;
-	uint32_t thread, thread_revision, process, process_revision;
-	uint32_t flags;
-	uint32_t shape; /* the absent fields, and the two bits below */
+	uint64_t thread, process; /* index and revision */
+	uint64_t shape;		  /* the flags; the absent fields and the two bits below */
 };
 
 #define SHAPE_THREAD (1U << 30)
@@ -38,23 +38,26 @@ struct lane_out {
 	} steps[];
 };
 
-/* Returns how many bytes it took. */
+/* The head has room. Returns how many bytes went to the tail. */
 static inline size_t column_put(struct column_out *column, uint64_t value)
 {
-	struct buffer *head = &column->head;
-	size_t size = head->size, before;
+	size_t before;
 
-	if (size == head->capacity)
-		buffer_grow(head, 1);
-	head->size = size + 1;
 	if (value < 0x80) {
-		head->data[size] = (uint8_t)value;
-		return 1;
+		column->head.data[column->head.size++] = (uint8_t)value;
+		return 0;
 	}
-	head->data[size] = (uint8_t)(value | 0x80);
+	column->head.data[column->head.size++] = (uint8_t)(value | 0x80);
 	before = column->tail.size;
 	put_varint(&column->tail, value >> 7);
-	return 1 + column->tail.size - before;
+	return column->tail.size - before;
+}
+
+static void make_room(struct group_out *group)
+{
+	group->room = MAX(group->columns[COLUMN_LEAD].head.size, 64);
+	for (uint32_t i = 0; i < group->column_count; i++)
+		buffer_reserve(&group->columns[i].head, group->room);
 }
 
 static struct group_out *obtain_group(struct write_columns *columns, uint32_t type,
@@ -87,13 +90,13 @@ static struct track_out *obtain_track(struct write_columns *columns, uint32_t th
 }
 
 static struct lane_out *new_lane(struct write_columns *columns, struct write_tables *tables,
-				 const struct event *event, const struct lane_key *key)
+				 const struct event *event, struct lane_key key)
 {
 	const struct event_type *type = event->type;
 	struct lane_out *lane =
 		xcalloc(1, sizeof(*lane) + type->field_count * sizeof(*lane->steps));
 
-	lane->key = *key;
+	lane->key = key;
 	lane->number = (uint32_t)columns->lanes.count;
 	lane->thread = define_thread(tables, event->thread);
 	lane->group = obtain_group(columns, define_type(tables, type), type->field_count);
@@ -111,31 +114,35 @@ static struct lane_out *new_lane(struct write_columns *columns, struct write_tab
 	return lane;
 }
 
+static uint64_t halves(uint32_t high, uint32_t low)
+{
+	return (uint64_t)high << 32 | low;
+}
+
 static struct lane_out *obtain_lane(struct write_columns *columns, struct write_tables *tables,
 				    const struct event *event)
 {
+	const struct thread *thread = event->thread;
 	struct lane_key key = {
 		.type = (uintptr_t)event->type,
-		.flags = event->flags,
-		.shape = absent_fields(event) | (event->stack ? SHAPE_STACK : 0),
+		.shape = halves(event->flags,
+				absent_fields(event) | (event->stack ? SHAPE_STACK : 0)),
 	};
 	uint64_t hash;
 
-	if (event->thread) {
-		key.thread = event->thread->index;
-		key.thread_revision = event->thread->revision;
-		key.process = event->thread->process->index;
-		key.process_revision = event->thread->process->revision;
+	if (thread) {
+		key.thread = halves(thread->index, thread->revision);
+		key.process = halves(thread->process->index, thread->process->revision);
 		key.shape |= SHAPE_THREAD;
 	}
-	hash = key.type + ((uint64_t)key.thread << 24) + key.shape + key.thread_revision +
-	       key.process_revision;
+	hash = key.type + key.thread * 0x10001 + key.process * 0x101 + key.shape * 3;
 	for (hash = hash * 0x9e3779b97f4a7c15U >> 48;; hash++) {
 		struct lane_out **slot = &columns->slots[hash % ARRAY_SIZE(columns->slots)];
 
 		if (!*slot)
-			return *slot = new_lane(columns, tables, event, &key);
-		if (memcmp(&(*slot)->key, &key, sizeof(key)) == 0)
+			return *slot = new_lane(columns, tables, event, key);
+		if ((*slot)->key.type == key.type && (*slot)->key.thread == key.thread &&
+		    (*slot)->key.process == key.process && (*slot)->key.shape == key.shape)
 			return *slot;
 	}
 }
@@ -149,8 +156,13 @@ void write_columns_add(struct write_columns *columns, struct write_tables *table
 	bool encloses = start <= track->start && end >= track->end && start < track->end;
 	uint64_t lead = encloses ? (uint64_t)(track->start - start)
 				 : zigzag((uint64_t)(start - track->end));
-	size_t bytes = column_put(&columns->order, lane->number << 1 | encloses);
+	size_t bytes = 1 + COLUMN_FIELDS + lane->step_count;
 
+	if (!lane->group->room)
+		make_room(lane->group);
+	lane->group->room--;
+	buffer_reserve(&columns->order.head, 1);
+	bytes += column_put(&columns->order, lane->number << 1 | encloses);
 	bytes += column_put(&own[COLUMN_LEAD], lead);
 	bytes += column_put(&own[COLUMN_SPAN], (uint64_t)(end - (encloses ? track->end : start)));
 	track->start = start;
@@ -196,8 +208,8 @@ static size_t put_directory(const struct write_columns *columns, struct buffer *
 		put_varint(out, lane->group->number);
 		put_varint(out, lane->thread);
 		put_varint(out, lane->track->number);
-		put_varint(out, lane->key.flags);
-		put_varint(out, lane->key.shape & ~(SHAPE_THREAD | SHAPE_STACK));
+		put_varint(out, lane->key.shape >> 32);
+		put_varint(out, (uint32_t)lane->key.shape & ~(SHAPE_THREAD | SHAPE_STACK));
 		put_varint(out, (lane->key.shape & SHAPE_STACK) != 0);
 	}
 	return size;

@@ -17,7 +17,7 @@ struct write_columns {
 	struct lane_out *slots[2 * LIMIT_LANES]; /* open addressing */
 	VEC(struct lane_out *) lanes;
 	struct map groups, tracks;
-	size_t bytes;
+	size_t bytes; /* at most */
 };
 
 /* Offsets into a block at which the kind of data changes. */

@@ -1,5 +1,6 @@
 /* CUDA calls by function, one by one, and launches by kernel. */
 #include "analysis/cuda_calls.h"
+#include "analysis/label.h"
 #include "analysis/stats/report.h"
 
 static void add_call(void *state, const struct event *event)
@@ -32,22 +33,36 @@ struct kernel {
 	bool from_caller;
 };
 
+struct launches {
+	struct groups kernels;
+	struct field_places places;
+};
+
 static void add_launch(void *state, const struct event *event)
 {
-	const char *name = event_text(event, "kernel", "");
+	enum {
+		KERNEL,
+		RET,
+		FROM_CALLER
+	};
+	static const char *const fields[] = { "kernel", "ret", "kernel_from_caller", NULL };
+	struct launches *launches = state;
+	const int8_t *at = field_places_of(&launches->places, event->type, fields);
+	const char *name = label_at(event, at[KERNEL]);
 	struct kernel *kernel;
 
 	if (!*name)
 		name = strcmp(event->type->category, "graph") == 0 ? "(graph)" : "(unknown kernel)";
-	kernel = group_named(state, name, sizeof(*kernel));
+	kernel = group_named(&launches->kernels, name, sizeof(*kernel));
 	group_add(&kernel->group, event);
-	kernel->failed += event_integer(event, "ret", 0) != 0;
-	kernel->from_caller |= event_integer(event, "kernel_from_caller", 0) != 0;
+	kernel->failed += integer_at(event, at[RET], 0) != 0;
+	kernel->from_caller |= integer_at(event, at[FROM_CALLER], 0) != 0;
 }
 
 static void finish_launches(void *state, struct rows *rows)
 {
-	struct groups *groups = state;
+	struct launches *launches = state;
+	struct groups *groups = &launches->kernels;
 
 	groups_sort(groups, rows);
 	vec_for_each(group, &groups->sorted) {
@@ -63,6 +78,7 @@ static void finish_launches(void *state, struct rows *rows)
 		rows_note(rows,
 			  "Times are those of the launch calls on the host, not of the kernels.");
 	groups_free(groups);
+	field_places_free(&launches->places);
 }
 
 const struct stats_report cuda_launch_sum_report = {
@@ -70,7 +86,7 @@ const struct stats_report cuda_launch_sum_report = {
 	.title = "CUDA Kernel Launch Summary",
 	.columns = REPORT_COLUMNS(TIMING_COLUMNS("Num Calls"), "Failed", "Named By", "Name"),
 	.needs = "kernel launches",
-	.state_size = sizeof(struct groups),
+	.state_size = sizeof(struct launches),
 	.wants = is_launch,
 	.add = add_launch,
 	.finish = finish_launches,

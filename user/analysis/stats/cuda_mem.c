@@ -20,9 +20,35 @@ struct allocation {
 	int64_t bytes;
 };
 
+enum {
+	RET,
+	BYTES,
+	DIRECTION
+};
+
+static const char *const fields[] = { "ret", "bytes", "direction", NULL };
+
+enum effect {
+	EFFECT_UNKNOWN,
+	EFFECT_MOVE,
+	EFFECT_ALLOCATE,
+	EFFECT_FREE,
+	EFFECT_EXIT
+};
+
+/* What the calls of one type do, and the operation that the last of them was. */
+struct memory_call {
+	enum effect effect;
+	struct operation *operation;
+	size_t detail_at; /* in its name */
+};
+
 struct memory {
 	struct groups operations;
+	struct field_places places;
+	VEC(struct memory_call) calls; /* by type index */
 	struct map processes; /* index -> struct map: pointer or handle -> struct allocation */
+	struct buffer name;
 	size_t followed;
 	bool overflowed, freed_unseen, failed;
 };
@@ -40,20 +66,31 @@ static bool is_memory_event(const struct event_type *type)
 				      in_category(type, "alloc") || in_category(type, "free"));
 }
 
+static struct operation *operation_of(struct memory *memory, const struct event_type *type,
+				      const char *detail)
+{
+	struct memory_call *call = &memory->calls.items[type->index];
+	struct buffer *name = &memory->name;
+
+	if (call->operation && strcmp(call->operation->group.name + call->detail_at, detail) == 0)
+		return call->operation;
+	name->size = 0;
+	buffer_add_text(name, type->category);
+	buffer_add_text(name, *detail ? " " : "");
+	call->detail_at = name->size;
+	buffer_add_text(name, detail);
+	call->operation =
+		group_named(&memory->operations, buffer_text(name), sizeof(struct operation));
+	call->detail_at = MIN(call->detail_at, strlen(call->operation->group.name));
+	return call->operation;
+}
+
 static struct operation *count(struct memory *memory, const struct event *event, const char *detail)
 {
-	int64_t bytes = MAX(event_integer(event, "bytes", 0), 0);
-	struct operation *operation;
-	char name[64];
-	size_t length;
+	const int8_t *at = field_places_of(&memory->places, event->type, fields);
+	struct operation *operation = operation_of(memory, event->type, detail);
+	int64_t bytes = MAX(integer_at(event, at[BYTES], 0), 0);
 
-	text_copy(name, sizeof(name) / 2, event->type->category);
-	length = strlen(name);
-	if (*detail) {
-		name[length++] = ' ';
-		text_copy(name + length, sizeof(name) - length, detail);
-	}
-	operation = group_named(&memory->operations, name, sizeof(*operation));
 	group_add(&operation->group, event);
 	operation->bytes = add_saturating(operation->bytes, bytes);
 	operation->largest = MAX(operation->largest, bytes);
@@ -138,22 +175,35 @@ static void end_process(struct memory *memory, struct map *allocations)
 	map_remove(&memory->processes, allocations);
 }
 
+static enum effect effect_of(const struct event_type *type)
+{
+	if (type->kind == KIND_PROCESS)
+		return EFFECT_EXIT;
+	if (in_category(type, "alloc"))
+		return EFFECT_ALLOCATE;
+	return in_category(type, "free") ? EFFECT_FREE : EFFECT_MOVE;
+}
+
 static void add_memory_event(void *state, const struct event *event)
 {
 	struct memory *memory = state;
+	struct memory_call *call = vec_at(&memory->calls, event->type->index);
+	const int8_t *at = field_places_of(&memory->places, event->type, fields);
 
 	if (!event->thread)
 		return;
-	if (event->type->kind == KIND_PROCESS)
+	if (call->effect == EFFECT_UNKNOWN)
+		call->effect = effect_of(event->type);
+	if (call->effect == EFFECT_EXIT)
 		end_process(memory, allocations_of(memory, event));
-	else if (event_integer(event, "ret", 0) != 0)
+	else if (integer_at(event, at[RET], 0) != 0)
 		memory->failed = true;
-	else if (in_category(event->type, "alloc"))
+	else if (call->effect == EFFECT_ALLOCATE)
 		allocate(memory, event);
-	else if (in_category(event->type, "free"))
+	else if (call->effect == EFFECT_FREE)
 		deallocate(memory, event);
 	else
-		count(memory, event, event_label(event, "direction"));
+		count(memory, event, label_at(event, at[DIRECTION]));
 }
 
 static void row_operation(struct rows *rows, const struct operation *operation)
@@ -194,6 +244,9 @@ static void finish_memory(void *state, struct rows *rows)
 		map_clear(allocations);
 	map_clear(&memory->processes);
 	groups_free(&memory->operations);
+	field_places_free(&memory->places);
+	vec_free(&memory->calls);
+	buffer_free(&memory->name);
 }
 
 const struct stats_report cuda_mem_sum_report = {

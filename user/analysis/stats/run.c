@@ -15,15 +15,9 @@ void stats_run_include(struct stats_run *run, const struct stats_report *report,
 	run->sieving |= report->outer_cuda_calls;
 }
 
-static const struct type_route *route_of(struct stats_run *run, const struct event_type *type)
+static void plan_route(const struct stats_run *run, const struct event_type *type,
+		       struct type_route *route)
 {
-	struct type_route *route;
-
-	while (run->routes.count <= type->index)
-		(void)vec_add(&run->routes);
-	route = &run->routes.items[type->index];
-	if (route->known)
-		return route;
 	route->known = true;
 	route->is_cuda = is_cuda_call(type);
 	for (size_t i = 0; i < run->count; i++) {
@@ -36,6 +30,15 @@ static const struct type_route *route_of(struct stats_run *run, const struct eve
 		else
 			route->direct |= 1U << i;
 	}
+}
+
+static inline const struct type_route *route_of(struct stats_run *run,
+						const struct event_type *type)
+{
+	struct type_route *route = vec_at(&run->routes, type->index);
+
+	if (!route->known)
+		plan_route(run, type, route);
 	return route;
 }
 

@@ -17,16 +17,38 @@ static bool is_syscall_or_counter(const struct event_type *type)
 	return is_syscall(type) || is_short_counter(type);
 }
 
-static bool has_failed(const struct event *event)
+enum {
+	RET,
+	BYTES,
+	PATH
+};
+
+static const char *const syscall_fields[] = { "ret", "bytes", "path", NULL };
+
+/* The state of a report on system calls. */
+struct syscalls {
+	struct groups groups;
+	struct field_places places;
+	VEC(uint8_t) directions; /* by type index: the enum direction, plus one once it is known */
+};
+
+static void free_syscalls(struct syscalls *syscalls)
 {
-	int64_t result = event_integer(event, "ret", 0);
+	groups_free(&syscalls->groups);
+	field_places_free(&syscalls->places);
+	vec_free(&syscalls->directions);
+}
+
+static bool has_failed(const struct event *event, const int8_t *at)
+{
+	int64_t result = integer_at(event, at[RET], 0);
 
 	return result < 0 && result >= -4095;
 }
 
-static void accumulate(int64_t *sum, const struct event *event, const char *field)
+static void accumulate(int64_t *sum, int64_t amount)
 {
-	*sum = add_saturating(*sum, MAX(event_integer(event, field, 0), 0));
+	*sum = add_saturating(*sum, MAX(amount, 0));
 }
 
 static void add_stored(void *state, const struct event *event)
@@ -52,19 +74,22 @@ struct syscall {
 
 static void add_syscall(void *state, const struct event *event)
 {
+	struct syscalls *syscalls = state;
+	const int8_t *at = field_places_of(&syscalls->places, event->type, syscall_fields);
 	struct syscall *syscall;
 
 	if (is_syscall(event->type)) {
-		syscall = group_of_type(state, event->type, sizeof(*syscall));
+		syscall = group_of_type(&syscalls->groups, event->type, sizeof(*syscall));
 		group_add(&syscall->group, event);
-		syscall->errors = add_saturating(syscall->errors, has_failed(event));
+		accumulate(&syscall->errors, has_failed(event, at));
 	} else {
-		syscall = group_named(state, event_label(event, "syscall"), sizeof(*syscall));
-		accumulate(&syscall->short_calls, event, "calls");
-		accumulate(&syscall->errors, event, "errors");
-		accumulate(&syscall->group.other_time, event, "total_ns");
+		syscall = group_named(&syscalls->groups, event_label(event, "syscall"),
+				      sizeof(*syscall));
+		accumulate(&syscall->short_calls, event_integer(event, "calls", 0));
+		accumulate(&syscall->errors, event_integer(event, "errors", 0));
+		accumulate(&syscall->group.other_time, event_integer(event, "total_ns", 0));
 	}
-	accumulate(&syscall->bytes, event, "bytes");
+	accumulate(&syscall->bytes, integer_at(event, at[BYTES], 0));
 }
 
 /* Short calls have a total but no durations of their own, so they leave the spread unknown. */
@@ -87,7 +112,7 @@ static void row_with_short_calls(struct rows *rows, const struct groups *groups,
 
 static void finish_syscalls(void *state, struct rows *rows)
 {
-	struct groups *groups = state;
+	struct groups *groups = &((struct syscalls *)state)->groups;
 
 	groups_sort(groups, rows);
 	vec_for_each(group, &groups->sorted) {
@@ -103,7 +128,7 @@ static void finish_syscalls(void *state, struct rows *rows)
 		row_int(rows, syscall->bytes);
 		row_end(rows);
 	}
-	groups_free(groups);
+	free_syscalls(state);
 }
 
 const struct stats_report syscall_sum_report = {
@@ -112,7 +137,7 @@ const struct stats_report syscall_sum_report = {
 	.columns = REPORT_COLUMNS(TIMING_COLUMNS("Num Calls"), "Name", "Short Calls", "Errors",
 				  "Bytes"),
 	.needs = "system calls",
-	.state_size = sizeof(struct groups),
+	.state_size = sizeof(struct syscalls),
 	.wants = is_syscall_or_counter,
 	.add = add_syscall,
 	.finish = finish_syscalls,
@@ -129,7 +154,7 @@ enum direction {
 
 struct file {
 	struct group group;
-	int64_t calls, errors, bytes[NEITHER + 1];
+	int64_t calls, errors, longest, bytes[NEITHER + 1];
 };
 
 static enum direction direction_of(const char *syscall)
@@ -163,53 +188,67 @@ static void add_short_io(struct groups *groups, const struct event *event)
 	if (direction == NEITHER || event_integer(event, "bytes", 0) <= 0)
 		return;
 	file = group_named(groups, SHORT_CALLS, sizeof(*file));
-	accumulate(&file->calls, event, "calls");
-	accumulate(&file->errors, event, "errors");
-	accumulate(&file->group.other_time, event, "total_ns");
-	accumulate(&file->bytes[direction], event, "bytes");
+	accumulate(&file->calls, event_integer(event, "calls", 0));
+	accumulate(&file->errors, event_integer(event, "errors", 0));
+	accumulate(&file->group.other_time, event_integer(event, "total_ns", 0));
+	accumulate(&file->bytes[direction], event_integer(event, "bytes", 0));
+}
+
+static enum direction direction_of_type(struct syscalls *syscalls, const struct event_type *type)
+{
+	uint8_t *known = vec_at(&syscalls->directions, type->index);
+
+	if (!*known)
+		*known = direction_of(type->name) + 1;
+	return *known - 1;
 }
 
 static void add_io(void *state, const struct event *event)
 {
-	const char *path = event_text(event, "path", "");
+	struct syscalls *syscalls = state;
+	const int8_t *at = field_places_of(&syscalls->places, event->type, syscall_fields);
+	const char *path = label_at(event, at[PATH]);
 	struct file *file;
 
 	if (!is_syscall(event->type)) {
-		add_short_io(state, event);
+		add_short_io(&syscalls->groups, event);
 		return;
 	}
 	if (!*path && strcmp(event->type->category, "io") != 0)
 		return;
-	file = group_named(state, *path ? path : "(unknown file)", sizeof(*file));
-	group_add(&file->group, event);
-	file->calls = add_saturating(file->calls, 1);
-	file->errors = add_saturating(file->errors, has_failed(event));
-	accumulate(&file->bytes[direction_of(event->type->name)], event, "bytes");
+	file = group_named(&syscalls->groups, *path ? path : "(unknown file)", sizeof(*file));
+	accumulate(&file->calls, 1);
+	accumulate(&file->errors, has_failed(event, at));
+	accumulate(&file->group.other_time, event->dur);
+	accumulate(&file->bytes[direction_of_type(syscalls, event->type)],
+		   integer_at(event, at[BYTES], 0));
+	file->longest = MAX(file->longest, event->dur);
 }
 
 static void finish_io(void *state, struct rows *rows)
 {
-	struct groups *groups = state;
+	struct groups *groups = &((struct syscalls *)state)->groups;
 
 	groups_sort(groups, rows);
 	vec_for_each(group, &groups->sorted) {
 		const struct file *file = (struct file *)*group;
+		bool is_short = strcmp(file->group.name, SHORT_CALLS) == 0;
 
 		row_real(rows, group_share(groups, *group));
 		row_int(rows, group_time(*group));
 		row_int(rows, file->calls);
-		row_known_int(rows, file->group.timing.count ? file->group.timing.max : -1);
+		row_known_int(rows, is_short ? -1 : file->longest);
 		row_int(rows, file->bytes[READ]);
 		row_int(rows, file->bytes[WRITE]);
 		row_int(rows, file->errors);
 		row_text(rows, file->group.name);
 		row_end(rows);
-		if (file->group.other_time)
+		if (is_short)
 			rows_note(
 				rows,
 				"'record --syscall-threshold 0' gives short calls their files too.");
 	}
-	groups_free(groups);
+	free_syscalls(state);
 }
 
 const struct stats_report io_sum_report = {
@@ -218,7 +257,7 @@ const struct stats_report io_sum_report = {
 	.columns = REPORT_COLUMNS("Time (%)", "Total Time (ns)", "Num Calls", "Max (ns)",
 				  "Bytes Read", "Bytes Written", "Errors", "File"),
 	.needs = "system calls on files",
-	.state_size = sizeof(struct groups),
+	.state_size = sizeof(struct syscalls),
 	.wants = is_file_call,
 	.add = add_io,
 	.finish = finish_io,
