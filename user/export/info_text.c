@@ -157,7 +157,7 @@ static struct formatted format_ending(const struct life *life)
 
 	if (life->signal >= 0)
 		snprintf(ending.text, sizeof(ending.text), "signal %d%s", life->signal,
-			 life->oom_killed ? " (out of memory)" : "");
+			 life->oom_killed ? ", OOM kill" : "");
 	else if (life->exit_code >= 0)
 		snprintf(ending.text, sizeof(ending.text), "exit %d", life->exit_code);
 	else

@@ -59,6 +59,7 @@ void block_encode(const struct block *block, uint8_t header[BLOCK_HEADER_SIZE])
 	store(header + 56, 4, block->number);
 	store(header + 60, 4, block->packed_size);
 	store(header + 64, 4, block->size);
+	store(header + 68, 4, block->previous_blocks);
 	store(header + BLOCK_HEADER_SIZE - 4, 4, crc32_of(header, BLOCK_HEADER_SIZE - 4));
 }
 
@@ -93,6 +94,7 @@ static bool decode(const uint8_t *header, size_t have, uint64_t offset, struct b
 		.number = (uint32_t)load(header + 56, 4),
 		.packed_size = (uint32_t)load(header + 60, 4),
 		.size = (uint32_t)load(header + 64, 4),
+		.previous_blocks = (uint32_t)load(header + 68, 4),
 		.offset = offset,
 		.payload = offset + size,
 	};

@@ -24,6 +24,7 @@ struct block {
 	uint32_t number;	  /* from 0 in each chunk */
 	int64_t earliest, latest; /* no finished event starts before or ends after */
 	uint32_t packed_size, size;
+	uint32_t previous_blocks; /* how many the writer's chunk before this one has */
 
 	uint64_t offset, payload; /* of the header and of the frame; set by block_next() */
 };

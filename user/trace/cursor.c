@@ -37,7 +37,7 @@ static void mark_damaged(struct cursor *cursor)
 static void survey(struct cursor *cursor)
 {
 	struct capture_status *status = &cursor->status;
-	const struct chunk *chunks = cursor->list->chunks.items;
+	struct chunk *chunks = cursor->list->chunks.items;
 	size_t count = cursor->list->chunks.count, last_checkpoint = 0;
 	uint32_t expected = 0;
 
@@ -45,6 +45,8 @@ static void survey(struct cursor *cursor)
 	status->path = cursor->files->files.items[chunks[0].file].path;
 	status->start = status->end = chunks[0].time;
 	for (size_t i = 0; i < count; i++) {
+		if (i + 1 < count && chunks[i + 1].number == chunks[i].number + 1)
+			chunks[i].damaged |= chunks[i].blocks < chunks[i + 1].previous_blocks;
 		status->end = MAX(status->end, chunks[i].latest);
 		status->file_bytes += chunks[i].end - chunks[i].offset;
 		status->damaged_chunks += chunks[i].damaged;

@@ -32,6 +32,7 @@ static struct chunk *add_chunk(struct trace_files *files, const struct block *bl
 		.latest = block->latest,
 		.id = block->chunk_id,
 		.number = block->chunk_number,
+		.previous_blocks = block->previous_blocks,
 		.file = (uint32_t)files->files.count - 1,
 	};
 	return chunk;
@@ -74,6 +75,7 @@ static int index_file(struct trace_files *files, struct file_status *file, int f
 		}
 		chunk->damaged |= walk.skipped;
 		chunk->end = walk.next;
+		chunk->blocks = block.number + 1;
 		chunk->earliest = MIN(chunk->earliest, block.earliest);
 		chunk->latest = MAX(chunk->latest, block.latest);
 		chunk->flags |= block.flags;

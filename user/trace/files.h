@@ -19,6 +19,7 @@ struct chunk {
 	uint64_t offset, end;
 	int64_t time, earliest, latest;
 	uint32_t id, number, file;
+	uint32_t blocks, previous_blocks;
 	uint16_t flags; /* of all its blocks */
 	bool damaged;
 };

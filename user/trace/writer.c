@@ -208,6 +208,7 @@ static void end_block(struct trace_writer *writer, uint16_t flags)
 	writer->chunk_offset = writer->bytes;
 	writer->block.chunk_time = writer->block.latest;
 	writer->block.chunk_number++;
+	writer->block.previous_blocks = writer->block.number;
 	writer->block.number = 0;
 }
 
