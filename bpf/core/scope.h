@@ -130,17 +130,25 @@ adopt(struct task_struct *task, const struct record *head, __u16 state, __u8 fla
 	return thread;
 }
 
+/* The field's size differs between kernels. */
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 /* Adopts a task that has been running for a while, and may be deep in a system call. */
 static __always_inline void adopt_running(const struct control *ctl, struct task_struct *task,
 					  const struct record *head)
 {
-	__u16 state = task->on_cpu ? SCHED_RUNNING : task->__state ? SCHED_BLOCKED : SCHED_RUNNABLE;
+	__u16 state = is_on_cpu(task) ? SCHED_RUNNING
+		      : task->__state ? SCHED_BLOCKED
+				      : SCHED_RUNNABLE;
 	struct thread_state *thread = adopt(task, head, state, RECORD_START_UNKNOWN);
 	struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
 
 	/* Asked again now that the task is watched, for it may have just woken. */
 	barrier();
-	if (!thread || !(ctl->sources & SOURCE_BIT(SOURCE_SYSCALL)) || task->on_cpu ||
+	if (!thread || !(ctl->sources & SOURCE_BIT(SOURCE_SYSCALL)) || is_on_cpu(task) ||
 	    !task->__state || syscall_number(regs) < 0 || thread->syscall.start)
 		return;
 	begin_syscall(thread, task, regs, syscall_number(regs), head->time);

@@ -25,6 +25,7 @@ struct call {
 	const struct api_function *function;
 	const struct api_library *library;
 	const struct call_plan *plan;
+	const struct call_record *record;
 };
 
 /* The position in event.values of a parameter, dotted or not, or -1. */
@@ -32,6 +33,7 @@ int call_field(const struct call *call, const char *name);
 bool call_get(const struct call *call, const char *name, uint64_t *value);
 /* A string must last until the module's next hook. Does nothing if the row has no such name. */
 void call_set(struct call *call, const char *name, union value value);
+void call_unset(struct call *call, const char *name);
 bool call_succeeded(const struct call *call);
 
 struct module {
@@ -48,7 +50,9 @@ struct module {
 	/* After the trace is complete, on the caller's thread; also after a failed start. */
 	void (*free)(void *state);
 
-	/* On the prober's thread, once for each file: probes that no symbol of a table gives. */
+	/* On the prober's thread: each symbol of a file, then probes that no table's symbol gives.
+	 */
+	void (*symbol)(void *state, struct binary *binary, const struct symbol *symbol);
 	void (*find_sites)(void *state, struct binary *binary, struct site_list *sites);
 
 	/* Records of types first_record to last_record. `thread` is NULL if the image is 0. */
@@ -80,6 +84,10 @@ const struct capture_options *capture_options(const struct capture *capture);
 /* From any thread: the time now, and that of a record. */
 int64_t capture_now(const struct capture *capture);
 int64_t capture_time(const struct capture *capture, uint64_t kernel_time);
+
+/* Fills in all but the type and the values, for a record that ends a span. */
+void event_begin(const struct capture *capture, struct event *event,
+		 const struct traced_thread *thread, const struct record *record, uint64_t start);
 
 void capture_emit(struct capture *capture, struct event *event);
 
@@ -130,7 +138,9 @@ struct custom_site {
 	enum source_id source;
 	enum probe_group group;
 	uint64_t address;
+	uint64_t semaphore; /* of a USDT probe, or 0 */
 	uint32_t cookie;
+	bool exact; /* it must not move past a costly instruction */
 	bool on_return;
 	struct bpf_program *multi, *single;
 };

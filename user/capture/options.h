@@ -26,4 +26,6 @@ struct capture_options {
 	const char *step_range;
 	const char *capture_range, *nvtx_capture, *capture_range_end;
 	int64_t delay;
+
+	const struct module *extra_module; /* runs after the others; may be NULL */
 };

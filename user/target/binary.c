@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -15,6 +16,8 @@
 #define THIS_MACHINE EM_AARCH64
 #endif
 
+#define SYMBOLS_A_READ 131072
+#define VERSION_HIDDEN 0x8000
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 65536
 #define MAX_TABLE_BYTES (UINT64_C(256) << 20)
@@ -95,6 +98,16 @@ static bool read_headers(struct binary *binary, Elf *elf)
 						  header.p_flags & PF_X };
 	}
 	return binary->segments.count > 0;
+}
+
+struct file_key file_key_of(int fd)
+{
+	struct stat status = { 0 };
+
+	fstat(fd, &status);
+	return (struct file_key){ status.st_dev, status.st_ino, (uint64_t)status.st_size,
+				  (uint64_t)status.st_mtim.tv_sec << 30 |
+					  (uint64_t)status.st_mtim.tv_nsec };
 }
 
 struct binary *binary_open(int fd, const char *path)
@@ -282,45 +295,123 @@ static bool is_function(const GElf_Sym *symbol)
 	return GELF_ST_TYPE(symbol->st_info) == STT_FUNC;
 }
 
-/* Kept for old binaries, with another signature, and usually a wrapper of the default one. */
-static bool is_old_version(Elf_Data *versions, int index)
-{
-	GElf_Versym version;
+/* A view of part of a string table: libtorch's is 77 MB, and is never held whole. */
+struct name_window {
+	int fd;
+	uint64_t table_at, table_size;
+	uint64_t start, size;
+	char text[4 * SYMBOL_NAME_LIMIT + 1];
+};
 
-	return versions && gelf_getversym(versions, index, &version) && (version & 0x8000);
+/* Cheap while the offsets rise. A longer name than the limit may be cut. */
+static const char *name_at(struct name_window *window, uint64_t offset)
+{
+	uint64_t wanted = offset < window->table_size
+				  ? MIN(window->table_size - offset, sizeof(window->text) - 1)
+				  : 0;
+
+	if (offset < window->start ||
+	    offset + MIN(wanted, SYMBOL_NAME_LIMIT) > window->start + window->size || !wanted) {
+		ssize_t got =
+			pread(window->fd, window->text, wanted, (off_t)(window->table_at + offset));
+
+		window->start = offset;
+		window->size = got > 0 ? (uint64_t)got : 0;
+		window->text[window->size] = '\0';
+	}
+	return window->text + (offset - window->start);
+}
+
+struct symbol_table {
+	GElf_Shdr symbols, names;
+	uint64_t versions_at; /* 0 if it has none */
+};
+
+static bool find_section(Elf *elf, uint32_t type, GElf_Shdr *header)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (gelf_getshdr(section, header) && header->sh_type == type)
+			return true;
+	}
+	return false;
+}
+
+static bool find_symbol_table(int fd, uint32_t type, struct symbol_table *table)
+{
+	Elf *elf = begin_elf(fd);
+	GElf_Shdr versions;
+	bool found = find_section(elf, type, &table->symbols) &&
+		     table->symbols.sh_size <= MAX_TABLE_BYTES &&
+		     gelf_getshdr(elf_getscn(elf, table->symbols.sh_link), &table->names);
+
+	table->versions_at =
+		found && type == SHT_DYNSYM && find_section(elf, SHT_GNU_versym, &versions)
+			? versions.sh_offset
+			: 0;
+	elf_end(elf);
+	return found;
+}
+
+/*
+ * Reads the functions, objects and imports among the next entries. An old version of a function is
+ * left out: it has another signature, and is usually a wrapper of the default one.
+ */
+static size_t read_symbols(int fd, const struct symbol_table *table, size_t first,
+			   Elf64_Sym *entries)
+{
+	size_t count = MIN(table->symbols.sh_size / sizeof(*entries) - first, SYMBOLS_A_READ),
+	       kept = 0;
+	ssize_t got = pread(fd, entries, count * sizeof(*entries),
+			    (off_t)(table->symbols.sh_offset + first * sizeof(*entries)));
+	uint16_t *versions = xcalloc(count, sizeof(*versions));
+
+	if (table->versions_at &&
+	    pread(fd, versions, count * sizeof(*versions),
+		  (off_t)(table->versions_at + first * sizeof(*versions))) < 0)
+		got = 0;
+	for (size_t i = 0; got > 0 && i < (size_t)got / sizeof(*entries); i++) {
+		const Elf64_Sym *entry = &entries[i];
+
+		if (entry->st_name && !(versions[i] & VERSION_HIDDEN) &&
+		    (is_function(entry) || entry->st_shndx == SHN_UNDEF ||
+		     ELF64_ST_TYPE(entry->st_info) == STT_OBJECT))
+			entries[kept++] = *entry;
+	}
+	free(versions);
+	return kept;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	return COMPARE(((const Elf64_Sym *)left)->st_name, ((const Elf64_Sym *)right)->st_name);
 }
 
 void binary_each_symbol(const struct binary *binary,
 			void (*visit)(void *context, const struct symbol *symbol), void *context)
 {
-	for (size_t table = 0; table < ARRAY_SIZE(symbol_tables); table++) {
-		Elf *elf = begin_elf(binary->fd);
-		GElf_Shdr header;
-		Elf_Data *data = section_of_type(elf, symbol_tables[table], &header);
-		struct strings names =
-			data ? read_strings(elf, header.sh_link) : (struct strings){ 0 };
-		Elf_Data *versions = symbol_tables[table] == SHT_DYNSYM
-					     ? section_of_type(elf, SHT_GNU_versym, &header)
-					     : NULL;
-		GElf_Sym entry;
+	Elf64_Sym *entries = xrealloc(NULL, SYMBOLS_A_READ, sizeof(*entries));
+	struct name_window *window = xcalloc(1, sizeof(*window));
+	struct symbol_table table;
 
-		for (int i = 1; names.size && gelf_getsym(data, i, &entry); i++) {
-			struct symbol symbol = {
-				.name = string_at(names, entry.st_name),
-				.address = entry.st_value,
-				.size = entry.st_size,
-				.function = is_function(&entry),
-				.defined = entry.st_shndx != SHN_UNDEF,
-			};
+	for (size_t kind = 0; kind < ARRAY_SIZE(symbol_tables); kind++) {
+		if (!find_symbol_table(binary->fd, symbol_tables[kind], &table))
+			continue;
+		*window = (struct name_window){ binary->fd, table.names.sh_offset,
+						table.names.sh_size };
+		for (size_t first = 0; first < table.symbols.sh_size / sizeof(*entries);
+		     first += SYMBOLS_A_READ) {
+			size_t count = read_symbols(binary->fd, &table, first, entries);
 
-			if (is_old_version(versions, i))
-				continue;
-			if (symbol.function || !symbol.defined ||
-			    GELF_ST_TYPE(entry.st_info) == STT_OBJECT)
-				visit(context, &symbol);
+			qsort(entries, count, sizeof(*entries), compare_names);
+			for (const Elf64_Sym *entry = entries; entry < entries + count; entry++)
+				visit(context, &(struct symbol){ name_at(window, entry->st_name),
+								 entry->st_value, entry->st_size,
+								 is_function(entry),
+								 entry->st_shndx != SHN_UNDEF });
 		}
-		elf_end(elf);
 	}
+	free(window);
+	free(entries);
 }
 
 void binary_each_dynamic(const struct binary *binary, int64_t tag,
@@ -352,24 +443,27 @@ static int compare_functions(const void *left, const void *right)
 
 static void index_functions(struct binary *binary)
 {
-	for (size_t table = 0; table < ARRAY_SIZE(symbol_tables); table++) {
-		Elf *elf = begin_elf(binary->fd);
-		GElf_Shdr header, names;
-		Elf_Data *data = section_of_type(elf, symbol_tables[table], &header);
-		GElf_Sym entry;
+	Elf64_Sym *entries = xrealloc(NULL, SYMBOLS_A_READ, sizeof(*entries));
+	struct symbol_table table;
 
-		if (data && gelf_getshdr(elf_getscn(elf, header.sh_link), &names)) {
-			binary->names_at[table] = names.sh_offset;
-			for (int i = 1; gelf_getsym(data, i, &entry); i++) {
-				if (is_function(&entry) && entry.st_shndx != SHN_UNDEF)
+	for (size_t kind = 0; kind < ARRAY_SIZE(symbol_tables); kind++) {
+		if (!find_symbol_table(binary->fd, symbol_tables[kind], &table))
+			continue;
+		binary->names_at[kind] = table.names.sh_offset;
+		for (size_t first = 0; first < table.symbols.sh_size / sizeof(*entries);
+		     first += SYMBOLS_A_READ) {
+			size_t count = read_symbols(binary->fd, &table, first, entries);
+
+			for (const Elf64_Sym *entry = entries; entry < entries + count; entry++) {
+				if (is_function(entry) && entry->st_shndx != SHN_UNDEF)
 					*vec_add(&binary->functions) =
-						(struct function){ entry.st_value,
-								   (uint32_t)entry.st_size,
-								   entry.st_name, table };
+						(struct function){ entry->st_value,
+								   (uint32_t)entry->st_size,
+								   entry->st_name, kind };
 			}
 		}
-		elf_end(elf);
 	}
+	free(entries);
 	vec_sort(&binary->functions, compare_functions);
 	binary->indexed = true;
 }

@@ -12,6 +12,13 @@
 
 struct binary;
 
+/* Equal for two descriptors of the same file, unless it was written in between. */
+struct file_key {
+	uint64_t device, inode, size, modified;
+};
+
+struct file_key file_key_of(int fd);
+
 struct symbol {
 	const char *name;
 	uint64_t address; /* as linked */

@@ -1,0 +1,310 @@
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/rings.h"
+#include "capture/state.h"
+#include "sources/sources.h"
+#include "target/predict.h"
+
+#define SAME_SIGNAL_WITHIN (NS_PER_S / 2)
+
+/* Hooks run in this order. */
+static const struct module *const modules[] = {
+	&process_module, &cuda_module,		&syscall_module, &sched_module,	   &nccl_module,
+	&verbs_module,	 &nic_module,		&gpu_module,	 &resource_module, &range_module,
+	&step_module,	 &capture_range_module, &stack_module,	 &sample_module,
+};
+
+_Static_assert(ARRAY_SIZE(modules) < MAX_MODULES, "too many modules");
+
+int capture_validate(const struct capture_options *options, struct error *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(modules) && rc == 0; i++) {
+		if (modules[i] && modules[i]->validate)
+			rc = modules[i]->validate(options, err);
+	}
+	return rc;
+}
+
+static char *describe_target(const struct capture_options *options)
+{
+	struct identity identity = { 0 };
+	struct buffer text = { 0 };
+	char *target;
+
+	for (size_t i = 0; i < options->pid_count; i++)
+		buffer_printf(&text, "%s%d", i ? "," : "", options->pids[i]);
+	if (options->scope == SCOPE_CGROUP)
+		buffer_add_text(&text, options->cgroup);
+	if (options->scope != SCOPE_COMMAND)
+		return buffer_text(&text);
+	for (char *const *word = options->command; *word && text.size < IDENTITY_COMMAND_LIMIT;
+	     word++)
+		buffer_add(&text, *word, strlen(*word) + 1);
+	identity_take_command(&identity, &text);
+	target = xstrdup(identity.command);
+	identity_free(&identity);
+	buffer_free(&text);
+	return target;
+}
+
+static void describe(struct capture *capture)
+{
+	static const char *const scopes[] = { "command", "pid", "cgroup", "all" };
+	const struct capture_options *options = capture->options;
+	struct host *host = &capture->host;
+	const struct attribute attributes[] = {
+		{ "version", xstrdup(SIDELIGHT_VERSION) },
+		{ "kernel", xstrdup(host->names.release) },
+		{ "arch", xstrdup(host->names.machine) },
+		{ "cpus", xasprintf("%ld", sysconf(_SC_NPROCESSORS_ONLN)) },
+		{ "scope", xstrdup(scopes[options->scope]) },
+		{ "target", describe_target(options) },
+		{ "sources", sources_format(options->sources) },
+		{ "probes",
+		  xstrdup(capture->kernel.features.multi_uprobe ? "multi-uprobe" : "perf-event") },
+		{ "syscall_threshold_ns", xasprintf("%" PRId64, options->syscall_threshold) },
+		{ "nvidia_driver", *host->nvidia_driver ? xstrdup(host->nvidia_driver) : NULL },
+	};
+
+	capture->epoch = clock_now();
+	capture->info = (struct capture_info){
+		.host = host->names.nodename,
+		.boot_id = host->boot_id,
+		.wall_start = clock_read(CLOCK_REALTIME),
+		.clock_uncertainty = host->clock_uncertainty,
+		.attributes = xmemdup(attributes, sizeof(attributes)),
+		.attribute_count = ARRAY_SIZE(attributes) - !*host->nvidia_driver,
+	};
+}
+
+int capture_open(struct capture **opened, const struct capture_options *options, struct error *err)
+{
+	struct capture *capture = xcalloc(1, sizeof(*capture));
+	int rc;
+
+	capture->options = options;
+	mailbox_init(&capture->notices);
+	mailbox_init(&capture->posted);
+	host_describe(&capture->host);
+	rc = kernel_open(&capture->kernel, options, err);
+	if (rc < 0) {
+		capture_close(capture);
+		return rc;
+	}
+	describe(capture);
+	*opened = capture;
+	return 0;
+}
+
+static void start_module(struct capture *capture, const struct module *module)
+{
+	struct running_module *running = &capture->modules[capture->module_count++];
+	struct error err = { "" };
+
+	*running = (struct running_module){ module, xcalloc(1, module->state_size) };
+	running->started = !module->start || module->start(running->state, capture, &err) == 0;
+	for (int type = module->first_record;
+	     running->started && module->record && type <= module->last_record; type++)
+		capture->record_owners[type] = running;
+	if (running->started)
+		return;
+	log_warning("%s is not traced: %s", module->name, err.text);
+	err.text[strcspn(err.text, "\n")] = '\0';
+	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
+		if (module->sources & capture->options->sources & SOURCE_BIT(source))
+			capture_cover(capture, source, "failed", err.text);
+	}
+}
+
+static struct binary *open_predicted(void *context, const char *path)
+{
+	struct capture *capture = context;
+	int fd = open_regular(path);
+	struct binary *binary = fd < 0 ? NULL : binary_share(capture, fd, path);
+
+	if (binary)
+		prober_predict(capture->prober, binary);
+	return binary;
+}
+
+static bool is_wanted(void *context, const char *name, bool in_system_directory)
+{
+	const struct api_table *table;
+
+	for (size_t i = 0; (table = api_table_at(i)); i++) {
+		if (!capture_wants(context, table->source) || (table->flags & API_PER_PROCESS) ||
+		    (in_system_directory && (!table->device || access(table->device, F_OK) != 0)))
+			continue;
+		for (const char *const *pattern = table->libraries; pattern && *pattern;
+		     pattern++) {
+			if (fnmatch(*pattern, name, 0) == 0)
+				return true;
+		}
+	}
+	return false;
+}
+
+static int start_threads(struct capture *capture)
+{
+	const struct capture_options *options = capture->options;
+	const struct prediction prediction = { open_predicted, is_wanted, capture };
+	int rc = prober_start(&capture->prober, capture);
+
+	if (rc == 0)
+		rc = rings_start(capture->kernel.rings);
+	/* The first search also tells the programs who the tracer is. */
+	if (rc == 0)
+		rc = stream_search(capture, false);
+	if (rc == 0 && (options->scope == SCOPE_COMMAND || options->scope == SCOPE_ALL))
+		predict_files(&prediction, options->command_path, options->command);
+	if (rc == 0)
+		rc = thread_start(&capture->thread, "sl-events", 0, stream_run, capture);
+	capture->running = rc == 0;
+	return rc;
+}
+
+int capture_start(struct capture *capture, const struct capture_sink *sink, struct error *err)
+{
+	const struct capture_options *options = capture->options;
+	int rc = kernel_attach_core(&capture->kernel, options, err);
+
+	if (rc < 0)
+		return rc;
+	capture->sink = *sink;
+	for (size_t i = 0; i < ARRAY_SIZE(modules); i++) {
+		if (modules[i] &&
+		    (!modules[i]->sources || (modules[i]->sources & options->sources)))
+			start_module(capture, modules[i]);
+	}
+	if (options->extra_module)
+		start_module(capture, options->extra_module);
+	rc = start_threads(capture);
+	return rc < 0 ? error_set_errno(err, -rc, "cannot start the capture") : 0;
+}
+
+bool capture_settle(struct capture *capture, int64_t timeout)
+{
+	return prober_settle(capture->prober, timeout);
+}
+
+void capture_stop(struct capture *capture)
+{
+	if (!capture->running)
+		return;
+	capture->kernel.control->stopped = 1;
+	prober_give_up(capture->prober);
+	rings_stop(capture->kernel.rings);
+	pthread_join(capture->thread, NULL);
+	capture->running = false;
+}
+
+size_t capture_detach(struct capture *capture, int64_t timeout)
+{
+	kernel_detach(&capture->kernel);
+	prober_stop(capture->prober);
+	return closer_wait(capture->kernel.closer, timeout);
+}
+
+void capture_close(struct capture *capture)
+{
+	if (!capture)
+		return;
+	capture_stop(capture);
+	while (capture_detach(capture, NS_PER_S))
+		continue;
+	while (capture->module_count) {
+		struct running_module *running = &capture->modules[--capture->module_count];
+
+		if (running->module->free)
+			running->module->free(running->state);
+		free(running->state);
+	}
+	processes_reap(capture, true);
+	prober_free(capture->prober);
+	binaries_reap(capture);
+	kernel_close(&capture->kernel);
+	coverage_free(&capture->coverage);
+	mailbox_destroy(&capture->notices);
+	mailbox_destroy(&capture->posted);
+	for (size_t i = 0; i < capture->info.attribute_count; i++)
+		free((char *)capture->info.attributes[i].value);
+	free((void *)capture->info.attributes);
+	free(capture);
+}
+
+const struct capture_info *capture_info(const struct capture *capture)
+{
+	return &capture->info;
+}
+
+const struct capture_options *capture_options(const struct capture *capture)
+{
+	return capture->options;
+}
+
+int64_t capture_now(const struct capture *capture)
+{
+	return clock_now() - capture->epoch;
+}
+
+int64_t capture_time(const struct capture *capture, uint64_t kernel_time)
+{
+	return (int64_t)kernel_time + capture->host.monotonic_offset - capture->epoch;
+}
+
+void capture_request_stop(struct capture *capture)
+{
+	capture->wants_to_stop = true;
+}
+
+bool capture_wants_to_stop(const struct capture *capture)
+{
+	return capture->wants_to_stop;
+}
+
+size_t capture_process_count(const struct capture *capture)
+{
+	return capture->processes.live;
+}
+
+bool capture_command_got_signal(const struct capture *capture, int signal, pid_t sender)
+{
+	struct control *control = capture->kernel.control;
+	uint64_t sent;
+
+	if (signal > LAST_STANDARD_SIGNAL ||
+	    control->watched_signals[signal].sender != (uint64_t)sender)
+		return false;
+	sent = control->watched_signals[signal].time;
+	control->watched_signals[signal].time = 0;
+	return sent && capture_now(capture) - capture_time(capture, sent) < SAME_SIGNAL_WITHIN;
+}
+
+struct bpf_object *capture_core_bpf(struct capture *capture)
+{
+	return capture->kernel.object;
+}
+
+int capture_load_bpf(struct capture *capture, struct bpf_object *object, struct error *err)
+{
+	return kernel_load_shared(&capture->kernel, object, err);
+}
+
+void capture_prepare_uprobes(struct capture *capture, struct bpf_program *multi,
+			     struct bpf_program *single)
+{
+	kernel_prepare_uprobes(&capture->kernel, (struct uprobe_program){ multi, single });
+}
+
+int capture_attach(struct capture *capture, struct bpf_program *program, struct error *err)
+{
+	return kernel_attach(&capture->kernel, program, err);
+}

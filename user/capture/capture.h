@@ -1,0 +1,55 @@
+/*
+ * A running capture: from BPF programs to a stream of events.
+ *
+ *   capture_open, capture_start, ... capture_stop, capture_detach until it returns 0, capture_close
+ *
+ * The options, and the sink's context, must outlive it. Event types belong to the capture.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "capture/options.h"
+#include "trace/event.h"
+
+struct capture;
+
+/* Called on one thread at a time, mostly the capture's own. */
+struct capture_sink {
+	void *context;
+	void (*event)(void *context, const struct event *event);
+	/* Twice a second, after the events that are open at `now`. Failing asks for a stop. */
+	int (*flush)(void *context, int64_t now, bool last);
+};
+
+/* Checks the options alone; a failure is wrong usage. */
+int capture_validate(const struct capture_options *options, struct error *err);
+
+/* Loads the programs, and traces nothing yet. */
+int capture_open(struct capture **capture, const struct capture_options *options,
+		 struct error *err);
+
+const struct capture_info *capture_info(const struct capture *capture);
+
+/* Starts the stream. Probes are live on all that is known once capture_settle() returns true. */
+int capture_start(struct capture *capture, const struct capture_sink *sink, struct error *err);
+bool capture_settle(struct capture *capture, int64_t timeout);
+
+/* Whether the sink failed, or a module saw the end of what was asked for. */
+bool capture_wants_to_stop(const struct capture *capture);
+
+/* How many processes are in scope. It lags behind the kernel by a moment. */
+size_t capture_process_count(const struct capture *capture);
+
+/* Whether `sender` has just sent this signal to the launched command itself. */
+bool capture_command_got_signal(const struct capture *capture, int signal, pid_t sender);
+
+/* Ends the stream with a last flush, before anything slow is undone. */
+void capture_stop(struct capture *capture);
+
+/* Removes probes for up to `timeout` ns, and returns how many links are left. */
+size_t capture_detach(struct capture *capture, int64_t timeout);
+
+/* Measures what a traced call costs on this machine, in ns, on a function of the tracer's own. */
+int64_t capture_call_cost(struct capture *capture);
+
+void capture_close(struct capture *capture);

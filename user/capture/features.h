@@ -1,0 +1,34 @@
+/*
+ * What this kernel can do, found by trying it. SIDELIGHT_DISABLE, a comma-separated list of
+ * "multi-uprobe", "return-probes" and "task-filter", turns off one that misbehaves.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define ATTACH_UPROBE_MULTI 48
+
+struct features {
+	bool multi_uprobe;
+	bool multi_uprobe_pid; /* its pid filter matches every thread, not just one */
+	bool perf_uprobe;
+	bool return_probes;
+	bool return_probes_under_seccomp; /* they do not kill a process that has a filter */
+	bool task_filter;		  /* an iterator can be limited to one process */
+};
+
+struct features features_detect(void);
+
+struct multi_uprobe {
+	int program_fd;
+	const char *path;
+	const uint64_t *offsets, *semaphores, *cookies;
+	uint32_t count;
+	bool on_return;
+	pid_t pid; /* 0 for every process */
+};
+
+/* Returns the link's descriptor or a negative errno. libbpf 1.1 has no call for this. */
+int multi_uprobe_link(const struct multi_uprobe *request);

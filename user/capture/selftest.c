@@ -1,0 +1,192 @@
+/* Probes on a function of the tracer's own: whether they work, and what they cost here. */
+#include "capture/selftest.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/obstacles.h"
+#include "capture/state.h"
+#include "capture/uprobes.h"
+#include "sources/sources.h"
+
+#define TEST_CALLS 100
+#define COST_ROUNDS 5
+#define CALLS_A_ROUND 200
+
+/* It begins as most library functions do. Its result is whatever the register held. */
+void sidelight_probe_me(uint64_t number);
+#if defined(__x86_64__)
+__asm__(".text\n.globl sidelight_probe_me\n.type sidelight_probe_me, @function\n"
+	"sidelight_probe_me: push %rbp\npop %rbp\nret\n");
+#else
+__asm__(".text\n.globl sidelight_probe_me\n.type sidelight_probe_me, %function\n"
+	"sidelight_probe_me: stp x29, x30, [sp, #-16]!\nldp x29, x30, [sp], #16\nret\n");
+#endif
+
+static const struct api_function probe_me[] = {
+	{ "sidelight_probe_me", "", GROUP_RARE, END_VOID, { SIZE("number") } }
+};
+static const struct api_table probe_me_table = { .source = SOURCE_PROCESS,
+						 API_FUNCTIONS(probe_me) };
+
+static void find_own_code(void *context, const struct mapping *mapping)
+{
+	uint64_t address = (uintptr_t)sidelight_probe_me;
+
+	if (mapping->start <= address && address < mapping->end)
+		*(uint64_t *)context = address - mapping->start + mapping->offset;
+}
+
+static uint64_t own_offset(void)
+{
+	uint64_t offset = 0;
+
+	maps_each(getpid(), find_own_code, &offset);
+	return offset;
+}
+
+int64_t capture_call_cost(struct capture *capture)
+{
+	struct kernel *kernel = &capture->kernel;
+	struct site site = { .offset = own_offset(), .is_row = true, .on_return = true };
+	struct uprobe_target target = { .fd = open_regular("/proc/self/exe"),
+					.image = (uint64_t)getpid(),
+					.entry_only =
+						!kernel->features.return_probes_under_seccomp };
+	struct links links = { 0 };
+	int64_t least = INT64_MAX;
+	int rc;
+
+	if (target.fd < 0)
+		return target.fd;
+	rc = uprobes_attach(kernel, &target, &site, 1, &links);
+	for (int round = 0; round < COST_ROUNDS && rc == 0; round++) {
+		int64_t start = clock_now();
+
+		for (uint64_t i = 0; i < CALLS_A_ROUND; i++)
+			sidelight_probe_me(i);
+		least = MIN(least, (clock_now() - start) / CALLS_A_ROUND);
+	}
+	closer_add(kernel->closer, &links);
+	close(target.fd);
+	return rc < 0 ? rc : least;
+}
+
+/* By address, since the binary may be stripped. */
+static void find_sites(void *state, struct binary *binary, struct site_list *sites)
+{
+	int self = open_regular("/proc/self/exe");
+	struct file_key own = file_key_of(self), key = file_key_of(binary_fd(binary));
+	uint64_t address;
+
+	if (memcmp(&own, &key, sizeof(key)) == 0 &&
+	    binary_address_of(binary, own_offset(), &address))
+		site_add_row(sites, &probe_me_table, probe_me, address);
+	close(self);
+}
+
+static const struct module test_module = { .name = "selftest", .find_sites = find_sites };
+
+struct findings {
+	struct selftest *test;
+	struct error *err;
+};
+
+static void count_call(void *context, const struct event *event)
+{
+	struct findings *findings = context;
+
+	if (event->type->kind == KIND_CALL &&
+	    event_integer(event, "number", -1) == findings->test->seen &&
+	    !(event->flags & EVENT_OPEN))
+		findings->test->seen++;
+	if (event->type->kind == KIND_COVERAGE &&
+	    strcmp(event_text(event, "state", ""), "failed") == 0)
+		error_set(findings->err, 0, "%s", event_text(event, "detail", ""));
+}
+
+static int ignore_flush(void *context, int64_t now, bool last)
+{
+	return 0;
+}
+
+/* The tracer's own children are never in scope, so the caller is a grandchild. */
+static _Noreturn void make_calls(int go, int done)
+{
+	pid_t caller = fork();
+	char byte;
+
+	if (caller != 0)
+		_exit(caller < 0 || waitpid(caller, NULL, 0) < 0);
+	caller = getpid();
+	if (write(done, &caller, sizeof(caller)) == sizeof(caller) && read(go, &byte, 1) == 1) {
+		for (uint64_t i = 0; i < TEST_CALLS; i++)
+			sidelight_probe_me(i);
+	}
+	_exit(0);
+}
+
+static int trace_caller(struct selftest *test, pid_t caller, int go, int done, struct error *err)
+{
+	const struct capture_options options = { .scope = SCOPE_PIDS,
+						 .pids = &caller,
+						 .pid_count = 1,
+						 .sources = SOURCE_BIT(SOURCE_PROCESS) |
+							    SOURCE_BIT(SOURCE_SYSCALL) |
+							    SOURCE_BIT(SOURCE_SCHED),
+						 .stacks = "none",
+						 .extra_module = &test_module };
+	const struct capture_sink sink = { &(struct findings){ test, err }, count_call,
+					   ignore_flush };
+	struct capture *capture = NULL;
+	int rc = capture_open(&capture, &options, err);
+	char byte;
+
+	if (rc == 0)
+		rc = capture_start(capture, &sink, err);
+	if (rc == 0) {
+		while (!capture_settle(capture, NS_PER_S))
+			continue;
+		if (write(go, "", 1) != 1 || read(done, &byte, 1) != 0)
+			rc = error_set(err, EIO, "the test process went away.");
+		capture_stop(capture);
+		test->call_cost = capture_call_cost(capture);
+		test->multi_uprobe = capture->kernel.features.multi_uprobe_pid;
+		test->returns_under_seccomp = capture->kernel.features.return_probes_under_seccomp;
+	}
+	capture_close(capture);
+	return rc;
+}
+
+int selftest_run(struct selftest *test, struct error *err)
+{
+	int go[2], done[2], rc;
+	pid_t child, caller;
+
+	*test = (struct selftest){ .made = TEST_CALLS };
+	if (pipe(go) != 0 || pipe(done) != 0 || (child = fork()) < 0)
+		return error_set_errno(err, errno, "cannot start a test process");
+	if (child == 0) {
+		close(go[1]);
+		make_calls(go[0], done[1]);
+	}
+	close(done[1]);
+	if (read(done[0], &caller, sizeof(caller)) == sizeof(caller))
+		rc = trace_caller(test, caller, go[1], done[0], err);
+	else
+		rc = error_set(err, EAGAIN, "cannot start a test process.");
+	close(go[0]);
+	close(go[1]);
+	close(done[0]);
+	waitpid(child, NULL, 0);
+	if (rc < 0 || test->seen == test->made)
+		return rc;
+	if (!*err->text)
+		error_set(err, 0, "only %u of %u calls of a test process were traced.", test->seen,
+			  test->made);
+	obstacles_advise(err);
+	return -EIO;
+}

@@ -1,0 +1,230 @@
+/* The event thread: records in order of time, to modules, to the sink; and the checkpoints. */
+#include <errno.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "capture/merge.h"
+#include "capture/rings.h"
+#include "capture/state.h"
+
+#define CHECKPOINT_INTERVAL (400 * NS_PER_MS)
+#define LAST_WORDS_TIMEOUT (500 * NS_PER_MS)
+#define MAX_SEARCHES 16
+
+struct stream {
+	struct capture *capture;
+	struct merge merge;
+	/* What threads were doing at `snapshot_time`; it waits for the records up to then. */
+	struct buffer snapshot;
+	int64_t snapshot_time;
+	bool snapshot_waits;
+};
+
+void capture_emit(struct capture *capture, struct event *event)
+{
+	for (struct running_module *at = capture->modules;
+	     at < capture->modules + capture->module_count; at++) {
+		if (at->started && at->module->event && !at->module->event(at->state, event))
+			return;
+	}
+	capture->sink.event(capture->sink.context, event);
+}
+
+void capture_post(struct capture *capture, const struct event *event)
+{
+	mailbox_send(&capture->posted, event_clone(event));
+}
+
+static void take_mail(struct capture *capture)
+{
+	struct messages posted = mailbox_take(&capture->posted, false);
+
+	coverage_take_notices(capture);
+	vec_for_each(event, &posted) {
+		capture_emit(capture, *event);
+		free(*event);
+	}
+	vec_free(&posted);
+}
+
+static void dispatch(struct capture *capture, const struct record *record, size_t size)
+{
+	struct running_module *owner = capture->record_owners[record->type % RECORD_TYPES];
+	struct traced_thread *thread =
+		record->image ? capture_thread(capture, record->image, record->tid) : NULL;
+
+	if (record->type == RECORD_CALL && thread)
+		calls_decode(capture, thread, (const struct call_record *)record, size);
+	else if (owner)
+		owner->module->record(owner->state, thread, record, size);
+}
+
+static uint64_t kernel_time(const struct capture *capture, int64_t time)
+{
+	return (uint64_t)(time - capture_time(capture, 0));
+}
+
+static void dispatch_until(struct stream *stream, uint64_t limit)
+{
+	const struct record *record;
+	size_t size;
+
+	while ((record = merge_next(&stream->merge, limit, &size)))
+		dispatch(stream->capture, record, size);
+}
+
+/* Parents come before their children, and a process's main thread before its others. */
+static int compare_found(const void *left, const void *right)
+{
+	const struct thread_record *a = left, *b = right;
+
+	if (a->task.start_time != b->task.start_time)
+		return COMPARE(a->task.start_time, b->task.start_time);
+	return (b->head.tid == IMAGE_PID(b->head.image)) -
+	       (a->head.tid == IMAGE_PID(a->head.image));
+}
+
+int stream_search(struct capture *capture, bool everyone)
+{
+	struct buffer found = { 0 };
+	size_t before = SIZE_MAX;
+	int rc = 0;
+
+	/* A task that is not adopted yet may fork one that the same pass misses. */
+	for (int pass = 0; pass < MAX_SEARCHES && rc == 0 && found.size != before; pass++) {
+		before = found.size;
+		capture->kernel.control->announce_all = everyone && pass == 0;
+		rc = kernel_iterate(capture->kernel.search_link, &found);
+	}
+	if (found.size)
+		qsort(found.data, found.size / sizeof(struct thread_record),
+		      sizeof(struct thread_record), compare_found);
+	for (size_t at = 0; at + sizeof(struct thread_record) <= found.size;
+	     at += sizeof(struct thread_record))
+		dispatch(capture, (const struct record *)(found.data + at),
+			 sizeof(struct thread_record));
+	buffer_free(&found);
+	return rc;
+}
+
+/* After process events were lost: who is there now, what they map, and who has gone. */
+static void resynchronise(struct capture *capture, int64_t now)
+{
+	struct traced_process *process;
+
+	map_for_each(process, &capture->processes.by_image)
+		process->confirmed = false;
+	if (stream_search(capture, true) < 0)
+		return;
+	map_for_each(process, &capture->processes.by_image)
+		process->missed_at = process->confirmed ? 0 : now;
+}
+
+static void take_snapshot(struct stream *stream)
+{
+	stream->snapshot.size = 0;
+	stream->snapshot_time = capture_now(stream->capture);
+	kernel_iterate(stream->capture->kernel.checkpoint_link, &stream->snapshot);
+	stream->snapshot_waits = true;
+}
+
+static void emit_snapshot(struct stream *stream, bool last)
+{
+	static const size_t sizes[RECORD_TYPES] = {
+		[RECORD_CALL] = sizeof(struct call_record),
+		[RECORD_SYSCALL] = sizeof(struct syscall_record),
+		[RECORD_FILE] = sizeof(struct file_record),
+		[RECORD_SCHED] = sizeof(struct sched_record),
+	};
+	uint64_t now = kernel_time(stream->capture, stream->snapshot_time);
+
+	for (size_t at = 0, size; at < stream->snapshot.size; at += size) {
+		struct record *record = (struct record *)(stream->snapshot.data + at);
+		const struct sched_record *span =
+			(const struct sched_record *)record; /* all start alike */
+
+		size = sizes[record->type % RECORD_TYPES];
+		if (!size || at + size > stream->snapshot.size)
+			break;
+		record->time = now;
+		/* BPF reports an abandoned call itself in the end, unless this is the end. */
+		if (record->type == RECORD_FILE ||
+		    (span->start <= now && (last || (record->flags & RECORD_OPEN))))
+			dispatch(stream->capture, record, size);
+	}
+}
+
+static void checkpoint(struct stream *stream, bool last)
+{
+	struct capture *capture = stream->capture;
+	int64_t now = stream->snapshot_time;
+	bool lost_track = coverage_count_losses(capture, now) & SOURCE_BIT(SOURCE_PROCESS);
+
+	take_mail(capture);
+	for_each_hook(capture, checkpoint, now, last);
+	emit_snapshot(stream, last);
+	coverage_checkpoint(capture, now, last);
+	if (capture->sink.flush(capture->sink.context, now, last) < 0)
+		capture_request_stop(capture);
+	stream->snapshot_waits = false;
+	if (last)
+		return;
+	processes_reap(capture, false);
+	binaries_reap(capture);
+	if (lost_track)
+		resynchronise(capture, now);
+}
+
+static void finish(struct stream *stream)
+{
+	struct capture *capture = stream->capture;
+
+	for_each_hook(capture, stop);
+	take_snapshot(stream);
+	dispatch_until(stream, UINT64_MAX);
+	/* The prober may yet have to say that a file held functions, and went unprobed. */
+	if (!prober_settle(capture->prober, LAST_WORDS_TIMEOUT))
+		coverage_gap(capture, NULL, "", "unexamined", stream->snapshot_time,
+			     stream->snapshot_time);
+	checkpoint(stream, true);
+}
+
+static void advance(struct stream *stream, int64_t drained_at)
+{
+	struct capture *capture = stream->capture;
+
+	if (stream->snapshot_waits && stream->snapshot_time <= drained_at) {
+		dispatch_until(stream, kernel_time(capture, stream->snapshot_time));
+		checkpoint(stream, false);
+	}
+	dispatch_until(stream, kernel_time(capture, drained_at));
+	merge_hold(&stream->merge);
+	take_mail(capture);
+	if (capture->processes.needs_search) {
+		capture->processes.needs_search = false;
+		stream_search(capture, false);
+	}
+	if (!stream->snapshot_waits &&
+	    capture_now(capture) - stream->snapshot_time >= CHECKPOINT_INTERVAL) {
+		take_snapshot(stream);
+		rings_poke(capture->kernel.rings);
+	}
+}
+
+void *stream_run(void *capture)
+{
+	struct stream stream = { .capture = capture, .snapshot_time = -CHECKPOINT_INTERVAL };
+	struct batch *batch;
+
+	for (;;) {
+		batch = rings_take(stream.capture->kernel.rings);
+		merge_add(&stream.merge, &batch->records);
+		if (batch->last)
+			break;
+		advance(&stream, batch->drained_at - stream.capture->epoch);
+	}
+	finish(&stream);
+	merge_free(&stream.merge);
+	buffer_free(&stream.snapshot);
+	return NULL;
+}

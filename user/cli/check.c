@@ -1,0 +1,115 @@
+/* sidelight check: can this machine trace, and if not, why not. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "capture/obstacles.h"
+#include "capture/selftest.h"
+#include "cli/command.h"
+#include "export/json.h"
+
+struct check {
+	struct obstacle obstacles[OBSTACLE_CHECKS];
+	struct selftest test;
+	struct error failure;
+	bool ok;
+};
+
+static const char *verdict_of(const struct obstacle *obstacle)
+{
+	return !obstacle->present ? "ok" : obstacle->fatal ? "fail" : "warn";
+}
+
+static void print_text(const struct check *check)
+{
+	const struct selftest *test = &check->test;
+
+	for (const struct obstacle *at = check->obstacles; at < check->obstacles + OBSTACLE_CHECKS;
+	     at++) {
+		printf("%-5s %-20s %s\n", verdict_of(at), at->name, at->detail);
+		if (at->present)
+			printf("%26s %s\n", "", at->fix);
+	}
+	if (!check->ok) {
+		printf("%-5s %-20s %.*s\n", "fail", "probe",
+		       (int)strcspn(check->failure.text, "\n"), check->failure.text);
+		return;
+	}
+	printf("%-5s %-20s %s\n", test->multi_uprobe ? "ok" : "warn", "uprobes",
+	       test->multi_uprobe ? "multi-uprobe links"
+				  : "perf events, which are slow to detach; Linux 6.10 has better");
+	printf("%-5s %-20s %s\n", test->returns_under_seccomp ? "ok" : "warn", "return_probes",
+	       test->returns_under_seccomp
+		       ? "safe under seccomp"
+		       : "would kill a process under seccomp, so those are traced on entry only");
+	printf("%-5s %-20s %u of %u calls of a test process were traced, at %s a call\n", "ok",
+	       "probe", test->seen, test->made, format_duration(test->call_cost).text);
+	puts("\nThis machine can trace.");
+}
+
+static void print_json(const struct check *check)
+{
+	struct buffer out = { 0 };
+	struct json json = { .out = &out };
+
+	json_begin_object(&json, NULL);
+	json_bool(&json, "ok", check->ok);
+	json_text(&json, "error", check->ok ? NULL : check->failure.text);
+	json_begin_array(&json, "checks");
+	for (const struct obstacle *at = check->obstacles; at < check->obstacles + OBSTACLE_CHECKS;
+	     at++) {
+		json_begin_object(&json, NULL);
+		json_text(&json, "name", at->name);
+		json_text(&json, "status", verdict_of(at));
+		json_text(&json, "detail", at->detail);
+		json_text(&json, "fix", at->present ? at->fix : NULL);
+		json_end_object(&json);
+	}
+	json_end_array(&json);
+	if (check->ok) {
+		json_text(&json, "probes",
+			  check->test.multi_uprobe ? "multi-uprobe" : "perf-event");
+		json_bool(&json, "return_probes_under_seccomp", check->test.returns_under_seccomp);
+		json_int(&json, "calls_traced", check->test.seen);
+		json_int(&json, "call_cost_ns", check->test.call_cost);
+	}
+	json_end_object(&json);
+	puts(buffer_text(&out));
+	buffer_free(&out);
+}
+
+static int run(int argc, char **argv, struct error *err)
+{
+	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, { 0 } };
+	struct check check = { 0 };
+	bool json = false;
+	int option;
+
+	while ((option = next_option(argc, argv, "", options, err)) != -1) {
+		if (option != 'j')
+			return STATUS_USAGE;
+		json = true;
+	}
+	if (optind < argc)
+		return usage_error(err, "check takes no argument, but was given '%s'.",
+				   argv[optind]);
+
+	obstacles_find(check.obstacles);
+	check.ok = selftest_run(&check.test, &check.failure) == 0;
+	(json ? print_json : print_text)(&check);
+	if (!check.ok)
+		*err = check.failure;
+	return check.ok ? STATUS_DONE : STATUS_FAILED;
+}
+
+const struct command check_command = {
+	.name = "check",
+	.summary = "find out whether this machine can trace, and if not, why not",
+	.help = "usage: sidelight check [--json]\n"
+		"\n"
+		"Traces a test process from end to end, and names whatever stands in the way with its\n"
+		"fix. The exit status is 0 if this machine can trace.\n",
+	.run = run,
+};

@@ -1,0 +1,35 @@
+/* `sidelight record`, and what its parts share. */
+#pragma once
+
+#include "base/memory.h"
+#include "capture/options.h"
+#include "cli/command.h"
+#include "target/account.h"
+
+/* Names the output, once the command's pid (or 0) is known. The namer owns the string. */
+typedef const char *(*output_namer)(void *context, pid_t command_pid, struct error *err);
+
+/* record_command.run() with a namer in place of -o. It is asked again while its name is taken. */
+int record_run_named(int argc, char **argv, output_namer namer, void *context, struct error *err);
+
+/* The command line, parsed. It points into argv. */
+struct record_request {
+	struct capture_options options;
+	VEC(pid_t) pids;
+	const char *output, *run_as;
+	bool force;
+	int64_t duration; /* 0 for no limit */
+};
+
+/* Returns an exit status: STATUS_DONE to go on. */
+int record_parse(struct record_request *request, int argc, char **argv, struct error *err);
+
+/* Adds the processes of a --pid option. Returns an exit status. */
+int parse_pids(struct record_request *request, const char *list, struct error *err);
+/* Fails unless each is a running process. */
+int check_pids(const pid_t *pids, size_t count, struct error *err);
+
+/* Fails as output_create() would, but changes nothing. */
+int output_check(const char *path, bool force, struct error *err);
+/* Returns the descriptor of a new file of mode 0600, which belongs to `owner` if that is known. */
+int output_create(const char *path, bool force, const struct account *owner, struct error *err);

@@ -1,0 +1,215 @@
+#include "cli/record_tally.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+#define PROBLEMS_SHOWN 6
+#define THREADS_LIMIT 4096
+#define SHORTEST_SPAN (200 * NS_PER_MS)
+#define WORTH_MEASURING 1000 /* calls a second */
+#define HIGH_COST 0.05
+
+struct thread_calls {
+	uint32_t index;
+	int32_t pid;
+	uint64_t calls;
+	int64_t first, last;
+};
+
+static double rate_of(const struct thread_calls *thread)
+{
+	return (double)thread->calls * NS_PER_S /
+	       (double)MAX(thread->last - thread->first, SHORTEST_SPAN);
+}
+
+static struct thread_calls busiest_thread(const struct tally *tally)
+{
+	struct thread_calls busiest = { 0 }, *thread;
+
+	map_for_each(thread, &tally->threads) {
+		if (rate_of(thread) > rate_of(&busiest))
+			busiest = *thread;
+	}
+	return busiest;
+}
+
+static void count_call(struct tally *tally, const struct event *event)
+{
+	struct thread_calls *thread = tally->last_thread;
+	uint32_t index = event->thread->index;
+	bool is_new = false;
+
+	if (!thread || thread->index != index)
+		thread = tally->last_thread =
+			map_obtain_id(&tally->threads, index, sizeof(*thread), &is_new);
+	if (is_new)
+		*thread = (struct thread_calls){ index, event->thread->process->pid,
+						 .first = event->ts };
+	thread->calls++;
+	thread->last = event_end(event);
+	tally->calls++;
+}
+
+static void note_coverage(struct tally *tally, const struct event *event)
+{
+	const char *state = event_text(event, "state", ""),
+		   *source = event_text(event, "source", "");
+	const char *path = event_text(event, "path", NULL);
+	char *line;
+
+	if (strcmp(state, "absent") == 0)
+		map_intern(&tally->absent, source);
+	if (strcmp(state, "absent") == 0 || strcmp(state, "live") == 0 ||
+	    map_count(&tally->problems) > PROBLEMS_SHOWN)
+		return;
+	line = xasprintf("%s%s%s: %s: %s", source, path ? " in " : "",
+			 path ? path_basename(path) : "", state, event_text(event, "detail", ""));
+	map_intern(&tally->problems, line);
+	free(line);
+}
+
+void tally_event(struct tally *tally, const struct event *event)
+{
+	enum event_kind kind = event->type->kind;
+
+	if (event->flags & EVENT_OPEN) {
+		tally->open_calls += kind == KIND_CALL;
+		tally->open_events += kind != KIND_COVERAGE;
+		return;
+	}
+	if (kind == KIND_COVERAGE) {
+		note_coverage(tally, event);
+		return;
+	}
+	tally->counted++;
+	if (kind == KIND_CALL && event->thread) {
+		count_call(tally, event);
+	} else if (kind == KIND_GAP && strcmp(event->type->name, "lost") == 0) {
+		tally->lost += (uint64_t)event_integer(event, "count", 0);
+	} else if (kind == KIND_GAP && strcmp(event->type->name, "unprobed") == 0) {
+		tally->unprobed++;
+		tally->longest_gap = MAX(tally->longest_gap, event->dur);
+	}
+}
+
+void tally_flush(struct tally *tally, int64_t now, uint64_t bytes, bool last)
+{
+	tally->events = tally->counted + tally->open_events;
+	tally->bytes = bytes;
+	tally->end = now;
+	if (!last)
+		tally->open_calls = tally->open_events = 0;
+	if (map_count(&tally->threads) > THREADS_LIMIT) {
+		struct thread_calls busiest = busiest_thread(tally);
+
+		map_clear(&tally->threads);
+		tally->last_thread =
+			map_obtain_id(&tally->threads, busiest.index, sizeof(busiest), NULL);
+		*tally->last_thread = busiest;
+	}
+}
+
+void tally_free(struct tally *tally)
+{
+	map_clear(&tally->problems);
+	map_clear(&tally->absent);
+	map_clear(&tally->threads);
+}
+
+void progress_show(struct progress *progress, const char *format, ...)
+{
+	const char *terminal = getenv("TERM");
+	char text[128];
+	va_list args;
+
+	if (tcgetpgrp(STDERR_FILENO) != getpgrp() || (terminal && strcmp(terminal, "dumb") == 0))
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	if (progress->in_title)
+		fprintf(stderr, "%s\033]2;sidelight: %s\a", progress->shown ? "" : "\033[22;2t",
+			text);
+	else
+		fprintf(stderr, "\r\033[Ksidelight: %s", text);
+	progress->shown = true;
+}
+
+void progress_clear(struct progress *progress)
+{
+	if (progress->shown)
+		fputs(progress->in_title ? "\033[23;2t" : "\r\033[K", stderr);
+	progress->shown = false;
+}
+
+static void warn_of_cost(const struct tally *tally, struct capture *capture)
+{
+	struct thread_calls busiest = busiest_thread(tally);
+	double rate = rate_of(&busiest);
+	int64_t cost = rate >= WORTH_MEASURING ? capture_call_cost(capture) : 0;
+	double share = MIN(rate * (double)cost / NS_PER_S, 1);
+
+	if (share >= HIGH_COST)
+		log_warning(
+			"the cost of tracing was high: about %.0f%% of a thread's time in process %d, at %s calls a second and %s a call.\n"
+			"Durations include it. Fewer sources cost less: -t cuda-driver sees each launch once.",
+			share * 100, busiest.pid, format_count((uint64_t)rate).text,
+			format_duration(cost).text);
+}
+
+static void describe_coverage(const struct tally *tally, struct buffer *text)
+{
+	size_t shown = 0;
+	const void *entry;
+
+	if (tally->lost)
+		buffer_add_text(
+			text,
+			"\nEvents were lost because the buffers filled: raise --buffer-size, or trace fewer sources.");
+	if (tally->open_calls)
+		buffer_printf(text, "\nStill open at the end: %s call%s.",
+			      format_count(tally->open_calls).text,
+			      tally->open_calls == 1 ? "" : "s");
+	if (tally->unprobed)
+		buffer_printf(text,
+			      "\nNot covered: %s gap%s before probes were live, the longest %s.",
+			      format_count(tally->unprobed).text, tally->unprobed == 1 ? "" : "s",
+			      format_duration(tally->longest_gap).text);
+	map_for_each(entry, &tally->problems)
+		buffer_printf(text, "\nNot covered: %s.",
+			      shown++ < PROBLEMS_SHOWN ? (const char *)map_key(entry)
+						       : "more, which 'sidelight info' lists");
+	shown = 0;
+	map_for_each(entry, &tally->absent)
+		buffer_printf(text, "%s%s", shown++ ? ", " : "\nAbsent, with nothing to trace: ",
+			      (const char *)map_key(entry));
+	if (shown)
+		buffer_add_text(text, ".");
+}
+
+void tally_print(const struct tally *tally, struct capture *capture, const char *path)
+{
+	bool plain = !path[strspn(
+		path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-")];
+	const char *quote = plain ? "" : strchr(path, '\'') ? "\"" : "'";
+	struct buffer text = { 0 };
+
+	buffer_printf(&text, "wrote %s: %s events, %s lost, %s in %s.", path,
+		      format_count(tally->events).text, format_count(tally->lost).text,
+		      format_bytes(tally->bytes).text, format_duration(tally->end).text);
+	describe_coverage(tally, &text);
+	if (!tally->calls && !tally->open_calls)
+		buffer_add_text(
+			&text,
+			"\nNo library call was seen: no traced process made one of the chosen sources in this time.");
+	buffer_printf(&text, "\nNext: sidelight %s %s%s%s", tally->calls ? "stats" : "info", quote,
+		      path, quote);
+	log_note("%s", buffer_text(&text));
+	buffer_free(&text);
+	warn_of_cost(tally, capture);
+}

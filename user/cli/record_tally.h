@@ -1,0 +1,33 @@
+/* What `record` tells the person at the terminal: progress, and a summary at the end. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/map.h"
+#include "capture/capture.h"
+
+/* All zeros is an empty one. */
+struct tally {
+	atomic_uint_fast64_t events, lost, bytes; /* also read for progress, from another thread */
+	uint64_t counted, calls, unprobed;
+	uint64_t open_events, open_calls; /* in the latest checkpoint */
+	int64_t longest_gap, end;
+	struct map problems; /* lines about coverage */
+	struct map absent;   /* names of sources */
+	struct map threads;  /* by index: how busy each that made calls was */
+	struct thread_calls *last_thread;
+};
+
+void tally_event(struct tally *tally, const struct event *event);
+void tally_flush(struct tally *tally, int64_t now, uint64_t bytes, bool last);
+void tally_free(struct tally *tally);
+
+/* Beside a launched command, progress goes to the terminal's title and leaves its text alone. */
+struct progress {
+	bool in_title, shown;
+};
+
+void progress_show(struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
+void progress_clear(struct progress *progress);
+
+void tally_print(const struct tally *tally, struct capture *capture, const char *path);

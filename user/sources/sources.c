@@ -1,0 +1,137 @@
+#include "sources/sources.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+static const struct {
+	const char *name;
+	bool by_default;
+} source_table[SOURCE_COUNT] = {
+	[SOURCE_PROCESS] = { "process", true },
+	[SOURCE_CUDA_RUNTIME] = { "cuda-runtime", true },
+	[SOURCE_CUDA_DRIVER] = { "cuda-driver", true },
+	[SOURCE_CUDA_POLL] = { "cuda-poll", false },
+	[SOURCE_NCCL] = { "nccl", true },
+	[SOURCE_VERBS] = { "verbs", true },
+	[SOURCE_VERBS_POLL] = { "verbs-poll", false },
+	[SOURCE_NIC] = { "nic", true },
+	[SOURCE_GPU] = { "gpu", true },
+	[SOURCE_CUBLAS] = { "cublas", false },
+	[SOURCE_CUDNN] = { "cudnn", false },
+	[SOURCE_NVTX] = { "nvtx", true },
+	[SOURCE_TORCH] = { "torch", true },
+	[SOURCE_PYTHON] = { "python", true },
+	[SOURCE_PYTHON_GIL] = { "python-gil", false },
+	[SOURCE_SYSCALL] = { "syscall", true },
+	[SOURCE_SCHED] = { "sched", true },
+	[SOURCE_STACK] = { "stack", false },
+};
+
+#define CHOICES                                                                                    \
+	((SOURCE_BIT(SOURCE_COUNT) - 1) & ~(SOURCE_BIT(SOURCE_PROCESS) | SOURCE_BIT(SOURCE_STACK)))
+
+static const struct api_table *const tables[] = {
+	&cuda_runtime_table,
+	&cuda_driver_table,
+	&cuda_runtime_poll_table,
+	&cuda_driver_poll_table,
+	&nccl_table,
+	&verbs_table,
+	&cublas_table,
+	&cudnn_table,
+	&nvtx_table,
+	&torch_table,
+	&python_table,
+	&python_gil_table,
+};
+
+const struct api_table *api_table_at(size_t index)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		if (tables[i] && index-- == 0)
+			return tables[i];
+	return NULL;
+}
+
+const char *source_name(enum source_id source)
+{
+	return source_table[source].name;
+}
+
+uint32_t sources_default(void)
+{
+	uint32_t sources = 0;
+
+	for (int i = 0; i < SOURCE_COUNT; i++)
+		sources |= source_table[i].by_default ? SOURCE_BIT(i) : 0;
+	return sources;
+}
+
+char *sources_format(uint32_t sources)
+{
+	struct buffer text = { 0 };
+
+	for (int i = 0; i < SOURCE_COUNT; i++) {
+		if (sources & CHOICES & SOURCE_BIT(i))
+			buffer_printf(&text, "%s%s", text.size ? "," : "", source_name(i));
+	}
+	if (!text.size)
+		buffer_add_text(&text, "none");
+	return buffer_text(&text);
+}
+
+static int find_sources(const char *name, uint32_t *named, struct error *err)
+{
+	const struct {
+		const char *name;
+		uint32_t sources;
+	} aliases[] = {
+		{ "cuda", SOURCE_BIT(SOURCE_CUDA_RUNTIME) | SOURCE_BIT(SOURCE_CUDA_DRIVER) },
+		{ "osrt", SOURCE_BIT(SOURCE_SYSCALL) },
+		{ "default", sources_default() },
+		{ "none", 0 },
+	};
+	const char *similar = NULL;
+	char *choices;
+
+	for (size_t i = 0; i < ARRAY_SIZE(aliases) + SOURCE_STACK; i++) {
+		bool alias = i >= SOURCE_STACK;
+		const char *known = alias ? aliases[i - SOURCE_STACK].name : source_name(i);
+
+		*named = alias ? aliases[i - SOURCE_STACK].sources : SOURCE_BIT(i);
+		if (strcmp(name, known) == 0)
+			return 0;
+		if (text_distance(name, known) <= 1 + (strlen(known) > 4))
+			similar = known;
+	}
+	error_set(err, EINVAL, "unknown source '%s'.", name);
+	if (similar)
+		error_advise(err, "Did you mean '%s'?", similar);
+	choices = sources_format(CHOICES);
+	error_advise(err, "The sources are cuda,%s; also default and none.", choices);
+	free(choices);
+	return -EINVAL;
+}
+
+int sources_parse(const char *list, uint32_t *sources, struct error *err)
+{
+	char *copy = xstrdup(list), *rest = copy, *name;
+	uint32_t named;
+	int rc = 0;
+
+	*sources = *list == '-' ? sources_default() : 0;
+	while (rc == 0 && (name = strsep(&rest, ","))) {
+		bool remove;
+
+		name += strspn(name, " ");
+		remove = *name == '-';
+		rc = find_sources(name + remove, &named, err);
+		*sources = remove ? *sources & ~named : *sources | named;
+	}
+	*sources |= SOURCE_BIT(SOURCE_PROCESS);
+	free(copy);
+	return rc;
+}
