@@ -1,6 +1,7 @@
 /* What the writer is given, the reader gives back. */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -250,6 +251,36 @@ static void test_a_revised_process_is_updated_in_place(void **state)
 			    "rank");
 }
 
+#ifdef __SANITIZE_ADDRESS__
+size_t __sanitizer_get_current_allocated_bytes(void);
+#define allocated_bytes() __sanitizer_get_current_allocated_bytes()
+#else
+#define allocated_bytes() (mallinfo2().uordblks + mallinfo2().hblkhd)
+#endif
+
+static void test_the_writer_forgets_processes_and_texts_that_have_gone(void **state)
+{
+	enum {
+		ROUNDS = 10,
+		PER_ROUND = 8000
+	};
+	struct recording *recording = *state;
+	size_t before = allocated_bytes(), early = 0;
+	char path[128];
+
+	for (uint32_t i = 1; i <= ROUNDS * PER_ROUND; i++) {
+		struct process brief = { .index = i, .comm = "sh", .command = path, .job = "" };
+		struct thread only = { .index = i, .process = &brief, .comm = "sh" };
+
+		snprintf(path, sizeof(path), "%0100u", i);
+		trace_writer_add(recording->writer,
+				 &(struct event){ &call, .thread = &only, .values[1].text = path });
+		if (i % 1000 == 0 && i <= 2 * PER_ROUND)
+			early = MAX(early, allocated_bytes() - before);
+	}
+	assert_in_range(allocated_bytes() - before, 1, early * 3 / 2);
+}
+
 static void test_the_first_failed_write_is_final(void **state)
 {
 	int fd = open("/dev/full", O_WRONLY);
@@ -278,6 +309,7 @@ int main(void)
 		RECORDING_TEST(test_long_texts_and_deep_stacks_are_cut_at_the_limits),
 		RECORDING_TEST(test_more_threads_than_lanes),
 		RECORDING_TEST(test_a_revised_process_is_updated_in_place),
+		RECORDING_TEST(test_the_writer_forgets_processes_and_texts_that_have_gone),
 		cmocka_unit_test(test_the_first_failed_write_is_final),
 	};
 

@@ -81,6 +81,8 @@ void overview_add(struct overview *overview, const struct event *event)
 	struct type_count *counted = vec_at(&overview->types, type->index);
 	struct life *life;
 
+	if (type->kind == KIND_COVERAGE)
+		return;
 	counted->type = type;
 	counted->count++;
 	if (!event->thread)

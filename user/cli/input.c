@@ -121,7 +121,7 @@ const struct event *input_next(struct input *input)
 	while (event && input->filter.active && !filter_passes(&input->filter, event));
 	if (!event)
 		return NULL;
-	input->events++;
+	input->events += event->type->kind != KIND_COVERAGE;
 	if (event->type->kind >= KIND_GAP)
 		omissions_add(&input->omissions, event);
 	return event;

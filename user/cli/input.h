@@ -52,7 +52,7 @@ struct input {
 	bool no_progress;     /* set it while printing to a terminal as events come */
 
 	/* Of the events that passed the filter, in this pass. */
-	uint64_t events;
+	uint64_t events; /* without coverage, which describes the capture and not the job */
 	struct omissions omissions;
 
 	uint32_t until_progress;

@@ -142,7 +142,8 @@ static void put_totals(struct json *json, const struct info *info)
 	put_counts(json, "events_by_source", &info->overview->by_source);
 	json_begin_object(json, "events_by_kind");
 	for (int kind = 0; kind < KIND_COUNT; kind++)
-		json_uint(json, event_kind_name(kind), info->overview->by_kind[kind]);
+		if (kind != KIND_COVERAGE)
+			json_uint(json, event_kind_name(kind), info->overview->by_kind[kind]);
 	json_end_object(json);
 	json_int(json, "ts", info->start);
 	json_int(json, "dur", info->end - info->start);
