@@ -202,7 +202,7 @@ struct call_spec {
 	__u8 sequence_word, sequence_tag,
 		sequence_keys[2]; /* counted here, so losses shift nothing */
 	struct call_fetch fetches[CALL_FETCHES];
-};
+} __attribute__((aligned(8))); /* as the values of an array map are */
 
 /* A probe's cookie: the spec, and for a per-process probe the generation that it is meant for. */
 #define COOKIE_SPEC(cookie) ((__u32)(cookie) & (CALL_SPECS - 1))

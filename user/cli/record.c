@@ -69,7 +69,7 @@ static int find_command(struct recording *recording, struct error *err)
 	}
 	if (stat(recording->command_path, &status) != 0 || !S_ISREG(status.st_mode) ||
 	    access(recording->command_path, X_OK) != 0) {
-		error_set(err, EACCES, "cannot run %s: it is not an executable file.", name);
+		error_set(err, EACCES, "cannot run %s: Permission denied; it is not an executable file.", name);
 		return STATUS_CANNOT_RUN;
 	}
 	return STATUS_DONE;

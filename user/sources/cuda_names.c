@@ -20,7 +20,7 @@ void cuda_inspect(struct binary *binary, struct api_library *library)
 {
 	const char *name = path_basename(binary_path(binary)), *suffix = strstr(name, ".so.");
 
-	if (suffix && text_starts_with(name, "libcuda"))
+	if (suffix && text_starts_with(name, "libcuda") && strcmp(suffix, ".so.1") != 0)
 		text_copy(library->version, sizeof(library->version), suffix + strlen(".so."));
 }
 
