@@ -8,7 +8,8 @@
  */
 #define LEAST_CHANGE 0.10
 #define LEAST_STEP_CHANGE 0.05
-#define LEAST_CHANGE_UNMEASURED 0.25 /* when there are too few steps to measure noise */
+#define LEAST_CHANGE_UNMEASURED 0.50 /* when there are too few steps to measure noise */
+#define LEAST_COUNT_CHANGE 0.05
 #define LEAST_SHARE_OF_STEP 0.02
 #define BATCHES_TO_MEASURE 3
 
@@ -82,10 +83,11 @@ static struct comparison compare_counts(const struct comparer *comparer, const s
 	struct estimate first = estimate_of(comparer->a, a->count);
 	struct estimate second = estimate_of(comparer->b, b->count);
 	double noise = comparer->measured ? chance_difference(first, second) : 0;
+	double least = isnan(comparer->threshold) ? LEAST_COUNT_CHANGE : comparer->threshold;
 
 	/* Where every step makes the same calls, one more is a change, however many there are. */
 	if (noise > 0 || !comparer->measured)
-		noise = fmax(noise, least_change(comparer, MEASURE_STEP) * first.mean);
+		noise = fmax(noise, least * fmin(first.mean, second.mean));
 	return judge(first.mean, second.mean, noise);
 }
 
@@ -97,7 +99,7 @@ static struct comparison compare_times(const struct comparer *comparer, enum mea
 	double noise = comparer->measured ? chance_difference(first, second) : 0;
 	double share = fmin(LEAST_SHARE_OF_STEP, least_change(comparer, kind));
 
-	noise = fmax(noise, least_change(comparer, kind) * first.mean);
+	noise = fmax(noise, least_change(comparer, kind) * fmin(first.mean, second.mean));
 	return judge(first.mean, second.mean, fmax(noise, share * comparer->step_time));
 }
 
@@ -171,12 +173,19 @@ static void compare_fact(struct diff *diff, const struct comparer *comparer, con
 	}
 }
 
+static double step_time(const struct profile *profile)
+{
+	const struct measure *step = map_first(&profile->measures[MEASURE_STEP].map);
+
+	return estimate_of(profile, step->time).mean;
+}
+
 void diff_compare(struct diff *diff, const struct profile *a, const struct profile *b,
 		  double threshold)
 {
-	const struct measure *measure = map_first(&a->measures[MEASURE_STEP].map);
+	const struct measure *measure;
 	struct comparer comparer = { a, b, MIN(a->batches, b->batches) >= BATCHES_TO_MEASURE,
-				     threshold, estimate_of(a, measure->time).mean };
+				     threshold, fmin(step_time(a), step_time(b)) };
 	const struct map *values;
 
 	diff->noise_measured = comparer.measured;

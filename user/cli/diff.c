@@ -15,6 +15,7 @@ enum {
 struct request {
 	struct input inputs[2];
 	struct profile profiles[2];
+	struct diff diff;
 	struct diff_view view;
 	double threshold;
 	bool json;
@@ -79,7 +80,6 @@ static void survey(struct input *input, struct profile *profile)
 static int compare(struct request *request, struct error *err)
 {
 	struct profile *profiles = request->profiles;
-	struct diff diff = { 0 };
 	struct sink sink;
 
 	if (sink_open(&sink, &(struct sink_options){ 0 }, err) < 0)
@@ -93,13 +93,13 @@ static int compare(struct request *request, struct error *err)
 			profile_add(&profiles[i], event);
 		request->view.runs[i] = &profiles[i];
 	}
-	diff_compare(&diff, &profiles[0], &profiles[1], request->threshold);
-	request->view.diff = &diff;
+	diff_compare(&request->diff, &profiles[0], &profiles[1], request->threshold);
+	request->view.diff = &request->diff;
 	if (request->json)
 		diff_print_json(&request->view, &sink);
 	else
 		diff_print_text(&request->view, &sink);
-	diff_free(&diff);
+	diff_free(&request->diff);
 	return sink_commit(&sink, err) < 0 ? STATUS_FAILED : STATUS_DONE;
 }
 
