@@ -19,7 +19,10 @@ char LICENSE[] SEC("license") __weak = "Dual BSD/GPL";
 /* A helper that is worth one copy in a program, and that a file need not use. */
 #define SUBPROGRAM static __noinline __attribute__((unused))
 
-/* Makes the verifier see the very register that was range-checked. */
+/*
+ * Before a range check, makes the verifier see the very register that is used. After one, keeps
+ * the compiler from computing an address ahead of it.
+ */
 #define pin(variable) asm volatile("" : "+r"(variable))
 
 struct call_frame {

@@ -46,7 +46,10 @@ static __always_inline void copy_registers(const struct pt_regs *regs, __u64 *wo
 static __always_inline __u64 word_at(const struct call_record *call, __u64 index)
 {
 	pin(index);
-	return index < CALL_WORDS ? call->words[index] : 0;
+	if (index >= CALL_WORDS)
+		return 0;
+	pin(index);
+	return call->words[index];
 }
 
 static __always_inline void fetch(struct call_frame *frame, const struct call_fetch *what, int bit)

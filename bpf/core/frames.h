@@ -19,7 +19,10 @@ static __always_inline const struct call_spec *spec_of(__u32 index)
 static __always_inline struct call_frame *frame_at(struct thread_state *thread, __u64 depth)
 {
 	pin(depth);
-	return depth < CALL_DEPTH ? &thread->frames[depth] : NULL;
+	if (depth >= CALL_DEPTH)
+		return NULL;
+	pin(depth);
+	return &thread->frames[depth];
 }
 
 static __always_inline __u64 call_size(const struct call_spec *spec)

@@ -59,34 +59,38 @@ int BPF_PROG(on_wakeup, struct task_struct *task)
 	return 0;
 }
 
+static __always_inline void switch_out(const struct control *ctl, struct thread_state *thread,
+				       __u32 sleep, struct task_struct *previous,
+				       struct task_struct *next)
+{
+	struct sched_record *state = &thread->sched;
+
+	state->cpu = bpf_get_smp_processor_id();
+	change_state(ctl, thread, sleep ? SCHED_BLOCKED : SCHED_RUNNABLE, bpf_ktime_get_ns());
+	if (sleep) {
+		state->uninterruptible = !!(sleep & TASK_UNINTERRUPTIBLE);
+		state->iowait = BPF_CORE_READ_BITFIELD_PROBED(previous, in_iowait);
+	} else if (next->pid) {
+		state->has_other = 1;
+		describe_task(ctl, next, &state->other);
+	}
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
-	struct thread_state *leaving = thread_of(previous), *arriving = thread_of(next);
 	const struct control *ctl = running_control();
-	__u32 cpu = bpf_get_smp_processor_id();
-	__u64 now;
+	struct thread_state *thread;
 
-	if (!ctl || (!leaving && !arriving))
+	if (!ctl)
 		return 0;
-	now = bpf_ktime_get_ns();
-	if (leaving) {
-		struct sched_record *state = &leaving->sched;
-		__u32 sleep = preempted ? 0 : previous->__state;
-
-		state->cpu = cpu;
-		change_state(ctl, leaving, sleep ? SCHED_BLOCKED : SCHED_RUNNABLE, now);
-		if (sleep) {
-			state->uninterruptible = !!(sleep & TASK_UNINTERRUPTIBLE);
-			state->iowait = BPF_CORE_READ_BITFIELD_PROBED(previous, in_iowait);
-		} else if (next->pid) {
-			state->has_other = 1;
-			describe_task(ctl, next, &state->other);
-		}
-	}
-	if (arriving) {
-		arriving->sched.cpu = cpu;
-		change_state(ctl, arriving, SCHED_RUNNING, now);
+	thread = thread_of(previous);
+	if (thread)
+		switch_out(ctl, thread, preempted ? 0 : previous->__state, previous, next);
+	thread = thread_of(next);
+	if (thread) {
+		thread->sched.cpu = bpf_get_smp_processor_id();
+		change_state(ctl, thread, SCHED_RUNNING, bpf_ktime_get_ns());
 	}
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "base/text.h"
 #include "target/memory.h"
 
+#define HOST_PID_NAMESPACE 0xeffffffcU
 #define ON_THE_HOST                                                                                \
 	"Run Sidelight on the host, which sees into containers, or start the container with --privileged."
 
@@ -140,8 +142,12 @@ static void check_paranoid(struct obstacle *check)
 
 static void check_container(struct obstacle *check)
 {
-	found(check, in_container(),
-	      "this is a container: only the processes of its PID namespace can be traced", "none");
+	struct stat namespace;
+
+	found(check,
+	      stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != HOST_PID_NAMESPACE,
+	      "this is a container: only the processes of its PID namespace can be traced",
+	      "all of the host's processes are in sight");
 	check->fix = "To see other containers' jobs, run Sidelight on the host or add --pid=host.";
 }
 
