@@ -200,26 +200,27 @@ def test_text_stays_text(out, raw, valid, printable):
 
 def test_nothing_is_lost_when_names_outgrow_their_memory(out):
     script = Script().process(41)
-    names = [f"{i:016000}" for i in range(3300)]
+    names = [f"{i:04000}" for i in range(3300)]
     for i, name in enumerate([*names, names[0]]):
-        args = {"kernel": name, "ret": Enum(0, "ok"), "stack": [(name, "", 0)]}
+        args = {"kernel": name * 4, "ret": Enum(0, "ok"), "stack": [(name, "", 0)] * 4}
         script.call("cudaLaunchKernel", 2000 * i, 1000, **args)
     script.write(out)
 
     shown = timeline(out)
     assert shown.resets > 1
     found = [(each.args["kernel"], each.args["ret"], *each.stack) for each in shown.slices]
-    assert found == [(name, "ok", name) for name in [*names, names[0]]]
+    assert found == [(name * 4, "ok", *[name] * 4) for name in [*names, names[0]]]
 
     db = database(out)
     kernels = db.execute("SELECT value FROM CUDA_ARGUMENTS JOIN StringIds ON id = kernelId")
-    assert [name for (name,) in kernels] == [*names, names[0]]
+    assert [name for (name,) in kernels] == [name * 4 for name in [*names, names[0]]]
     distinct = """SELECT count(DISTINCT nameId), count(DISTINCT kernelId)
         FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN CUDA_ARGUMENTS USING (correlationId)"""
     assert db.execute(distinct).fetchone() == (1, len(names) + 1)
 
     lines = sidelight("export", "-t", "folded", out).stdout.splitlines()
-    assert lines == [f"call;python;{name};cudaLaunchKernel 1" for name in [*names, names[0]]]
+    stacks = [";".join([name] * 4) for name in [*names, names[0]]]
+    assert lines == [f"call;python;{stack};cudaLaunchKernel 1" for stack in stacks]
 
 
 @pytest.mark.parametrize("kind", FORMATS)

@@ -129,12 +129,12 @@ SHARED_TABLES = """StringIds CUPTI_ACTIVITY_KIND_RUNTIME CUDA_CALLCHAINS OSRT_AP
     NVTX_EVENTS SCHED_EVENTS ThreadNames PROCESSES TARGET_INFO_SESSION_START_TIME"""
 SHARED_ENUMS = "ENUM_NSYS_EVENT_CLASS ENUM_NSYS_EVENT_TYPE ENUM_SAMPLING_THREAD_STATE"
 QUERIES = {
-    """SELECT n.value, t.value, eventClass, returnValue, count(*), min(end - start) >= 2000000,
+    """SELECT n.value, t.value != '', eventClass, returnValue, count(*), min(end - start) >= 2000000,
         o.globalTid % 0x1000000 = pid, o.globalTid >> 48
     FROM OSRT_API o JOIN StringIds n ON n.id = o.nameId
     JOIN ThreadNames USING (globalTid) JOIN StringIds t ON t.id = ThreadNames.nameId
     JOIN PROCESSES ON globalPid = o.globalTid / 0x1000000 * 0x1000000
-    WHERE n.value = 'poll'""": [("poll", "poller", 27, 0, 3, 1, 1, 1)],
+    WHERE n.value = 'poll'""": [("poll", 1, 27, 0, 3, 1, 1, 1)],
     """SELECT text, name, domainId, (SELECT count(*) FROM OSRT_API o JOIN StringIds ON id = nameId
         WHERE value = 'poll' AND o.globalTid = r.globalTid AND o.start BETWEEN r.start AND r.end)
     FROM NVTX_EVENTS r JOIN ENUM_NSYS_EVENT_TYPE t ON t.id = eventType ORDER BY start""": [

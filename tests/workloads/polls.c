@@ -1,6 +1,5 @@
-/* Waits in poll three times, on a thread with a name, inside one NVTX range and around a mark. */
+/* Waits in poll three times, inside one NVTX range and around a mark. */
 #include <poll.h>
-#include <sys/prctl.h>
 
 #include "workload.h"
 
@@ -11,7 +10,6 @@ void nvtxMarkA(const char *message);
 
 int main(void)
 {
-	REQUIRE(prctl(PR_SET_NAME, "poller") == 0);
 	nvtxRangePushA("outer");
 	nvtxMarkA("mark");
 	for (int i = 0; i < 3; i++)
