@@ -3,6 +3,7 @@
 import collections
 import random
 
+from support import record, scripted
 from support.exports import export, read_timeline, timeline
 from support.synthetic import OPEN, Enum, Hex, Script
 
@@ -172,3 +173,16 @@ def test_what_was_not_recorded_is_marked(out):
         (("python", "not recorded"), "uncovered: nccl (stripped)", 25, 25),
         (("n1", "not recorded"), "trace cut off", 50, 0),
     ]
+
+
+def test_a_real_capture_keeps_every_time_and_needs_no_extra_tracks(out):
+    job = scripted.command("threads=2", "copies=200", "children=2", "exec", "launches=20")
+    trace = record(out, job, "--syscall-threshold", "0")
+    shown = timeline(out)
+    for kind in ("call", "syscall", "sched"):
+        events = collections.Counter((e["name"], e["ts"], e["dur"]) for e in trace.events(kind))
+        assert events
+        assert events <= collections.Counter((s.name, s.ts, s.dur) for s in shown.slices)
+    assert {each.depth for each in shown.named("cuLaunchKernel")} == {1}
+    assert len(shown.processes) == 3
+    assert "overlapping" not in {track.name for track in shown.tracks.values()}

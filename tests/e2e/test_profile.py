@@ -173,6 +173,7 @@ def test_an_existing_report_stops_the_launch(tmp_path):
         ("--cpuctxsw=none -d 0 -c none", "-t default,-sched"),
         ("-t cuDNN -t nvtx -fTRUE", "-f -t none,cudnn,nvtx,nccl,sched"),
         ("--osrt-threshold 500 -y 2", "--syscall-threshold 500ns --delay 2 -t default"),
+        ("--cudabacktrace=sync:500", "--stacks all,sync:500 -t default"),
         ("--python-sampling=true -s none", "-t default --sample cpu"),
         (
             "-c nvtx -p 'a b@*' --capture-range-end=repeat:2:sync",
@@ -195,7 +196,7 @@ def test_the_command_line_overrides_a_command_file(tmp_path):
 
 
 def test_each_option_without_a_counterpart_gets_one_line(tmp_path):
-    missing = ["--gpuctxsw=true", "--trace=mpi", "--kill=sigkill", "--start-later=true"]
+    missing = ["--gpuctxsw=true", "--trace=mpi", "--kill=sigkill", "--capture-range=hotkey"]
     quiet = ["--cuda-um-gpu-page-faults=false", "--event-sample=none", "--wait=primary"]
     done = sidelight("profile", *missing, *quiet, "echo", "ran", cwd=tmp_path)
     assert re.findall(r"^sidelight: (--\S+): \w.*\.$", done.stderr, re.M) == missing

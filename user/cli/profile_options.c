@@ -27,7 +27,7 @@ const struct nsys_option nsys_options[] = {
 	{ "duration", 'd', NSYS_SECONDS, .text = "-d" },
 	{ "delay", 'y', NSYS_SECONDS, .text = "--delay" },
 	{ "run-as", 0, NSYS_FORWARD, .text = "--run-as" },
-	{ "capture-range", 'c', NSYS_FORWARD, "none|cudaProfilerApi|nvtx",
+	{ "capture-range", 'c', NSYS_FORWARD, "none|cudaProfilerApi|nvtx|hotkey",
 	  .text = "--capture-range", .quiet = "none" },
 	{ "capture-range-end", 0, NSYS_FORWARD, .text = "--capture-range-end" },
 	{ "nvtx-capture", 'p', NSYS_FORWARD, .text = "--nvtx-capture" },

@@ -184,6 +184,24 @@ static void translate_scheduling(struct translation *t, const struct nsys_option
 		note(t->plan, option->name, value, "processes outside the capture will be missing");
 }
 
+static void translate_backtraces(struct translation *t, const char *list)
+{
+	const char *rest = list, *item, *stacks = NULL;
+	bool wants_more = false;
+
+	while ((item = next_item(t->plan, &rest, ","))) {
+		if (is_off(item))
+			stacks = "collective,open,signal,attach";
+		else if (text_starts_with(item, "sync:") || text_starts_with(item, "all:"))
+			stacks = keep(t->plan, "all,sync%s", strchr(item, ':'));
+		wants_more |= !is_off(item) && !text_starts_with(item, "sync");
+	}
+	forward(t, "--stacks", stacks);
+	if (wants_more)
+		note(t->plan, "cudabacktrace", list,
+		     "launches and copies get stacks only if they fail or hang");
+}
+
 static int translate(struct translation *t, const struct nsys_option *option, const char *value,
 		     struct error *err)
 {
@@ -216,7 +234,7 @@ static int translate(struct translation *t, const struct nsys_option *option, co
 		translate_scheduling(t, option, value);
 		break;
 	case NSYS_BACKTRACES:
-		forward(t, "--stacks", quiet ? "none" : NULL);
+		translate_backtraces(t, value);
 		break;
 	case NSYS_KILL:
 		t->spoke_of_kill = true;
@@ -309,6 +327,11 @@ static void settle_capture_range(struct translation *t)
 	const char *end = forwarded(t, "--capture-range-end"),
 		   *mode = end ? strrchr(end, ':') : NULL;
 
+	if (range && is(range, "hotkey")) {
+		note(t->plan, "capture-range", range,
+		     "there is no hotkey, so the whole run is captured");
+		forward(t, "--capture-range", NULL);
+	}
 	if (name && !(range && is(range, "nvtx"))) {
 		note(t->plan, "nvtx-capture", name,
 		     "it has no effect without --capture-range=nvtx");

@@ -160,6 +160,9 @@ static void draw(struct perfetto *self, const struct event *event)
 		if (!slice.name)
 			return;
 	}
+	/* Dozens share each span, and as slices they would pile up into a wall. */
+	if (plan->row == ROW_TALLIES)
+		slice.span.start = slice.span.end;
 	if (plan->has_flows) {
 		slice.flow = flow_id(event);
 		self->unlinked += !slice.flow;
@@ -179,7 +182,8 @@ static void perfetto_add(void *state, const struct event *event)
 		self->first_end = event_end(event);
 	if (self->event_count == BROWSER_EVENTS * 9 / 10)
 		self->browser_end = event_end(event);
-	if (event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN) && self->unfinished.count < MAX_UNFINISHED)
+	if (event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN) &&
+	    self->unfinished.count < MAX_UNFINISHED)
 		*vec_add(&self->unfinished) = event_clone(event);
 	else
 		draw(self, event);
