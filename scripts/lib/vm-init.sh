@@ -14,6 +14,7 @@ mount_own_filesystems() {
 	busybox mount -t devpts devpts /dev/pts
 	busybox mount -t tmpfs tmpfs /dev/shm
 	busybox mount -t tmpfs -o mode=755 tmpfs /run
+	busybox mkdir -m 1777 /run/tmp
 	busybox ln -s /proc/self/fd /dev/fd
 	busybox ln -s fd/0 /dev/stdin
 	busybox ln -s fd/1 /dev/stdout
