@@ -321,7 +321,8 @@ ncclResult_t ncclReduceScatter(NCCL_DATA, ncclRedOp_t op, NCCL_PLACE)
 	return collective(3, count, type, 0, comm, stream);
 }
 
-ncclResult_t ncclBroadcast(NCCL_DATA, int root, NCCL_PLACE)
+/* ncclBcast() really calls it, as in the real library. */
+__attribute__((noinline)) ncclResult_t ncclBroadcast(NCCL_DATA, int root, NCCL_PLACE)
 {
 	return collective(4, count, type, root, comm, stream);
 }
