@@ -33,9 +33,9 @@ struct stats_report {
 extern const struct stats_report cuda_api_sum_report, cuda_api_trace_report, cuda_launch_sum_report,
 	cuda_mem_sum_report, osrt_sum_report, syscall_sum_report, io_sum_report, sched_sum_report;
 
-extern const struct stats_report nccl_sum_report __attribute__((weak));
-extern const struct stats_report verbs_sum_report __attribute__((weak));
-extern const struct stats_report nic_sum_report __attribute__((weak));
+extern const struct stats_report nccl_sum_report;
+extern const struct stats_report verbs_sum_report;
+extern const struct stats_report nic_sum_report;
 extern const struct stats_report nvtx_sum_report __attribute__((weak));
 extern const struct stats_report step_sum_report __attribute__((weak));
 extern const struct stats_report callsite_sum_report __attribute__((weak));
