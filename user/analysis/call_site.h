@@ -1,0 +1,10 @@
+/* The one frame of a stack that its owner could change. */
+#pragma once
+
+#include "trace/event.h"
+
+/*
+ * The innermost Python frame outside installed packages; failing that, the innermost Python frame;
+ * failing that, the innermost native one outside GPU and system libraries. NULL for no stack.
+ */
+const struct frame *call_site(const struct stack *stack);

@@ -1,0 +1,161 @@
+/* The steps of each rank, and where the average one went. */
+#include <stdio.h>
+
+#include "analysis/stats/report.h"
+
+#define MAX_SPANS 4096
+
+static const char *const parts[] = { "dataloader", "forward",	 "backward",
+				     "optimizer",  "collective", "gc" };
+
+struct span {
+	int64_t start, end;
+};
+
+/* Ranges of one category nest and overlap, and each moment must count once. */
+struct part {
+	VEC(struct span) spans; /* since the last step: disjoint, in order */
+	int64_t folded;		/* of spans that there was no room for */
+	int64_t total;		/* in whole steps */
+};
+
+struct stepper {
+	const struct process *process;
+	int64_t steps;
+	struct timing whole;
+	struct part parts[ARRAY_SIZE(parts)];
+};
+
+static int part_of(const struct event_type *type)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		if (strcmp(type->category, parts[i]) == 0)
+			return (int)i;
+	}
+	return -1;
+}
+
+static bool is_step_or_part(const struct event_type *type)
+{
+	return type->kind == KIND_RANGE &&
+	       (strcmp(type->category, "step") == 0 || part_of(type) >= 0);
+}
+
+/* Empties the part, and returns how much of it came after `from`. */
+static int64_t drain(struct part *part, int64_t from)
+{
+	int64_t sum = part->folded;
+
+	vec_for_each(span, &part->spans)
+		sum = add_saturating(sum, MAX(span->end, from) - MAX(span->start, from));
+	part->spans.count = 0;
+	part->folded = 0;
+	return sum;
+}
+
+static void add_span(struct part *part, struct span span)
+{
+	while (part->spans.count && part->spans.items[part->spans.count - 1].end >= span.start) {
+		const struct span *last = &part->spans.items[--part->spans.count];
+
+		span = (struct span){ MIN(last->start, span.start), MAX(last->end, span.end) };
+	}
+	if (part->spans.count == MAX_SPANS)
+		part->folded = drain(part, INT64_MIN);
+	*vec_add(&part->spans) = span;
+}
+
+static void add_step(struct stepper *stepper, const struct event *step)
+{
+	bool whole = !(step->flags & (EVENT_START_UNKNOWN | EVENT_END_UNKNOWN));
+
+	stepper->steps++;
+	if (whole)
+		timing_add(&stepper->whole, step->dur);
+	for (struct part *part = stepper->parts; part < stepper->parts + ARRAY_SIZE(parts);
+	     part++) {
+		int64_t within = drain(part, step->ts);
+
+		part->total = add_saturating(part->total, whole ? MIN(within, step->dur) : 0);
+	}
+}
+
+static void add_range(void *state, const struct event *event)
+{
+	int part = part_of(event->type);
+	struct stepper *stepper;
+
+	if (!event->thread || event->flags & EVENT_OPEN)
+		return;
+	stepper = map_obtain_id(state, event->thread->process->index, sizeof(*stepper), NULL);
+	stepper->process = event->thread->process;
+	if (part < 0)
+		add_step(stepper, event);
+	else
+		add_span(&stepper->parts[part], (struct span){ event->ts, event_end(event) });
+}
+
+static int compare_steppers(const void *left, const void *right)
+{
+	const struct process *a = (*(struct stepper *const *)left)->process;
+	const struct process *b = (*(struct stepper *const *)right)->process;
+
+	return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(a->index, b->index);
+}
+
+static void add_row(struct rows *rows, struct stepper *stepper)
+{
+	struct timing *whole = &stepper->whole;
+	char rank[24];
+
+	snprintf(rank, sizeof(rank), "rank %d", stepper->process->rank);
+	row_text(rows, stepper->process->rank >= 0 ? rank : stepper->process->comm);
+	row_id(rows, stepper->process->pid);
+	row_int(rows, stepper->steps);
+	row_real(rows, timing_mean(whole));
+	row_real(rows, timing_median(whole));
+	row_known_int(rows, whole->count ? whole->min : -1);
+	row_known_int(rows, whole->count ? whole->max : -1);
+	row_real(rows, timing_deviation(whole));
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		row_known_int(rows,
+			      whole->count ? stepper->parts[i].total / (int64_t)whole->count : -1);
+	row_end(rows);
+	rows_note(rows,
+		  "The parts are averages for one step. Collectives and GC overlap the others.");
+	if ((uint64_t)stepper->steps > whole->count)
+		rows_note(rows, "A step that was seen only in part is counted, but not timed.");
+}
+
+static void finish_steps(void *state, struct rows *rows)
+{
+	VEC(struct stepper *) sorted = { 0 };
+	struct map *steppers = state;
+	struct stepper *stepper;
+
+	map_for_each(stepper, steppers)
+		*vec_add(&sorted) = stepper;
+	vec_sort(&sorted, compare_steppers);
+	vec_for_each(each, &sorted) {
+		if ((*each)->steps)
+			add_row(rows, *each);
+		timing_free(&(*each)->whole);
+		for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+			vec_free(&(*each)->parts[i].spans);
+	}
+	vec_free(&sorted);
+	map_clear(steppers);
+}
+
+const struct stats_report step_sum_report = {
+	.name = "step_sum",
+	.title = "Training Step Summary",
+	.columns = REPORT_COLUMNS("Process", "Pid", "Steps", "Avg (ns)", "Med (ns)", "Min (ns)",
+				  "Max (ns)", "StdDev (ns)", "DataLoader (ns)", "Forward (ns)",
+				  "Backward (ns)", "Optimizer (ns)", "Collective (ns)", "GC (ns)"),
+	.needs = "steps; without PyTorch, record with --step-range",
+	.state_size = sizeof(struct map),
+	.wants = is_step_or_part,
+	.add = add_range,
+	.finish = finish_steps,
+};

@@ -1,0 +1,35 @@
+/*
+ * Where threads are right now, without stopping them. A thread that is off its CPU is read from
+ * outside and then checked not to have run; one that is on a CPU is caught by a one-shot timer.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "target/stack_reader.h"
+
+enum thread_activity {
+	THREAD_RUNNING,
+	THREAD_BLOCKED,
+	THREAD_STOPPED,
+};
+
+extern const struct enum_name thread_activity_names[];
+
+struct thread_snapshot {
+	/* The caller fills in these two and zeroes the rest. */
+	struct stack_reader *reader;
+	pid_t tid;
+
+	struct stack *stack; /* for free(); NULL if the thread has gone */
+	enum thread_activity activity;
+	const char *syscall; /* that it is blocked in, or NULL */
+	bool uninterruptible;
+};
+
+struct snapshotter;
+
+int snapshotter_open(struct snapshotter **snapshotter, struct error *err);
+void snapshotter_close(struct snapshotter *snapshotter);
+
+int snapshotter_take(struct snapshotter *snapshotter, struct thread_snapshot *threads, size_t count,
+		     struct error *err);

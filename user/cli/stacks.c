@@ -1,0 +1,132 @@
+/* sidelight stacks: a capture that takes its snapshot on attach, and nothing else. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "capture/capture.h"
+#include "capture/rings.h"
+#include "cli/record.h"
+#include "export/stacks_text.h"
+
+#define NOTES_TIMEOUT NS_PER_S
+
+struct survey {
+	struct record_request request;
+	bool json;
+	struct stack_groups groups;
+	struct map notes;
+};
+
+static int parse(struct survey *survey, int argc, char **argv, struct error *err)
+{
+	static const struct option options[] = {
+		{ "pid", required_argument, NULL, 'P' },
+		{ "json", no_argument, NULL, 'j' },
+		{ 0 },
+	};
+	int option, status = STATUS_DONE;
+
+	while (status == STATUS_DONE &&
+	       (option = next_option(argc, argv, "", options, err)) != -1) {
+		if (option == 'j')
+			survey->json = true;
+		else
+			status = option == 'P' ? parse_pids(&survey->request, optarg, err)
+					       : STATUS_USAGE;
+	}
+	if (status == STATUS_DONE && (optind < argc || !survey->request.pids.count))
+		return usage_error(err, "give the job as --pid P, such as the pid of torchrun.");
+	return status;
+}
+
+static void take_event(void *context, const struct event *event)
+{
+	struct survey *survey = context;
+	char *note;
+
+	if (event->type->kind == KIND_SAMPLE)
+		stack_groups_add(&survey->groups, event);
+	if (event->type->kind != KIND_COVERAGE || !*event_text(event, "detail", "") ||
+	    strcmp(event_text(event, "source", ""), "stacks") != 0)
+		return;
+	note = xasprintf("%s: %s", event_text(event, "path", ""), event_text(event, "detail", ""));
+	map_intern(&survey->notes, note);
+	free(note);
+}
+
+static int flush_nothing(void *context, int64_t now, bool last)
+{
+	return 0;
+}
+
+static int print(struct survey *survey, struct error *err)
+{
+	struct buffer out = { 0 };
+	const void *note;
+	bool written;
+
+	if (!survey->groups.threads.count)
+		return error_set(err, ESRCH,
+				 "no thread could be read; the job may have just ended.");
+	stack_groups_finish(&survey->groups);
+	if (survey->json)
+		stacks_json(&out, &survey->groups, &survey->notes);
+	else
+		stacks_text(&out, &survey->groups);
+	written = fwrite(out.data, 1, out.size, stdout) == out.size && fflush(stdout) == 0;
+	buffer_free(&out);
+	map_for_each(note, &survey->notes)
+		log_note("%s", (const char *)map_key(note));
+	return written ? 0 : error_set_errno(err, errno, "cannot write the stacks");
+}
+
+static int take_survey(struct survey *survey, struct error *err)
+{
+	const struct capture_sink sink = { survey, take_event, flush_nothing };
+	const struct capture_options *options = &survey->request.options;
+	struct capture *capture = NULL;
+	int result = check_pids(options->pids, options->pid_count, err);
+
+	if (result == 0)
+		result = capture_open(&capture, options, err);
+	if (result == 0)
+		result = capture_start(capture, &sink, err);
+	if (result == 0) {
+		capture_settle(capture, NOTES_TIMEOUT);
+		capture_stop(capture);
+		result = print(survey, err);
+	}
+	capture_close(capture);
+	return result;
+}
+
+static int run(int argc, char **argv, struct error *err)
+{
+	struct survey survey = { .request.options = { .scope = SCOPE_PIDS,
+						      .sources = SOURCE_BIT(SOURCE_PROCESS),
+						      .ring_size = RING_SIZE_MIN,
+						      .stacks = "attach" } };
+	int status = parse(&survey, argc, argv, err);
+
+	if (status == STATUS_DONE && take_survey(&survey, err) < 0)
+		status = STATUS_FAILED;
+	stack_groups_free(&survey.groups);
+	map_clear(&survey.notes);
+	vec_free(&survey.request.pids);
+	return status;
+}
+
+const struct command stacks_command = {
+	.name = "stacks",
+	.summary = "show where every rank is right now",
+	.help = "Usage: sidelight stacks [--json] --pid P[,P...]\n"
+		"\n"
+		"Shows the Python and native stack of each thread of the processes and their\n"
+		"descendants, and whether it is running or blocked. Threads that are in the same\n"
+		"place are shown once. The job is not stopped, and no probe is put on it.\n"
+		"\n"
+		"  --pid P[,P...]   the job; the pid of torchrun is enough\n"
+		"  --json           one JSON object, with every thread\n",
+	.run = run,
+};
