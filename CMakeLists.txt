@@ -48,7 +48,7 @@ include(cmake/html.cmake OPTIONAL)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS user/cli/*.c)
 if(NOT SIDELIGHT_CAPTURE)
-  list(FILTER cli_sources EXCLUDE REGEX "/(record|profile|check|status|stacks)[^/]*$")
+  list(FILTER cli_sources EXCLUDE REGEX "/(record|profile|check|status|stacks|monitor|snapshot|top)[^/]*$")
 endif()
 add_executable(sidelight user/main.c ${cli_sources})
 target_compile_definitions(sidelight PRIVATE SIDELIGHT_CAPTURE=$<BOOL:${SIDELIGHT_CAPTURE}>)

@@ -284,6 +284,7 @@ enum scope_kind {
 	SCOPE_PIDS,
 	SCOPE_CGROUP,
 	SCOPE_ALL,
+	SCOPE_JOBS, /* every process that maps a GPU or RDMA library, with its launcher */
 };
 
 #define SCOPE_MAX_PIDS 4096

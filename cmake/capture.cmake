@@ -54,11 +54,11 @@ string(JOIN "" syscall_names ${syscall_names})
 file(CONFIGURE OUTPUT ${generated}/syscall_names.inc CONTENT "${syscall_names}")
 
 file(GLOB_RECURSE capture_sources CONFIGURE_DEPENDS
-  user/capture/*.c user/sources/*.c user/target/*.c)
+  user/capture/*.c user/sources/*.c user/target/*.c user/monitor/*.c)
 add_library(capture OBJECT ${capture_sources} ${skeletons})
 target_compile_definitions(capture PUBLIC _GNU_SOURCE)
 target_include_directories(capture PUBLIC bpf)
 target_include_directories(capture SYSTEM PRIVATE ${generated})
 find_package(Threads REQUIRED)
 target_link_libraries(capture PUBLIC reading Threads::Threads)
-sidelight_link(capture bpf dw elf iberty capstone z lzma bz2)
+sidelight_link(capture event_extra event_core bpf dw elf iberty capstone z lzma bz2)

@@ -9,9 +9,10 @@
 
 static const struct command *const commands[] = {
 #if SIDELIGHT_CAPTURE
-	&record_command, &profile_command, &stacks_command, &check_command,  &status_command,
+	&record_command,  &profile_command,  &stacks_command, &check_command,  &status_command,
+	&monitor_command, &snapshot_command, &top_command,
 #endif
-	&info_command,	 &stats_command,   &report_command, &export_command, &diff_command,
+	&info_command,	  &stats_command,    &report_command, &export_command, &diff_command,
 };
 
 static void print_help(FILE *out)

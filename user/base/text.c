@@ -171,6 +171,17 @@ bool parse_duration(const char *text, int64_t unit_ns, int64_t *ns)
 	return parse_scaled(text, units, ARRAY_SIZE(units), ns);
 }
 
+bool parse_share(const char *text, double *share)
+{
+	static const struct unit units[] = { { "", 1e7 }, { "%", 1e7 } };
+	int64_t billionths;
+
+	if (!parse_scaled(text, units, ARRAY_SIZE(units), &billionths) || billionths > 1000000000)
+		return false;
+	*share = (double)billionths / 1e9;
+	return true;
+}
+
 size_t text_distance(const char *a, const char *b)
 {
 	size_t length = strlen(b), distance;

@@ -35,5 +35,8 @@ bool parse_size(const char *text, uint64_t *bytes); /* 4096, 64K, 200M, 1GiB */
 /* 10us, 1.5s, 2m; a bare number counts in units of `unit_ns`. */
 bool parse_duration(const char *text, int64_t unit_ns, int64_t *ns);
 
+/* 1% or 0.5; a bare number is a percentage too. From 0 to 1. */
+bool parse_share(const char *text, double *share);
+
 /* How many single-character edits turn one into the other, for "did you mean". */
 size_t text_distance(const char *a, const char *b);

@@ -57,7 +57,7 @@ static char *describe_target(const struct capture_options *options)
 
 static void describe(struct capture *capture)
 {
-	static const char *const scopes[] = { "command", "pid", "cgroup", "all" };
+	static const char *const scopes[] = { "command", "pid", "cgroup", "all", "jobs" };
 	const struct capture_options *options = capture->options;
 	struct host *host = &capture->host;
 	const struct attribute attributes[] = {

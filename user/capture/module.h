@@ -72,6 +72,10 @@ struct module {
 				struct traced_process *parent);
 	void (*mapped)(void *state, struct traced_process *process,
 		       const struct traced_mapping *mapping);
+	/* The budget took some of a source's probes away: pairs and counts that span this are void.
+	 */
+	void (*paused)(void *state, struct traced_process *process, enum source_id source,
+		       int64_t time);
 	void (*thread_ended)(void *state, struct traced_thread *thread, int64_t time);
 	void (*process_ended)(void *state, struct traced_process *process, int64_t time);
 

@@ -19,6 +19,7 @@ struct capture_options {
 
 	uint32_t sources;
 	int64_t syscall_threshold;
+	double budget;	    /* the share of a thread's time that probes may take; 0 for no limit */
 	uint64_t ring_size; /* for each CPU; 0 chooses */
 
 	/* As typed, or NULL. The module that acts on each checks it in its `validate`. */

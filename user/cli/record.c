@@ -69,7 +69,8 @@ static int find_command(struct recording *recording, struct error *err)
 	}
 	if (stat(recording->command_path, &status) != 0 || !S_ISREG(status.st_mode) ||
 	    access(recording->command_path, X_OK) != 0) {
-		error_set(err, EACCES, "cannot run %s: Permission denied; it is not an executable file.", name);
+		error_set(err, EACCES,
+			  "cannot run %s: Permission denied; it is not an executable file.", name);
 		return STATUS_CANNOT_RUN;
 	}
 	return STATUS_DONE;
@@ -339,6 +340,7 @@ const struct command record_command = {
 		"  --run-as USER              default: whoever ran sudo\n"
 		"  --syscall-threshold US     shorter system calls are counted, not stored; default 10\n"
 		"  --buffer-size SIZE         of each CPU's ring buffer\n"
+		"  --budget PERCENT           sample the probes that would take more of a thread's time\n"
 		"  --nic-metrics              add the nic source\n"
 		"  --stacks WHEN              which events get a stack: default, none, all, or a list\n"
 		"  --sample cpu               also sample running threads' stacks\n"

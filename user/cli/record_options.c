@@ -21,6 +21,7 @@ enum {
 	OPTION_RUN_AS,
 	OPTION_THRESHOLD,
 	OPTION_BUFFER_SIZE,
+	OPTION_BUDGET,
 	OPTION_NIC_METRICS,
 	OPTION_DELAY,
 	OPTION_CAPTURE_RANGE,
@@ -43,6 +44,7 @@ static const struct option options[] = {
 	{ "run-as", required_argument, NULL, OPTION_RUN_AS },
 	{ "syscall-threshold", required_argument, NULL, OPTION_THRESHOLD },
 	{ "buffer-size", required_argument, NULL, OPTION_BUFFER_SIZE },
+	{ "budget", required_argument, NULL, OPTION_BUDGET },
 	{ "nic-metrics", optional_argument, NULL, OPTION_NIC_METRICS },
 	{ "delay", required_argument, NULL, OPTION_DELAY },
 	{ "capture-range", required_argument, NULL, OPTION_CAPTURE_RANGE },
@@ -186,6 +188,11 @@ static int take_option(struct parser *parser, int option, struct error *err)
 		    capture->ring_size >= RING_SIZE_MIN && capture->ring_size <= RING_SIZE_MAX)
 			return STATUS_DONE;
 		return usage_error(err, "--buffer-size takes a size from 64K to 1G, not '%s'.",
+				   optarg);
+	case OPTION_BUDGET:
+		if (parse_share(optarg, &capture->budget))
+			return STATUS_DONE;
+		return usage_error(err, "--budget takes a percentage such as 1%%, not '%s'.",
 				   optarg);
 	case OPTION_NIC_METRICS:
 		parser->nic_metrics = optarg ? optarg : "true";
