@@ -162,18 +162,26 @@ def test_one_layer_alone_still_names_kernels(out, source, name):
     assert [call["args"]["kernel"] for call in trace.calls(name)] == ["scale(float*, int)"] * 20
 
 
-def test_a_handle_made_before_the_attach_is_named_after_its_caller(out):
-    with Job(scripted.command("launches=1", "pause=ready", "launches=5", "pause=done")) as job:
+def launches_after_a_late_attach(out, *options):
+    with Job(scripted.command("launches=1", "pause=ready", "launches=5")) as job:
         job.expect("ready")
-        with attach(out, job) as capture:
+        with attach(out, job, *options) as capture:
             job.resume()
-            job.expect("done")
-    stubs = [call["args"] for call in capture.trace.calls("cudaLaunchKernel")]
-    assert [args["kernel"] for args in stubs] == ["scale(float*, int)"] * 5
-    assert not any(args.get("kernel_from_caller") for args in stubs)
-    handles = [call["args"] for call in capture.trace.calls("cuLaunchKernel")]
-    assert len(handles) == 5
-    assert all(args["kernel_from_caller"] and args["kernel"] for args in handles)
+            return capture.finish().calls(category="launch")
+
+
+def test_a_handle_made_before_the_attach_is_named_after_its_caller(out):
+    launches = [call["args"] for call in launches_after_a_late_attach(out, "-t", "cuda-driver")]
+    assert [(args["kernel"], args["kernel_from_caller"]) for args in launches] == [
+        ("cudaLaunchKernel", True)
+    ] * 5
+
+
+def test_such_a_handle_learns_its_name_from_the_runtime_launch_around_it(out):
+    first_outer, first_inner, *others = [call["args"] for call in launches_after_a_late_attach(out)]
+    assert first_inner["kernel_from_caller"]
+    named = [(args["kernel"], args.get("kernel_from_caller")) for args in [first_outer, *others]]
+    assert named == [("scale(float*, int)", None)] * 9
 
 
 def test_the_gpu_checks_comparison_finds_each_difference(out):

@@ -140,7 +140,7 @@ def test_probes_are_released_when_a_files_last_user_exits(out, tmp_path):
 
 def test_a_trace_without_cuda_says_why(out):
     trace = record(out, ["true"])
-    coverage = [event["args"] for event in trace.events("coverage")]
+    coverage = trace.info["coverage"]
     cuda = {(c["source"], c["state"]) for c in coverage if c["source"].startswith("cuda")}
     assert {("cuda-runtime", "absent"), ("cuda-driver", "absent")} <= cuda
     assert "cuda" in trace.stderr.split("\n", 1)[1].lower()

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -17,10 +18,10 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 ORIGINS = {
     "stream": r"(CUstream|cudaStream_t) \w+",
     "event": r"(CUevent|cudaEvent_t) \w+",
-    "dst": r".* dst\w*",
-    "src": r".* src\w*",
+    "dst": r".* (dst\w*|symbol)",
+    "src": r".* (src\w*|symbol)",
     "ptr": r"(void ?\*|CUdeviceptr) \w+",
-    "function": r".* (f|func|kernel)",
+    "function": r".* (f|fn|func|kernel)",
     "graph": r"(CUgraph|cudaGraph)\w* \w+",
     "device": r"(int|CUdevice) \w*[dD]ev\w*",
     "flags": r".* \w*[fF]lags",
@@ -61,7 +62,10 @@ def disagreements(function, call):
         if type(value) is int and value and value not in candidates(function, argument):
             yield f"{function.symbol}: {argument} is {value:#x}; it was given {function.parameters}"
     for argument, pattern in REQUIRED.items():
-        if declared(function, pattern) and argument not in call["args"]:
+        # Where there are two events none is "the" event, and a batch's count is not in bytes.
+        applies = len(declared(function, pattern)) == 1
+        applies &= not (argument == "bytes" and "Batch" in function.name)
+        if applies and argument not in call["args"]:
             yield f"{function.symbol}: {argument} is not recorded"
     if not re.fullmatch(r"(cuda|CUDA_)\w+", str(call.get("result"))):
         yield f"{function.symbol}: the result {call.get('ret')} has no name"
@@ -77,6 +81,8 @@ def test_every_traced_function_agrees_with_nvidias_headers(
     calls = [call for call in trace.calls() if not call.get("nested")]
     names = {call["name"] for call in calls}
     called = [function for function in functions if function.name in names]
+    missed = Counter(f.name for f in called) - Counter(call["name"] for call in calls)
+    assert [f.symbol for f in called if f.name in missed] == [], "a variant of these is not traced"
     assert [call["name"] for call in calls] == [function.name for function in called]
     assert [text for pair in zip(called, calls) for text in disagreements(*pair)] == []
     assert len({call["name"] for call in calls if call["category"] != "poll"}) >= 120
@@ -86,13 +92,12 @@ def test_every_traced_function_agrees_with_nvidias_headers(
     assert libraries["cuda-driver"]["version"].startswith(f"{driver}.")
 
 
-@pytest.mark.parametrize("probes", ["", "multi-uprobe"], ids=["default", "perf-event"])
-@pytest.mark.parametrize("driver", nvidia.DRIVERS)
-def test_attach_counts_a_real_drivers_launches_exactly(out, driver, probes):
+@pytest.mark.parametrize(("driver", "disabled"), [(575, ""), (595, ""), (595, "multi-uprobe")])
+def test_attach_counts_a_real_drivers_launches_exactly(out, driver, disabled):
     program = build.program("launch_loop.c", libraries=[nvidia.driver(driver)])
     with Job([program, "calls", "5000"], env=NO_GPU) as job:
         job.expect("ready")
-        with attach(out, job, env={"SIDELIGHT_DISABLE": probes}) as capture:
+        with attach(out, job, env={"SIDELIGHT_DISABLE": disabled}) as capture:
             job.resume(2)
             trace = capture.finish()
         job.wait()
@@ -129,7 +134,7 @@ def test_a_stripped_nvcc_binary_is_traced_at_the_driver_and_listed_as_such(out, 
     trace = record(out, [stripped], status=1, env=real_driver)
     assert not trace.calls(source="cuda-runtime")
     assert [call["result"] for call in trace.calls("cuInit")] == ["CUDA_ERROR_NO_DEVICE"]
-    coverage = [event["args"] for event in trace.events("coverage")]
+    coverage = trace.info["coverage"]
     assert ("cuda-runtime", stripped) in [
         (c["source"], c["path"]) for c in coverage if c["state"] == "stripped"
     ]

@@ -59,7 +59,7 @@ def test_attach_follows_threads_started_later(out):
 
 
 def test_attach_to_a_launcher_takes_its_ranks_and_their_workers(out):
-    steps = ["children=2", "children=2", "pause=ready", "copies=40", "pause=done"]
+    steps = ["children=2", "children=2", "pause=ready", "copies=40", "park=done"]
     with Job(command(*steps)) as launcher:
         workers = launcher.pids("ready", 4)
         with attach(out, launcher) as capture:
@@ -106,9 +106,7 @@ def test_an_attached_capture_ends_with_its_last_process(out, waiting_job):
 
 @pytest.mark.core
 def test_children_forked_after_attach_are_traced_and_the_gap_is_recorded(out):
-    with Job(
-        command("pause=ready", "children=2", "prime=forked", "copies=60", "pause=done")
-    ) as job:
+    with Job(command("pause=ready", "children=2", "prime=forked", "copies=60", "park=done")) as job:
         job.expect("ready")
         with attach(out, job, "-t", "cuda-runtime") as capture:
             job.resume()
@@ -174,7 +172,7 @@ def test_cgroup_takes_its_members_present_and_future(out, waiting_job, version):
 
 
 def test_a_job_in_another_pid_namespace_goes_by_the_tracers_pids(out):
-    steps = command("children=2", "pause=ready", "copies=30", "pause=done")
+    steps = command("children=2", "pause=ready", "copies=30", "park=done")
     with Job(["unshare", "--pid", "--fork", "--mount-proc", *steps]) as container:
         assert sorted(container.pids("ready", 2)) == [2, 3]
         with attach(out, container) as capture:
@@ -217,4 +215,4 @@ def test_the_perf_event_fallback_counts_exactly(out, waiting_job):
     with attach(out, waiting_job, env={"SIDELIGHT_DISABLE": "multi-uprobe"}) as capture:
         run_to_done(waiting_job)
     assert sizes(capture.trace) == copies(300)
-    assert "perf-event" in sidelight("info", out).stdout
+    assert capture.trace.info["captures"][0]["attributes"]["probes"] == "perf-event"

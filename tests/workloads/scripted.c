@@ -8,6 +8,7 @@
  *   pause=TEXT  prints TEXT and waits for a line
  *   prime=TEXT  the same, but copies 0 bytes over and over while it waits
  *   say=TEXT    prints TEXT
+ *   park=TEXT   prints TEXT and sleeps for ever, leaving the input to other processes
  *   hang        waits in cudaDeviceSynchronize for a kernel that never ends
  *   stuck       starts a thread that hangs, and goes on
  *   exec        runs this program again with the remaining steps
@@ -76,6 +77,9 @@ static void *run_simple_step(void *step)
 		prime(value);
 	} else if ((value = value_of(step, "say"))) {
 		announce(value);
+	} else if ((value = value_of(step, "park"))) {
+		announce(value);
+		pause();
 	} else if ((value = value_of(step, "exit"))) {
 		exit(atoi(value));
 	} else if (strcmp(step, "stuck") == 0) {

@@ -170,8 +170,8 @@ def start_and_stop(bench):
             with attach(path, job, "-f", "-t", "cuda,cuda-poll,syscall,sched") as capture:
                 capture.signal(signal.SIGINT)
                 seconds = seconds_taken(capture.process.wait)
-                live = [event["args"] for event in capture.finish().events("coverage")]
-        assert sum(coverage.get("functions", 0) for coverage in live) >= 120
+                live = capture.finish().info["coverage"]
+        assert sum(coverage["functions"] or 0 for coverage in live) >= 120
         return seconds
 
     def whole():
