@@ -1,0 +1,130 @@
+/*
+ * What a diagnosis found: the answer, the tables behind it, and what could not be seen. A report
+ * owns everything that it points to. export/report.h prints one. Strings are never NULL unless
+ * that is said, and numbers that are unknown are -1.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "trace/event.h"
+
+enum severity {
+	SEVERITY_ERROR,
+	SEVERITY_WARNING,
+	SEVERITY_INFO,
+};
+
+enum fact_type {
+	FACT_TEXT,
+	FACT_ITEM, /* a text; neighbours with the same key form a list */
+	FACT_NUMBER,
+	FACT_DURATION, /* its key ends in _ns */
+	FACT_ADDRESS,
+	FACT_BOOL,
+};
+
+struct fact {
+	const char *key;
+	enum fact_type type;
+	union value value;
+};
+
+struct call_site {
+	const char *call, *where; /* `where` is "" if no stack was taken */
+	double calls_per_step;
+	int64_t time_per_step;
+};
+
+/* From one report to the next, the same trouble keeps its rule, job, attempt, rank and cause. */
+struct finding {
+	const char *rule;
+	enum severity severity;
+	const char *cause; /* one word from a small set that docs/diagnosis.md lists */
+	const char *summary, *advice;
+	const char *job, *host; /* "" when it is about no single one */
+	int32_t attempt;	/* how often the job had been restarted */
+	int32_t rank, pid;
+	int64_t since;	   /* when it began */
+	int64_t cost;	   /* the time that the job lost */
+	const char *where; /* the line of Python, or else the native function; may be "" */
+	struct stack stack;
+	VEC(struct fact) evidence;
+	VEC(struct call_site) sites;
+	int64_t order; /* among those of its severity: causes before their consequences */
+};
+
+/* Where the time of a step goes. The parts add up to the step. */
+enum part {
+	PART_WAIT, /* for the GPU or for other ranks */
+	PART_CPU_THROTTLED,
+	PART_CPU_CONTENTION,
+	PART_GC,
+	PART_PAGE_FAULTS,
+	PART_IO,
+	PART_DATALOADER,
+	PART_ALLOC,
+	PART_OTHER,
+	PART_COUNT,
+};
+
+/* Times are means over the steps after warm-up. */
+struct rank_row {
+	int32_t rank, pid;
+	const char *host;
+	size_t steps;
+	int64_t step, parts[PART_COUNT];
+	int64_t late;  /* behind the ranks that do the same work */
+	int64_t *heat; /* the same for each of the table's columns; NULL without pictures */
+};
+
+struct step_table {
+	const char *job;
+	int32_t attempt;
+	bool inferred; /* the job marks no steps, so these run from one collective's wait to the
+			  next */
+	VEC(struct rank_row) rows;
+	VEC(int64_t) columns; /* the first step in each */
+};
+
+struct missing_host {
+	const char *job;
+	int32_t node; /* its place in the job, from 0; its name is not in any trace */
+	const char *ranks;
+};
+
+struct chart_point {
+	int64_t time;
+	double value;
+};
+
+/* One line of one chart. */
+struct series {
+	const char *chart, *unit, *host, *device;
+	VEC(struct chart_point) points;
+};
+
+/* Ranks that were last seen in the same place. */
+struct stack_group {
+	const char *ranks, *state;
+	size_t count;
+	struct stack stack;
+};
+
+struct report {
+	int64_t now;
+	size_t host_count, rank_count;
+	VEC(struct finding) findings; /* the most important first */
+	VEC(struct step_table) tables;
+	VEC(struct missing_host) missing_hosts;
+	VEC(struct series) series;
+	VEC(struct stack_group) stacks;
+	struct buffer not_covered; /* a line each; the holder may add its own */
+	struct map texts;
+};
+
+const char *severity_name(enum severity severity);
+const char *part_name(enum part part);
+
+void report_free(struct report *report);
