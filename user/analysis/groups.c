@@ -17,20 +17,15 @@ static struct group *obtain(struct groups *groups, const void *key, size_t key_s
 	return group;
 }
 
+/* A reader hands over one text at one address for a while, and comparing is cheaper than hashing.
+ */
 void *group_named(struct groups *groups, const char *name, size_t size)
 {
-	if (!groups->last || strcmp(groups->last->name, name) != 0)
-		groups->last = obtain(groups, name, strlen(name), size);
-	return groups->last;
-}
+	struct group **recent = &groups->recent[hash_address(name) % ARRAY_SIZE(groups->recent)];
 
-void *group_of_type(struct groups *groups, const struct event_type *type, size_t size)
-{
-	struct group **group = vec_at(&groups->by_type, type->index);
-
-	if (!*group)
-		*group = group_named(groups, type->name, size);
-	return *group;
+	if (!*recent || strcmp((*recent)->name, name) != 0)
+		*recent = obtain(groups, name, strlen(name), size);
+	return *recent;
 }
 
 void *group_keyed(struct groups *groups, const char *name, const void *key, size_t key_size,
@@ -40,12 +35,6 @@ void *group_keyed(struct groups *groups, const char *name, const void *key, size
 	buffer_add(&groups->key, name, strlen(name) + 1);
 	buffer_add(&groups->key, key, key_size);
 	return obtain(groups, groups->key.data, groups->key.size, size);
-}
-
-void group_add(struct group *group, const struct event *event)
-{
-	timing_add(&group->timing, event->dur);
-	group->open += (event->flags & EVENT_OPEN) != 0;
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -88,7 +77,7 @@ void groups_free(struct groups *groups)
 	vec_free(&groups->by_type);
 	vec_free(&groups->sorted);
 	buffer_free(&groups->key);
-	groups->last = NULL;
+	memset(groups->recent, 0, sizeof(groups->recent));
 }
 
 void row_timing(struct rows *rows, const struct groups *groups, struct group *group)

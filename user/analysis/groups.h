@@ -26,19 +26,31 @@ struct groups {
 	VEC(struct group *) by_type;
 	VEC(struct group *) sorted; /* set by groups_sort() */
 	double total;		    /* likewise */
-	struct group *last;	    /* that group_named() gave, as names come in runs */
+	struct group *recent[64];
 	struct buffer key;
 };
 
 /* Each finds the group, or adds one that is zeroed and `size` bytes large. */
 void *group_named(struct groups *groups, const char *name, size_t size);
-/* The same by the type's name, and faster. */
-void *group_of_type(struct groups *groups, const struct event_type *type, size_t size);
 /* Groups of one name are told apart by the bytes of `key`, which must have no padding. */
 void *group_keyed(struct groups *groups, const char *name, const void *key, size_t key_size,
 		  size_t size);
 
-void group_add(struct group *group, const struct event *event);
+/* The same as group_named() with the type's name, and faster. */
+static inline void *group_of_type(struct groups *groups, const struct event_type *type, size_t size)
+{
+	struct group **group = vec_at(&groups->by_type, type->index);
+
+	if (!*group)
+		*group = group_named(groups, type->name, size);
+	return *group;
+}
+
+static inline void group_add(struct group *group, const struct event *event)
+{
+	timing_add(&group->timing, event->dur);
+	group->open += (event->flags & EVENT_OPEN) != 0;
+}
 
 /* Fills `sorted`, with the most time first, and notes in `rows` what a reader should know. */
 void groups_sort(struct groups *groups, struct rows *rows);

@@ -9,18 +9,29 @@
 #define BUCKETS (1 << BUCKET_BITS)
 #define OCTAVES (64 - BUCKET_BITS)
 
+static int octave_of(uint64_t value)
+{
+	return value < BUCKETS ? 0 : 64 - BUCKET_BITS - __builtin_clzll(value);
+}
+
+static size_t bucket_of(uint64_t value, int octave)
+{
+	return (octave ? value >> (octave - 1) : value) % BUCKETS;
+}
+
 static void count_value(struct timing *timing, uint64_t value)
 {
-	int octave = value < BUCKETS ? 0 : 64 - BUCKET_BITS - __builtin_clzll(value);
+	int octave = octave_of(value);
 
 	if (!timing->octaves[octave])
 		timing->octaves[octave] = xcalloc(BUCKETS, sizeof(uint64_t));
-	timing->octaves[octave][(octave ? value >> (octave - 1) : value) % BUCKETS]++;
+	timing->octaves[octave][bucket_of(value, octave)]++;
 }
 
-static void keep_value(struct timing *timing, int64_t value)
+/* Out of line, because nearly every value finds its bucket ready. */
+__attribute__((noinline)) static void keep_value(struct timing *timing, int64_t value)
 {
-	uint64_t count = timing->count;
+	uint64_t count = timing->count - 1;
 
 	if (count < TIMING_EXACT) {
 		if ((count & (count - 1)) == 0)
@@ -41,6 +52,7 @@ static void keep_value(struct timing *timing, int64_t value)
 void timing_add(struct timing *timing, int64_t duration)
 {
 	double offset;
+	int octave;
 
 	duration = MAX(duration, 0);
 	if (!timing->count)
@@ -50,8 +62,12 @@ void timing_add(struct timing *timing, int64_t duration)
 	timing->total = add_saturating(timing->total, duration);
 	timing->min = MIN(timing->min, duration);
 	timing->max = MAX(timing->max, duration);
-	keep_value(timing, duration);
 	timing->count++;
+	octave = octave_of((uint64_t)duration);
+	if (timing->octaves && timing->octaves[octave])
+		timing->octaves[octave][bucket_of((uint64_t)duration, octave)]++;
+	else
+		keep_value(timing, duration);
 }
 
 double timing_mean(const struct timing *timing)

@@ -121,6 +121,8 @@ static inline uint64_t column_take(struct column_in *column, bool *bad)
 	value = *column->head++;
 	if (value < 0x80)
 		return value;
+	if (column->tail.at < column->tail.end && *column->tail.at < 0x80)
+		return (value & 0x7f) | (uint64_t)*column->tail.at++ << 7;
 	value = (value & 0x7f) | take_varint(&column->tail) << 7;
 	*bad |= column->tail.bad;
 	return value;
@@ -148,11 +150,12 @@ static inline bool take_times(struct lane_in *lane, bool encloses, struct event 
 static inline bool take_values(struct read_columns *columns, struct read_tables *tables,
 			       const struct lane_in *lane, struct event *event)
 {
+	struct step_in *steps = lane->step_count ? &columns->steps.items[lane->first_step] : NULL;
 	uint32_t absent = lane->absent;
 	bool bad = false;
 
 	for (uint32_t i = 0, count = lane->step_count; i < count; i++) {
-		struct step_in *step = &columns->steps.items[lane->first_step + i];
+		struct step_in *step = &steps[i];
 		union value value = step->value;
 
 		if (step->column && step->text) {

@@ -1,6 +1,6 @@
 #include "trace/write_tables.h"
 
-#include "base/memory.h"
+#include "base/dense.h"
 
 void write_tables_reset(struct write_tables *tables)
 {
@@ -41,8 +41,7 @@ static uint32_t define(struct write_tables *tables, enum table_id which, struct 
 /* Producers mostly hand over the same pointer again, and comparing is far cheaper than hashing. */
 uint32_t define_text(struct write_tables *tables, const char *text)
 {
-	uint64_t slot = (uint64_t)(uintptr_t)text * 0x9e3779b97f4a7c15U >> 40;
-	const uint32_t **cached = &tables->text_cache[slot % TEXT_CACHE_SLOTS];
+	const uint32_t **cached = &tables->text_cache[hash_address(text) % TEXT_CACHE_SLOTS];
 
 	if (!*cached || strcmp(map_key(*cached), text) != 0)
 		*cached = intern(tables, TABLE_TEXT, text, strnlen(text, LIMIT_TEXT));

@@ -42,7 +42,7 @@ static inline const struct type_route *route_of(struct stats_run *run,
 	return route;
 }
 
-static void *state_of(struct running_report *running, int32_t rank)
+static inline void *state_of(struct running_report *running, int32_t rank)
 {
 	if (!running->last_state || running->last_rank != rank) {
 		running->last_state = map_obtain_id(&running->states, (uint32_t)rank,
@@ -52,7 +52,7 @@ static void *state_of(struct running_report *running, int32_t rank)
 	return running->last_state;
 }
 
-static void deliver(struct stats_run *run, uint32_t reports, const struct event *event)
+static inline void deliver(struct stats_run *run, uint32_t reports, const struct event *event)
 {
 	int32_t rank = run->by_rank && event->thread ? event->thread->process->rank : NO_RANK;
 
