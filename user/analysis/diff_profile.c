@@ -11,7 +11,8 @@
 
 struct stepper {
 	const struct thread *thread;
-	VEC(struct span) steps; /* first is the start and last the end, which is the next one's */
+	span_set steps; /* in order; each from its start to its end, which may be the next one's
+			   start */
 	bool from_first_step;
 };
 
@@ -187,22 +188,6 @@ static const struct stepper *stepper_of(const struct profile *profile, const str
 	return process < profile->followed.count ? profile->followed.items[process] : NULL;
 }
 
-/* The first step that ends after `time`. */
-static size_t step_after(const struct stepper *stepper, int64_t time)
-{
-	size_t low = 0, high = stepper->steps.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (stepper->steps.items[middle].last <= time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 /* An event counts in the step in which it began, and its time in each step that it overlaps. */
 static void share_out(struct profile *profile, enum measure_kind kind, const char *name,
 		      const struct event *event)
@@ -216,7 +201,8 @@ static void share_out(struct profile *profile, enum measure_kind kind, const cha
 		measure->count[0]++;
 		measure->time[0] += (double)event->dur;
 	} else if (stepper) {
-		for (size_t i = step_after(stepper, event->ts); i < stepper->steps.count; i++) {
+		for (size_t i = spans_find(&stepper->steps, event->ts + 1);
+		     i < stepper->steps.count; i++) {
 			const struct span *step = &stepper->steps.items[i];
 			size_t batch = batch_of(profile, stepper, i);
 

@@ -35,19 +35,26 @@ void spans_tidy(span_set *set)
 	set->count = kept;
 }
 
-bool spans_overlap(const span_set *set, int64_t first, int64_t last)
+size_t spans_find(const span_set *set, int64_t value)
 {
 	size_t low = 0, high = set->count;
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
-		if (set->items[middle].last < first)
+		if (set->items[middle].last < value)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low < set->count && set->items[low].first <= last;
+	return low;
+}
+
+bool spans_overlap(const span_set *set, int64_t first, int64_t last)
+{
+	size_t at = spans_find(set, first);
+
+	return at < set->count && set->items[at].first <= last;
 }
 
 static bool take_number(const char **text, int64_t *number)

@@ -17,6 +17,8 @@ typedef VEC(struct span) span_set;
 void spans_add(span_set *set, int64_t first, int64_t last);
 void spans_tidy(span_set *set);
 
+/* The position of the first interval that reaches `value`, or the count. */
+size_t spans_find(const span_set *set, int64_t value);
 bool spans_overlap(const span_set *set, int64_t first, int64_t last);
 
 /* Adds a list such as "0,3-5,9-", and tidies. False if it is malformed. */
