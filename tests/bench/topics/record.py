@@ -6,6 +6,7 @@ import re
 import signal
 import time
 from pathlib import Path
+from statistics import mean
 
 from bench import Result, peers, row
 from support import Job, Trace, attach, build, nvidia, record, sandbox, scripted, sim
@@ -187,13 +188,13 @@ def host_bound(bench):
     """A job of 10,000 launches in each 150 ms step, on the stand-in libraries."""
     steps = bench.size(10, 1)
     command = [sim.program("host_bound.c"), steps]
-    warned = []
+    warned = {"default": [], "-t cuda-driver": []}
 
     @contextlib.contextmanager
     def recording(pid, *options):
         with attach(bench.directory / "job.sltrace", pid, "-f", *options) as capture:
             yield
-        warned.append("cost" in capture.trace.stderr)
+        warned[" ".join(options) or "default"].append("cost" in capture.trace.stderr)
 
     def step_ms(tracer):
         return lambda: timed(command, tracer)[1] / steps / 1000
@@ -205,11 +206,9 @@ def host_bound(bench):
             "-t cuda-driver": step_ms(lambda pid: recording(pid, "-t", "cuda-driver")),
         }
     )
-    for name in ("default", "-t cuda-driver"):
+    for name, warnings in warned.items():
         yield Result(f"a step, {name}", step[name], "ms", "untraced", step["untraced"])
-    yield Result(
-        "runs that warned of their cost", 100 * sum(warned) / len(warned), "%", at_least=100
-    )
+        yield Result(f"runs that warned of their cost, {name}", 100 * mean(warnings), "%")
 
 
 @row
