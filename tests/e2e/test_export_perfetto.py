@@ -3,7 +3,7 @@
 import collections
 import random
 
-from support import record, scripted
+from support import network, record, scripted, sim
 from support.exports import export, read_timeline, timeline
 from support.synthetic import OPEN, Enum, Hex, Script
 
@@ -186,3 +186,16 @@ def test_a_real_capture_keeps_every_time_and_needs_no_extra_tracks(out):
     assert {each.depth for each in shown.named("cuLaunchKernel")} == {1}
     assert len(shown.processes) == 3
     assert "overlapping" not in {track.name for track in shown.tracks.values()}
+
+
+def test_recorded_nccl_calls_are_linked(out):
+    program = sim.program("collectives.c", libraries=[network.nccl()])
+    record(out, [program, 3, "operations"], "-t", "nccl")
+    flows = collections.defaultdict(list)
+    for each in timeline(out).slices:
+        if "seq" in each.args:
+            flows[each.flows[0]].append((each.name, each.args["comm_rank"]))
+    linked = [sorted(members) for members in flows.values()]
+    assert [("ncclAllReduce", rank) for rank in range(3)] in linked
+    assert [("ncclRecv", 0), ("ncclSend", 2)] in linked
+    assert all(len(members) == 3 - (members[0][0] == "ncclRecv") for members in linked)

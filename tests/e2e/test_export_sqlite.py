@@ -129,8 +129,8 @@ SHARED_TABLES = """StringIds CUPTI_ACTIVITY_KIND_RUNTIME CUDA_CALLCHAINS OSRT_AP
     NVTX_EVENTS SCHED_EVENTS ThreadNames PROCESSES TARGET_INFO_SESSION_START_TIME"""
 SHARED_ENUMS = "ENUM_NSYS_EVENT_CLASS ENUM_NSYS_EVENT_TYPE ENUM_SAMPLING_THREAD_STATE"
 QUERIES = {
-    """SELECT n.value, t.value != '', eventClass, returnValue, count(*), min(end - start) >= 2000000,
-        o.globalTid % 0x1000000 = pid, o.globalTid >> 48
+    """SELECT n.value, t.value != '', eventClass, returnValue, count(*),
+        min(end - start) >= 2000000, o.globalTid % 0x1000000 = pid, o.globalTid >> 48
     FROM OSRT_API o JOIN StringIds n ON n.id = o.nameId
     JOIN ThreadNames USING (globalTid) JOIN StringIds t ON t.id = ThreadNames.nameId
     JOIN PROCESSES ON globalPid = o.globalTid / 0x1000000 * 0x1000000

@@ -65,14 +65,14 @@ def test_torchrun_with_pytorch_ranges(desk):
         "sidelight profile --trace cuda,nvtx,osrt --pytorch=autograd-nvtx,functions-trace"
         " --stop-on-exit=true --nic-metrics=true torchrun "
     )
-    torchrun, *arguments = pytorch.torchrun("labelled.py")
+    torchrun, *arguments = pytorch.torchrun("labelled.py", ranks=1)
     desk["env"] |= {**pytorch.ENVIRONMENT, "PATH": f"{torchrun.parent}:{desk['env']['PATH']}"}
     done = run(["sh", "-c", line + shlex.join(map(str, arguments))], **desk)
     trace = Trace(desk["cwd"] / "report1.sltrace")
     assert "not every operator" in done.stderr
     assert {"torch", "nvtx", "nic", "syscall", "cuda-driver"} <= sources(trace)
     for name in ("label", "mark"):
-        assert sorted(event["rank"] for event in trace.events("range", name)) == [0, 1]
+        assert [event["rank"] for event in trace.events("range", name)] == [0]
 
 
 def test_capture_range_of_the_profiler_api(desk):

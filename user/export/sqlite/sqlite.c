@@ -76,13 +76,12 @@ static void add_syscall(struct sqlite_export *self, const struct event *event)
 /* Ranges that are not NVTX's own get their source as a domain, so that they can be left out. */
 static int64_t domain_id(struct sqlite_export *self, const struct event *event)
 {
-	bool is_nvtx = strcmp(event->type->source, "nvtx") == 0;
-	const char *name = is_nvtx ? event_text(event, "domain", "") : event->type->source;
+	const char *name = event->type->source;
 	const struct event owner = { event->type, event->capture, event->thread, .absent = ~0U };
 	uint64_t key[2] = { hash_bytes(name, strlen(name)) };
 	int64_t *id;
 
-	if (!*name || !event->thread)
+	if (strcmp(name, "nvtx") == 0 || !event->thread)
 		return 0;
 	key[1] = (uint64_t)database_global_pid(&self->database, event->thread->process);
 	id = map_find(&self->domains, key, sizeof(key));
