@@ -46,6 +46,7 @@ enum record_type {
 	RECORD_SYSCALL,
 	RECORD_FILE,
 	RECORD_SCHED,
+	RECORD_STRANGER,
 	/* Modules with programs of their own number their records from these. */
 	RECORD_FIRST_VERBS = 16,
 	RECORD_FIRST_GPU = 28,
@@ -140,6 +141,12 @@ struct mapping_record {
 	__u64 start, size, offset;
 	__u32 seccomp;
 	struct reversed_path path;
+};
+
+/* A file that a process outside the scope has mapped as code. head.tid is its pid. */
+struct stranger_record {
+	struct record head;
+	char name[40];
 };
 
 struct rename_record {

@@ -218,6 +218,10 @@ struct cred {
 	kuid_t uid;
 };
 
+struct uprobe_task {
+	unsigned int depth;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
@@ -241,6 +245,7 @@ struct task_struct {
 	struct seccomp seccomp;
 	__u64 self_exec_id;
 	struct css_set *cgroups;
+	struct uprobe_task *utask;
 };
 
 struct bpf_iter_meta {

@@ -151,10 +151,13 @@ static __always_inline int enter(struct pt_regs *regs)
 	struct call_frame *outer, *frame;
 	struct call_record *call;
 	__u64 nested = 0;
+	bool detached;
 
 	if (!thread || !spec || !ctl)
 		return 0;
-	outer = innermost_call(ctl, thread, regs->sp, COOKIE_SPEC(cookie));
+	/* After a detach, the calls that were under way are all behind us. */
+	detached = thread->depth && !pending_returns(bpf_get_current_task_btf());
+	outer = innermost_call(ctl, thread, detached ? ~0ULL : regs->sp, COOKIE_SPEC(cookie));
 	if (outer)
 		nested = outer->hides_inner;
 	frame = frame_at(thread, thread->depth);

@@ -35,6 +35,12 @@ static __always_inline __u64 call_size(const struct call_spec *spec)
 	return __builtin_offsetof(struct call_record, words) + words * sizeof(__u64);
 }
 
+/* How many returns the kernel has probes on. A call beyond those has returned unseen. */
+static __always_inline __u32 pending_returns(struct task_struct *task)
+{
+	return task->utask->depth;
+}
+
 /* Ends the innermost call, whose return will never be seen. */
 SUBPROGRAM void abandon_call(const struct control *ctl, struct thread_state *thread)
 {

@@ -61,7 +61,7 @@ int search(struct bpf_iter__task *ctx)
 	thread = thread_of(task);
 	if (thread ? !ctl->announce_all
 		   : !(lives_in_scope(ctl, task) ||
-		       (ctl->scope == SCOPE_PIDS && traceable(ctl, task) &&
+		       ((ctl->scope == SCOPE_PIDS || ctl->scope == SCOPE_JOBS) && traceable(ctl, task) &&
 			descends_from_root(ctl, task))))
 		return 0;
 	describe_thread(ctl, task, ORIGIN_FOUND, &record);
@@ -96,15 +96,17 @@ static __always_inline void write_syscall(struct seq_file *out, const struct con
 }
 
 static __always_inline void write_call(struct seq_file *out, struct task_struct *task,
-				       struct call_frame *frame)
+				       struct call_frame *frame, __u32 depth)
 {
 	struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
 	struct record head = frame->record.head;
 	__u64 climbed = regs->sp - frame->stack_pointer;
 
 	/* A thread that has been seen above the call's frame left it by a longjmp. */
-	head.flags |=
-		climbed > STACK_SLACK && climbed < STACK_REACH ? RECORD_END_UNKNOWN : RECORD_OPEN;
+	if ((climbed > STACK_SLACK && climbed < STACK_REACH) || depth >= pending_returns(task))
+		head.flags |= RECORD_END_UNKNOWN;
+	else
+		head.flags |= RECORD_OPEN;
 	bpf_seq_write(out, &head, sizeof(head));
 	bpf_seq_write(out, &frame->record.start, sizeof(frame->record) - sizeof(head));
 }
@@ -121,7 +123,7 @@ int checkpoint(struct bpf_iter__task *ctx)
 	if (!ctl || !thread)
 		return 0;
 	for (int depth = 0; depth < CALL_DEPTH && depth < thread->depth; depth++)
-		write_call(out, task, &thread->frames[depth]);
+		write_call(out, task, &thread->frames[depth], depth);
 	write_syscall(out, ctl, task, thread);
 	if (ctl->sources & SOURCE_BIT(SOURCE_SCHED)) {
 		struct sched_record state = thread->sched;

@@ -1,6 +1,6 @@
 /* System calls: the slow ones are stored and the rest counted. Also, code being mapped. */
 #include "files.h"
-#include "frames.h"
+#include "scope.h"
 
 #define MAX_ERRNO 4095
 
@@ -140,6 +140,20 @@ static __noinline void announce_mapping(struct thread_state *thread, struct pt_r
 	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
+static __noinline void announce_stranger(const struct control *ctl, struct pt_regs *regs)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct file *file = file_of(task, syscall_argument_4(regs));
+	struct stranger_record record = { .head.type = RECORD_STRANGER };
+
+	if (!file || !traceable(ctl, task))
+		return;
+	record.head.tid = visible_tgid(ctl, task);
+	record.head.time = bpf_ktime_get_ns();
+	bpf_probe_read_kernel_str(record.name, sizeof(record.name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
+	emit_life(&record, sizeof(record), false);
+}
+
 SEC("tp_btf/sys_enter")
 int BPF_PROG(on_sys_enter, struct pt_regs *regs, long number)
 {
@@ -174,12 +188,13 @@ int BPF_PROG(on_sys_exit, struct pt_regs *regs, long result)
 	if (!ctl || (number != SYS_MMAP && !(ctl->sources & SOURCE_BIT(SOURCE_SYSCALL))))
 		return 0;
 	thread = current_thread();
-	if (!thread)
-		return 0;
-	if (thread->syscall.start)
+	if (thread && thread->syscall.start)
 		end_syscall(ctl, thread, result);
-	if (number == SYS_MMAP && (syscall_argument_2(regs) & PROT_EXEC) &&
-	    !(syscall_argument_3(regs) & MAP_ANONYMOUS) && !is_error(result))
+	if (number != SYS_MMAP || !(syscall_argument_2(regs) & PROT_EXEC) || (syscall_argument_3(regs) & MAP_ANONYMOUS) || is_error(result))
+		return 0;
+	if (thread)
 		announce_mapping(thread, regs, result);
+	else if (ctl->scope == SCOPE_JOBS)
+		announce_stranger(ctl, regs);
 	return 0;
 }

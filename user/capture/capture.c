@@ -20,7 +20,7 @@ static const struct module *const modules[] = {
 	&step_module,	 &capture_range_module, &stack_module,	 &sample_module,
 };
 
-_Static_assert(ARRAY_SIZE(modules) < MAX_MODULES, "too many modules");
+_Static_assert(ARRAY_SIZE(modules) + 3 <= MAX_MODULES, "too many modules");
 
 int capture_validate(const struct capture_options *options, struct error *err)
 {
@@ -179,6 +179,11 @@ int capture_start(struct capture *capture, const struct capture_sink *sink, stru
 	if (rc < 0)
 		return rc;
 	capture->sink = *sink;
+	/* First, so that it counts calls before another module drops them. */
+	if (options->budget > 0)
+		start_module(capture, &budget_module);
+	if (options->scope == SCOPE_JOBS)
+		start_module(capture, &jobs_module);
 	for (size_t i = 0; i < ARRAY_SIZE(modules); i++) {
 		if (modules[i] &&
 		    (!modules[i]->sources || (modules[i]->sources & options->sources)))

@@ -6,7 +6,7 @@
 
 static const struct field coverage_fields[] = {
 	{ "source", FIELD_TEXT },    { "state", FIELD_TEXT },  { "path", FIELD_TEXT },
-	{ "functions", FIELD_UINT }, { "detail", FIELD_TEXT },
+	{ "functions", FIELD_UINT }, { "detail", FIELD_TEXT }, { "group", FIELD_TEXT },
 };
 static const struct field unprobed_fields[] = { { "source", FIELD_TEXT },
 						{ "path", FIELD_TEXT },
@@ -34,6 +34,7 @@ struct notice *notice_new(enum notice_kind kind, const char *path)
 	struct notice *notice = xcalloc(1, sizeof(*notice) + size);
 
 	notice->kind = kind;
+	notice->group = -1;
 	memcpy(notice->path, path, size);
 	return notice;
 }
@@ -95,6 +96,7 @@ static void emit_interval(struct capture *capture, const struct notice *notice, 
 	event.values[3].u = notice->functions;
 	event.absent |= (uint32_t)!notice->functions << 3;
 	set_text(&event, 4, notice->detail);
+	set_text(&event, 5, notice->group < 0 ? "" : probe_group_name(notice->group));
 	capture_emit(capture, &event);
 }
 
@@ -110,7 +112,7 @@ static void end_intervals(struct capture *capture, uint64_t image, const struct 
 
 		if (notice->image == image &&
 		    (!successor ||
-		     (notice->source == successor->source && notice->file == successor->file &&
+		     (notice->source == successor->source && notice->file == successor->file && notice->group == successor->group &&
 		      !notice->functions == !successor->functions))) {
 			emit_interval(capture, notice, time, 0);
 			free(notice);
@@ -138,6 +140,16 @@ static void emit_library(struct capture *capture, const struct traced_process *p
 	capture_emit(capture, &event);
 }
 
+/* Under a budget, each group of a library has a notice of its own. */
+static bool knows_library(const struct coverage *coverage, const struct notice *about)
+{
+	vec_for_each(notice, &coverage->open) {
+		if ((*notice)->image == about->image && (*notice)->file == about->file && (*notice)->source == about->source && (*notice)->functions)
+			return true;
+	}
+	return false;
+}
+
 /* Returns whether the notice is kept, as an interval that is open. */
 static bool take_coverage(struct capture *capture, struct traced_process *process,
 			  struct notice *notice)
@@ -145,7 +157,7 @@ static bool take_coverage(struct capture *capture, struct traced_process *proces
 	int64_t end = process && process->ended ? process->end : capture_now(capture);
 
 	capture->coverage.sources_seen |= SOURCE_BIT(notice->source);
-	if (notice->functions)
+	if (notice->is_new_library && !knows_library(&capture->coverage, notice))
 		emit_library(capture, process, notice);
 	if (notice->gap_reason && notice->since > notice->mapped)
 		emit_gap(capture,

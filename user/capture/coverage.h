@@ -20,6 +20,8 @@ struct notice {
 	const char *gap_reason; /* a literal; NULL if the time before `since` is no gap */
 	int64_t mapped, since;
 	uint32_t functions;
+	int group; /* -1 for all of the source's */
+	bool is_new_library;
 	char version[48], build_id[48];
 	char detail[256];
 	char path[];

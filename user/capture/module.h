@@ -155,6 +155,7 @@ void site_add_custom(struct site_list *sites, const struct custom_site *site);
 void site_add_note(struct site_list *sites, enum source_id source, const char *state,
 		   const char *detail);
 
+extern const struct module budget_module, jobs_module;
 extern const struct module process_module, cuda_module, syscall_module, sched_module;
 extern const struct module nccl_module __attribute__((weak));
 extern const struct module verbs_module __attribute__((weak));

@@ -10,7 +10,8 @@ enum job_kind {
 	JOB_PREDICT,
 	JOB_MAP,
 	JOB_FORK,
-	JOB_RELEASE,
+JOB_STEER,
+JOB_RELEASE,
 	JOB_STOP,
 };
 
@@ -19,6 +20,9 @@ struct job {
 	struct probe_request request;
 	uint64_t parent;
 	struct binary *binary; /* a reference */
+	enum source_id source;
+	enum probe_group group;
+	int64_t live_for;
 };
 
 struct prober {
@@ -32,6 +36,17 @@ struct prober {
 	uint64_t asked, done;
 };
 
+static void steer(struct prober *prober, const struct job *job)
+{
+	const struct timespec window = { job->live_for / NS_PER_S, job->live_for % NS_PER_S };
+
+	probes_steer(&prober->probes, &job->request, job->source, job->group, job->live_for > 0);
+	if (job->live_for == 0 || job->live_for == INT64_MAX)
+		return;
+	nanosleep(&window, NULL);
+	probes_steer(&prober->probes, &job->request, job->source, job->group, false);
+}
+
 static void run_job(struct prober *prober, const struct job *job)
 {
 	switch (job->kind) {
@@ -43,6 +58,9 @@ static void run_job(struct prober *prober, const struct job *job)
 		break;
 	case JOB_FORK:
 		probes_fork(&prober->probes, &job->request, job->parent);
+		break;
+	case JOB_STEER:
+		steer(prober, job);
 		break;
 	case JOB_RELEASE:
 		probes_release(&prober->probes, job->request.image);
@@ -138,6 +156,11 @@ void prober_fork(struct prober *prober, const struct traced_process *child,
 		 const struct traced_process *parent, int64_t time)
 {
 	ask(prober, (struct job){ JOB_FORK, request_for(child, time, "fork"), parent->image });
+}
+
+void prober_steer(struct prober *prober, const struct traced_process *process, enum source_id source, enum probe_group group, int64_t live_for, int64_t time)
+{
+	ask(prober, (struct job){ JOB_STEER, request_for(process, time, NULL), .source = source, .group = group, .live_for = live_for });
 }
 
 void prober_release(struct prober *prober, const struct traced_process *process, int64_t time)

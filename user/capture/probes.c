@@ -1,15 +1,11 @@
 #include "capture/probes.h"
 
-#include <errno.h>
-#include <fnmatch.h>
 #include <glob.h>
-#include <stdio.h>
+
 
 #include "base/text.h"
-#include "capture/coverage.h"
+#include "capture/probe_set.h"
 #include "capture/state.h"
-#include "capture/uprobes.h"
-#include "target/maps.h"
 
 #define EXAMINED_LIMIT 8192
 
@@ -18,21 +14,6 @@
 struct examined {
 	struct site_list list;
 	size_t users;
-};
-
-enum share {
-	SHARE_FILE,    /* probed once for every user of the file */
-	SHARE_PROCESS, /* probed for each process */
-	SHARE_GPU_JOB, /* the same, once the process is known to be part of a GPU job */
-};
-
-/* Probes that come and go together. */
-struct probe_set {
-	struct links links;
-	bool tried;
-	bool entry_only;
-	int error;
-	int64_t live_since;
 };
 
 struct probed_file {
@@ -44,8 +25,8 @@ struct probed_file {
 
 struct use {
 	struct probed_file *file;
-	struct binary *binary; /* as this process reaches it */
-	struct probe_set own, for_gpu_job;
+	struct probe_place place;
+	VEC(struct probe_set) sets; /* the process's own */
 };
 
 struct probed_process {
@@ -60,7 +41,7 @@ void probes_init(struct probes *probes, struct capture *capture)
 	probes->capture = capture;
 	/* A file's return probes reach every container on the node, and might kill one. */
 	probes->per_file = (scope == SCOPE_COMMAND || scope == SCOPE_ALL) &&
-			   capture->kernel.features.return_probes_under_seccomp;
+			   capture->kernel.features.return_probes_under_seccomp && capture->options->budget == 0;
 	planner_init(&probes->planner, capture);
 }
 
@@ -107,7 +88,7 @@ static struct probed_file *file_of(struct probes *probes, struct binary *binary)
 				 key.modified };
 	file = map_obtain(&probes->files, &key, sizeof(key), sizeof(*file), &is_new);
 	if (is_new) {
-		*file = (struct probed_file){ .examined = examined, .binary = binary_get(binary) };
+		*file = (struct probed_file){ .examined = examined, .set = { SHARE_FILE, EVERY, EVERY }, .binary = binary_get(binary) };
 		examined->users++;
 	}
 	return file;
@@ -117,116 +98,48 @@ static void put_file(struct probes *probes, struct probed_file *file)
 {
 	if (--file->users)
 		return;
-	closer_add(probes->capture->kernel.closer, &file->set.links);
+	probe_set_detach(probes, &file->set);
 	binary_put(file->binary);
 	file->examined->users--;
 	map_remove(&probes->files, file);
 }
 
-static enum share share_of(const struct probes *probes, const struct site *site)
+static struct probe_place place_of(const struct probed_file *file, struct binary *binary)
 {
-	if ((site->flags & API_GPU_JOBS_ONLY) && probes->capture->options->scope == SCOPE_ALL)
-		return SHARE_GPU_JOB;
-	return probes->per_file && !(site->flags & API_PER_PROCESS) ? SHARE_FILE : SHARE_PROCESS;
+	return (struct probe_place){ &file->examined->list, binary, (uintptr_t)file };
 }
 
-/* `request` is NULL for a whole file. */
-static void attach_set(struct probes *probes, struct probe_set *set, const struct use *use,
-		       enum share share, const struct probe_request *request)
+/* As few as can be, since each is slow to close; but a budget detaches group by group. */
+static void choose_sets(const struct probes *probes, struct use *use)
 {
-	const struct kernel *kernel = &probes->capture->kernel;
-	struct uprobe_target target = {
-		.fd = binary_fd(use->binary),
-		.image = request ? request->image : 0,
-		.entry_only = !kernel->features.return_probes ||
-			      (request && request->seccomp &&
-			       !kernel->features.return_probes_under_seccomp),
-		.give_up = &probes->given_up,
-	};
-	VEC(struct site) chosen = { 0 };
+	bool by_group = probes->capture->options->budget > 0;
 
-	if (set->tried)
-		return;
-	vec_for_each(site, &use->file->examined->list.sites) {
-		if (share_of(probes, site) == share)
-			*vec_add(&chosen) = *site;
+	vec_for_each(site, &use->place.list->sites) {
+		struct probe_set wanted = { share_of(probes, site), by_group ? (int)site->source : EVERY, by_group ? (int)group_of(site) : EVERY };
+		bool known = wanted.share == SHARE_FILE;
+
+		vec_for_each(set, &use->sets)
+			known |= set->share == wanted.share && set->source == wanted.source && set->group == wanted.group;
+		if (!known)
+			*vec_add(&use->sets) = wanted;
 	}
-	if (probes->given_up || (request && request->ended))
-		set->error = -ECANCELED;
-	else
-		set->error =
-			uprobes_attach(kernel, &target, chosen.items, chosen.count, &set->links);
-	if (set->error)
-		closer_add(kernel->closer, &set->links);
-	set->tried = true;
-	set->entry_only = target.entry_only;
-	set->live_since = capture_now(probes->capture);
-	vec_free(&chosen);
 }
 
-static struct notice *notice_about(const struct use *use, const struct probe_request *request,
-				   enum source_id source)
+static void attach_due(struct probes *probes, struct probed_process *process, const struct probe_request *request)
 {
-	struct notice *notice = notice_new(NOTICE_COVERAGE, binary_path(use->binary));
-
-	notice->image = request->image;
-	notice->source = source;
-	notice->mapped = notice->since = request->time;
-	notice->file = (uintptr_t)use->file;
-	return notice;
-}
-
-static void report_set(struct probes *probes, const struct probe_set *set, const struct use *use,
-		       enum share share, const struct probe_request *request)
-{
-	const struct site_list *list = &use->file->examined->list;
-	uint32_t functions[SOURCE_COUNT] = { 0 };
-
-	vec_for_each(site, &list->sites)
-		functions[site->source] += share_of(probes, site) == share;
-	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
-		struct notice *notice;
-
-		if (!functions[source])
-			continue;
-		notice = notice_about(use, request, source);
-		notice->functions = functions[source];
-		notice->gap_reason = request->reason;
-		notice->since = MAX(request->time, set->live_since);
-		text_copy(notice->version, sizeof(notice->version), sites_version(list, source));
-		text_copy(notice->build_id, sizeof(notice->build_id), binary_build_id(use->binary));
-		if (set->error == -ECANCELED || set->error == -ESRCH) {
-			notice->since = INT64_MAX; /* the process or the capture ended first */
-		} else if (set->error) {
-			notice->state = "failed";
-			notice->since = request->time;
-			snprintf(notice->detail, sizeof(notice->detail),
-				 "cannot attach uprobes: %s; see 'sidelight check'",
-				 strerror(-set->error));
-		} else if (set->entry_only) {
-			notice->state = "entry_only";
-			text_copy(
-				notice->detail, sizeof(notice->detail),
-				"return probes are off, or would kill a process under seccomp on this kernel");
-		} else {
-			notice->state = "live";
+	vec_for_each(use, &process->uses) {
+		vec_for_each(set, &use->sets) {
+			if (set->tried || (set->share == SHARE_GPU_JOB && !process->gpu_job))
+				continue;
+			probe_set_attach(probes, set, &use->place, request);
+			probe_set_report(probes, set, &use->place, request, true);
 		}
-		mailbox_send(&probes->capture->notices, notice);
 	}
 }
 
-static void cover(struct probes *probes, struct probe_set *set, const struct use *use,
-		  enum share share, const struct probe_request *request)
+static void add_use(struct probes *probes, const struct probe_request *request, struct probed_file *file, struct binary *binary)
 {
-	attach_set(probes, set, use, share, share == SHARE_FILE ? NULL : request);
-	report_set(probes, set, use, share, request);
-}
-
-static void add_use(struct probes *probes, const struct probe_request *request,
-		    struct probed_file *file, struct binary *binary)
-{
-	struct probed_process *process =
-		map_obtain_id(&probes->processes, request->image, sizeof(*process), NULL);
+	struct probed_process *process = map_obtain_id(&probes->processes, request->image, sizeof(*process), NULL);
 	struct use *added;
 
 	vec_for_each(use, &process->uses) {
@@ -234,22 +147,33 @@ static void add_use(struct probes *probes, const struct probe_request *request,
 			return;
 	}
 	added = vec_add(&process->uses);
-	*added = (struct use){ file, binary_get(binary) };
+	*added = (struct use){ file, place_of(file, binary_get(binary)) };
 	file->users++;
-	cover(probes, &file->set, added, SHARE_FILE, request);
-	cover(probes, &added->own, added, SHARE_PROCESS, request);
-	vec_for_each(note, &file->examined->list.notes) {
-		struct notice *notice = notice_about(added, request, note->source);
+	if (!file->set.tried)
+		probe_set_attach(probes, &file->set, &added->place, NULL);
+	probe_set_report(probes, &file->set, &added->place, request, true);
+	probe_notes_report(probes, &added->place, request);
+	choose_sets(probes, added);
+	process->gpu_job |= added->place.list->marks_gpu_job;
+	attach_due(probes, process, request);
+}
 
-		notice->state = note->state;
-		text_copy(notice->detail, sizeof(notice->detail), note->detail);
-		mailbox_send(&probes->capture->notices, notice);
-	}
+void probes_steer(struct probes *probes, const struct probe_request *request, enum source_id source, enum probe_group group, bool live)
+{
+	struct probed_process *process = map_find_id(&probes->processes, request->image);
 
-	process->gpu_job |= file->examined->list.marks_gpu_job;
-	vec_for_each(use, &process->uses) {
-		if (process->gpu_job && !use->for_gpu_job.tried)
-			cover(probes, &use->for_gpu_job, use, SHARE_GPU_JOB, request);
+	for (size_t i = 0; process && i < process->uses.count; i++) {
+		struct use *use = &process->uses.items[i];
+
+		vec_for_each(set, &use->sets) {
+			if (set->source != (int)source || set->group != (int)group || !set->tried || set->paused != live)
+				continue;
+			if (live)
+				probe_set_attach(probes, set, &use->place, request);
+			else
+				probe_set_detach(probes, set);
+			probe_set_report(probes, set, &use->place, request, false);
+		}
 	}
 }
 
@@ -266,18 +190,20 @@ void probes_fork(struct probes *probes, const struct probe_request *request, uin
 	const struct probed_process *parent = map_find_id(&probes->processes, parent_image);
 
 	for (size_t i = 0; parent && i < parent->uses.count; i++)
-		add_use(probes, request, parent->uses.items[i].file, parent->uses.items[i].binary);
+		add_use(probes, request, parent->uses.items[i].file, parent->uses.items[i].place.binary);
 }
 
 static const struct site_list *predict_one(struct probes *probes, struct binary *binary)
 {
 	struct probed_file *file = probes->per_file ? file_of(probes, binary) : NULL;
+	struct probe_place place;
 
 	if (!file || file->users)
 		return NULL;
 	file->users++;
-	attach_set(probes, &file->set, &(struct use){ file, binary }, SHARE_FILE, NULL);
-	return &file->examined->list;
+	place = place_of(file, binary);
+	probe_set_attach(probes, &file->set, &place, NULL);
+	return place.list;
 }
 
 static void predict_companions(struct probes *probes, const char *beside, const char *pattern)
@@ -315,9 +241,10 @@ void probes_predict(struct probes *probes, struct binary *binary)
 static void release_process(struct probes *probes, struct probed_process *process)
 {
 	vec_for_each(use, &process->uses) {
-		closer_add(probes->capture->kernel.closer, &use->own.links);
-		closer_add(probes->capture->kernel.closer, &use->for_gpu_job.links);
-		binary_put(use->binary);
+		vec_for_each(set, &use->sets)
+			probe_set_detach(probes, set);
+		vec_free(&use->sets);
+		binary_put(use->place.binary);
 		put_file(probes, use->file);
 	}
 	vec_free(&process->uses);

@@ -61,6 +61,13 @@ const char *source_name(enum source_id source)
 	return source_table[source].name;
 }
 
+const char *probe_group_name(enum probe_group group)
+{
+	static const char *const names[GROUP_COUNT] = { "rare", "wait", "hot" };
+
+	return names[group];
+}
+
 uint32_t sources_default(void)
 {
 	uint32_t sources = 0;

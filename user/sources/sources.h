@@ -5,6 +5,7 @@
 #include "sources/api.h"
 
 const char *source_name(enum source_id source);
+const char *probe_group_name(enum probe_group group);
 uint32_t sources_default(void);
 
 /* A comma-separated list of names, `default` and `none`; a leading minus takes one away. */

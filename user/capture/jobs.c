@@ -1,0 +1,131 @@
+/*
+ * Finds GPU jobs. Of a process outside the scope, BPF reports only the names of the files that it
+ * maps as code. One that maps a GPU or RDMA library is adopted as --pid would, from its launcher.
+ */
+#include <bpf/bpf.h>
+#include <dirent.h>
+#include <fnmatch.h>
+
+#include "base/text.h"
+#include "capture/state.h"
+#include "target/memory.h"
+
+#define LAUNCHER_WITHIN 4 /* generations, for the shells in between */
+
+static const char *const job_libraries[] = {
+	"libcuda.so*", "libcudart*.so*", "libnccl.so*", "lib*-rdmav*.so", "libmlx[45].so*", "libefa.so*", "libmana.so*",
+};
+
+struct jobs {
+	struct capture *capture;
+	int roots_fd;
+	VEC(pid_t) roots; /* in BPF's map until the next search, lest their pids be reused */
+	uint64_t lost;
+};
+
+static bool marks_job(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(job_libraries); i++) {
+		if (fnmatch(job_libraries[i], name, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
+static pid_t root_of(pid_t pid)
+{
+	struct identity identity = { 0 };
+	struct buffer text = { 0 };
+	pid_t root = pid;
+
+	for (int i = 0; i < LAUNCHER_WITHIN && read_small_file(&text, 4096, "/proc/%d/status", pid) == 0; i++) {
+		const char *parent = strstr(buffer_text(&text), "\nPPid:");
+
+		pid = parent ? (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10) : 0;
+		if (read_small_file(&text, IDENTITY_COMMAND_LIMIT, "/proc/%d/cmdline", pid) < 0)
+			break;
+		identity.launcher = false;
+		identity_take_command(&identity, &text);
+		root = identity.launcher ? pid : root;
+	}
+	identity_free(&identity);
+	buffer_free(&text);
+	return root;
+}
+
+static void add_job(struct jobs *jobs, pid_t pid)
+{
+	const uint8_t yes = 1;
+	pid_t root = root_of(pid);
+
+	if (bpf_map_update_elem(jobs->roots_fd, &root, &yes, BPF_ANY) == 0)
+		*vec_add(&jobs->roots) = root;
+	jobs->capture->processes.needs_search = true;
+}
+
+static void note_mapping(void *context, const struct mapping *mapping)
+{
+	*(bool *)context |= marks_job(path_basename(mapping->path));
+}
+
+static void find_running_jobs(struct jobs *jobs)
+{
+	DIR *proc = opendir("/proc");
+	const struct dirent *entry;
+	int64_t pid;
+
+	while (proc && (entry = readdir(proc))) {
+		bool is_job = false;
+
+		if (parse_integer(entry->d_name, 1, INT32_MAX, &pid) && maps_each((pid_t)pid, note_mapping, &is_job) == 0 && is_job)
+			add_job(jobs, (pid_t)pid);
+	}
+	if (proc)
+		closedir(proc);
+}
+
+static void on_record(void *state, struct traced_thread *thread, const struct record *record, size_t size)
+{
+	if (marks_job(((const struct stranger_record *)record)->name))
+		add_job(state, (pid_t)record->tid);
+}
+
+static void on_checkpoint(void *state, int64_t now, bool last)
+{
+	struct jobs *jobs = state;
+	struct capture *capture = jobs->capture;
+
+	while (jobs->roots.count && !capture->processes.needs_search)
+		bpf_map_delete_elem(jobs->roots_fd, &jobs->roots.items[--jobs->roots.count]);
+	if (jobs->lost != capture->coverage.lost[SOURCE_PROCESS] && !last)
+		find_running_jobs(jobs);
+	jobs->lost = capture->coverage.lost[SOURCE_PROCESS];
+}
+
+static int start(void *state, struct capture *capture, struct error *err)
+{
+	struct jobs *jobs = state;
+
+	jobs->capture = capture;
+	jobs->roots_fd = kernel_map_fd(&capture->kernel, "root_pids");
+	/* BPF names no stranger until a search has told it who the tracer is. */
+	stream_search(capture, false);
+	find_running_jobs(jobs);
+	return 0;
+}
+
+static void free_state(void *state)
+{
+	vec_free(&((struct jobs *)state)->roots);
+}
+
+const struct module jobs_module = {
+	.name = "the search for jobs",
+	.state_size = sizeof(struct jobs),
+	.start = start,
+	.free = free_state,
+	.first_record = RECORD_STRANGER,
+	.last_record = RECORD_STRANGER,
+	.record = on_record,
+	.checkpoint = on_checkpoint,
+};
