@@ -218,7 +218,7 @@ struct cred {
 	kuid_t uid;
 };
 
-struct uprobe_task {
+struct uprobe_task___calls {
 	unsigned int depth;
 };
 

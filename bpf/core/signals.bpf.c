@@ -1,5 +1,6 @@
 /* Signals that can end a process, with who sent them or where it faulted; and OOM kills. */
 #include "scope.h"
+#include "stack.h"
 
 enum {
 	SIGILL = 4,
@@ -108,6 +109,8 @@ int on_signal(__u64 *arguments)
 	if ((int)arguments[4] == TRACE_SIGNAL_IGNORED || (BIT(signal) & HARMLESS) ||
 	    ((BIT(signal) & ROUTINE) && has_handler(task, signal)))
 		return 0;
+	if (task->pid == sender->pid)
+		stack_on_signal(ctl, thread, record.head.time);
 	if (life_ring_is_busy())
 		emit(ctl, SOURCE_PROCESS, &record, sizeof(record));
 	else

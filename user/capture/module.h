@@ -163,7 +163,6 @@ extern const struct module nic_module __attribute__((weak));
 extern const struct module gpu_module __attribute__((weak));
 extern const struct module resource_module __attribute__((weak));
 extern const struct module range_module __attribute__((weak));
-extern const struct module step_module __attribute__((weak));
 extern const struct module capture_range_module __attribute__((weak));
 extern const struct module stack_module __attribute__((weak));
 extern const struct module sample_module __attribute__((weak));

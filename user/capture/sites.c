@@ -37,7 +37,8 @@ void planner_init(struct planner *planner, struct capture *capture)
 			struct row *row =
 				map_obtain_text(&planner->rows, symbol, sizeof(*row), NULL);
 
-			*row = (struct row){ table, function };
+			if (!function->major)
+				*row = (struct row){ table, function };
 			planner->first_bytes[first_two(symbol) / 8] |= 1 << first_two(symbol) % 8;
 			free(symbol);
 		}
@@ -123,6 +124,17 @@ void site_add_note(struct site_list *list, enum source_id source, const char *st
 	*vec_add(&list->notes) = (struct site_note){ source, state, xstrdup(detail) };
 }
 
+static struct row row_for_version(const struct api_table *table,
+				  const struct api_function *function, int major)
+{
+	for (const struct api_function *other = function + 1;
+	     other < table->functions + table->count && other->major; other++) {
+		if (other->major == major)
+			return (struct row){ table, other };
+	}
+	return (struct row){ table, function };
+}
+
 void site_add_row(struct site_list *list, const struct api_table *table,
 		  const struct api_function *function, uint64_t address)
 {
@@ -131,16 +143,18 @@ void site_add_row(struct site_list *list, const struct api_table *table,
 			     .flags = table->flags,
 			     .is_row = true,
 			     .on_return = function->end != END_NONE };
+	const struct api_library *library = library_of(list, table);
+	struct row row = row_for_version(table, function, library->major);
 	const struct planned *planned;
 	struct error err;
 	bool is_new;
 
 	/* Aliases, and a symbol that is in both tables, are one function. */
 	map_obtain_id(&list->addresses, address, 0, &is_new);
-	if (!is_new || !probe_offset(list->binary, address, false, &site.offset))
+	if (!is_new || library->forwards ||
+	    !probe_offset(list->binary, address, false, &site.offset))
 		return;
-	planned = plan_for(list->planner, &(struct row){ table, function }, library_of(list, table),
-			   &err);
+	planned = plan_for(list->planner, &row, library, &err);
 	if (!planned) {
 		site_add_note(list, table->source, "failed", err.text);
 		return;

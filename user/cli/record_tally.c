@@ -87,10 +87,13 @@ void tally_event(struct tally *tally, const struct event *event)
 		return;
 	}
 	tally->counted++;
+	tally->ranges += kind == KIND_RANGE;
 	if (kind == KIND_CALL && event->thread) {
 		count_call(tally, event);
 	} else if (kind == KIND_GAP && strcmp(event->type->name, "lost") == 0) {
 		tally->lost += (uint64_t)event_integer(event, "count", 0);
+	} else if (kind == KIND_GAP && strcmp(event->type->name, "filtered") == 0) {
+		tally->filtered += (uint64_t)event_integer(event, "count", 0);
 	} else if (kind == KIND_GAP && strcmp(event->type->name, "unprobed") == 0) {
 		tally->unprobed++;
 		tally->longest_gap = MAX(tally->longest_gap, event->dur);
@@ -171,6 +174,11 @@ static void describe_coverage(const struct tally *tally, struct buffer *text)
 		buffer_add_text(
 			text,
 			"\nEvents were lost because the buffers filled: raise --buffer-size, or trace fewer sources.");
+	if (tally->filtered)
+		buffer_printf(
+			text,
+			"\nLeft out, before the delay or outside the capture range: %s events.",
+			format_count(tally->filtered).text);
 	if (tally->open_calls)
 		buffer_printf(text, "\nStill open at the end: %s call%s.",
 			      format_count(tally->open_calls).text,
@@ -203,7 +211,7 @@ void tally_print(const struct tally *tally, struct capture *capture, const char 
 		      format_count(tally->events).text, format_count(tally->lost).text,
 		      format_bytes(tally->bytes).text, format_duration(tally->end).text);
 	describe_coverage(tally, &text);
-	if (!tally->calls && !tally->open_calls)
+	if (!tally->calls && !tally->open_calls && !tally->ranges && !tally->filtered)
 		buffer_add_text(
 			&text,
 			"\nNo library call was seen: no traced process made one of the chosen sources in this time.");

@@ -9,7 +9,7 @@
 /* All zeros is an empty one. */
 struct tally {
 	atomic_uint_fast64_t events, lost, bytes; /* also read for progress, from another thread */
-	uint64_t counted, calls, unprobed;
+	uint64_t counted, calls, ranges, unprobed, filtered;
 	uint64_t open_events, open_calls; /* in the latest checkpoint */
 	int64_t longest_gap, end;
 	struct map problems; /* lines about coverage */

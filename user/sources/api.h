@@ -106,6 +106,8 @@ struct api_function {
 	struct api_param params[API_MAX_PARAMS];
 	const char *name; /* if the symbol will not do */
 	int tag;	  /* for the module that handles the row */
+	int major; /* if not 0, it replaces the row before it in that major version of the library
+		    */
 };
 
 #define API_ANCHORS 2
@@ -114,6 +116,8 @@ struct api_function {
 struct api_library {
 	int32_t anchors[API_ANCHORS]; /* -1 when unknown: members that count from it are absent */
 	char version[48];
+	int major;     /* of the version, if rows depend on it; 0 when unknown */
+	bool forwards; /* its functions only jump to another file's, which are probed instead */
 };
 
 struct binary;

@@ -12,6 +12,7 @@
 #define COPY_2D    SKIP, BYTES_AT(112), BYTES_AT(120)
 #define COPY_3D    SKIP, BYTES_AT(176), BYTES_AT(184), BYTES_AT(192)
 #define COPY_PEER  PTR("dst"), SKIP, PTR("src"), SKIP, BYTES
+#define BATCH      SKIP, SKIP, SKIP, SIZE("count"), SKIP, SKIP, SKIP
 #define FILL(size) PTR("ptr"), NARROW("value", size), BYTES, CONSTANT("bytes", size)
 #define CONTEXT    PTR("context")
 #define DEVICE     INT("device")
@@ -56,8 +57,8 @@ static const struct api_function functions[] = {
 	HOT("cuMemcpy2DAsync_v2",      "copy", COPY_2D, STREAM),
 	WAIT("cuMemcpy3D_v2",          "copy", COPY_3D),
 	HOT("cuMemcpy3DAsync_v2",      "copy", COPY_3D, STREAM),
-	HOT("cuMemcpyBatchAsync",      "copy", SKIP, SKIP, SKIP, SIZE("count")),
-	HOT("cuMemcpyBatchAsync_v2",   "copy", SKIP, SKIP, SKIP, SIZE("count")),
+	HOT("cuMemcpyBatchAsync",      "copy", BATCH, SKIP, STREAM),
+	HOT("cuMemcpyBatchAsync_v2",   "copy", BATCH, STREAM),
 
 	HOT("cuMemsetD8_v2",           "memset", FILL(1)),
 	HOT("cuMemsetD16_v2",          "memset", FILL(2)),
@@ -120,6 +121,7 @@ static const struct api_function functions[] = {
 static const struct api_function polls[] = {
 	HOT("cuCtxGetCurrent",         "poll", OUT_PTR("context")),
 	HOT("cuCtxGetDevice",          "poll", SKIP, OUT_MEMBER("device", FIELD_INT, 4, 0)),
+	HOT("cuCtxGetDevice_v2",       "poll", SKIP, OUT_MEMBER("device", FIELD_INT, 4, 0)),
 	HOT("cuEventQuery",            "poll", EVENT),
 	HOT("cuStreamQuery",           "poll", STREAM),
 	HOT("cuStreamIsCapturing",     "poll", STREAM),

@@ -1,4 +1,5 @@
 /* The names of CUDA's results and enumerations, and of its libraries' versions. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -22,6 +23,7 @@ void cuda_inspect(struct binary *binary, struct api_library *library)
 
 	if (suffix && text_starts_with(name, "libcuda") && strcmp(suffix, ".so.1") != 0)
 		text_copy(library->version, sizeof(library->version), suffix + strlen(".so."));
+	library->major = (int)strtol(library->version, NULL, 10);
 }
 
 const struct enum_name cuda_runtime_results[] = {

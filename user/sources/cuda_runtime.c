@@ -1,6 +1,7 @@
 /*
  * The CUDA runtime, versions 11 to 13. Where a version changed a function's later parameters but
- * not its symbol, the row stops before them.
+ * not its symbol, the first row stops before them: a static runtime does not say which version it
+ * is.
  */
 #include "sources/cuda.h"
 #include "sources/sources.h"
@@ -13,6 +14,9 @@
 #define COPY_3D   SKIP, BYTES_AT(128), BYTES_AT(136), BYTES_AT(144), \
 		  MEMBER_ENUM("direction", cuda_directions, 152)
 #define COPY_NAME PTR("dst"), PTR("src"), BYTES, SKIP, DIRECTION
+#define BATCH     SKIP, SKIP, SKIP, SIZE("count")
+#define HOT_IN(major, symbol, category, ...) \
+	{ symbol, category, GROUP_HOT, END_RETURN, { __VA_ARGS__ }, NULL, 0, major }
 #define COPY_PEER PTR("dst"), INT("dst_device"), PTR("src"), INT("src_device"), BYTES
 
 static const struct api_function functions[] = {
@@ -48,7 +52,9 @@ static const struct api_function functions[] = {
 	HOT("cudaMemcpyFromSymbolAsync", "copy", COPY_NAME, STREAM),
 	WAIT("cudaMemcpyPeer",           "copy", COPY_PEER, GOES(DEVICE_TO_DEVICE)),
 	HOT("cudaMemcpyPeerAsync",       "copy", COPY_PEER, STREAM, GOES(DEVICE_TO_DEVICE)),
-	HOT("cudaMemcpyBatchAsync",      "copy", SKIP, SKIP, SKIP, SIZE("count")),
+	HOT("cudaMemcpyBatchAsync",      "copy", BATCH),
+	HOT_IN(12, "cudaMemcpyBatchAsync", "copy", BATCH, SKIP, SKIP, SKIP, SKIP, STREAM),
+	HOT_IN(13, "cudaMemcpyBatchAsync", "copy", BATCH, SKIP, SKIP, SKIP, STREAM),
 
 	HOT("cudaMemset",                "memset", PTR("ptr"), INT("value"), BYTES),
 	HOT("cudaMemsetAsync",           "memset", PTR("ptr"), INT("value"), BYTES, STREAM),
@@ -68,6 +74,10 @@ static const struct api_function functions[] = {
 	RARE("cudaHostRegister",         "memory", PTR("ptr"), BYTES, FLAGS),
 	RARE("cudaHostUnregister",       "memory", PTR("ptr")),
 	HOT("cudaMemPrefetchAsync",      "memory", PTR("ptr"), BYTES),
+	HOT_IN(11, "cudaMemPrefetchAsync", "memory", PTR("ptr"), BYTES, SKIP, STREAM),
+	HOT_IN(12, "cudaMemPrefetchAsync", "memory", PTR("ptr"), BYTES, SKIP, STREAM),
+	HOT_IN(13, "cudaMemPrefetchAsync", "memory", PTR("ptr"), BYTES, SKIP, SKIP, STREAM),
+	HOT("cudaMemPrefetchAsync_v2",   "memory", PTR("ptr"), BYTES, SKIP, SKIP, STREAM),
 	RARE("cudaMemPoolTrimTo",        "memory", PTR("pool"), BYTES),
 	RARE("cudaIpcOpenMemHandle",     "memory", OUT_PTR("ptr")),
 	RARE("cudaIpcCloseMemHandle",    "memory", PTR("ptr")),
@@ -105,6 +115,7 @@ static const struct api_function polls[] = {
 	HOT("cudaPeekAtLastError",       "poll", NOTHING),
 	HOT("cudaEventQuery",            "poll", EVENT),
 	HOT("cudaEventElapsedTime",      "poll", NOTHING),
+	HOT("cudaEventElapsedTime_v2",   "poll", NOTHING),
 	HOT("cudaStreamQuery",           "poll", STREAM),
 	HOT("cudaStreamIsCapturing",     "poll", STREAM),
 	HOT("cudaDeviceGetAttribute",    "poll", SKIP, INT("attribute"), INT("device")),
