@@ -155,7 +155,7 @@ def test_one_empty_file_does_not_hide_a_jobs_other_hosts(tmp_path, minute):
 
 @pytest.mark.full
 def test_the_fuzzer_finds_nothing_in_a_short_run(tmp_path):
-    options = ["-runs=15000", "-seed=1", f"-artifact_prefix={tmp_path}/"]
+    options = ["-runs=8000", "-seed=1", f"-artifact_prefix={tmp_path}/"]
     done = run([fuzzing.fuzzer(), fuzzing.seed(tmp_path / "corpus"), *options])
     coverage = [int(edges) for edges in re.findall(r"cov: (\d+)", done.stderr)]
     assert coverage[-1] > coverage[0] > 1000

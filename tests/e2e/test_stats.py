@@ -201,7 +201,7 @@ def test_the_help_lists_every_report(out):
     Script().write(out)
     reports = json.loads(sidelight("stats", "-f", "json", out).stdout)
     listed = re.findall(r"^ {8}(\w+)", sidelight("stats", "--help").stdout, re.MULTILINE)
-    assert len(reports) >= 7 and set(reports) < set(listed)
+    assert {*reports, "cuda_api_trace"} == set(listed)
 
 
 def test_endless_names_are_gathered_and_still_counted(out):
@@ -270,6 +270,14 @@ def test_every_reader_shows_what_was_not_recorded_however_many_processes(out):
     for reader in (["stats"], ["export", "-t", "csv"], ["diff", out]):
         said = sidelight(*reader, out).stderr
         assert all(part in said for part in ("1,007 events were lost", "300 unprobed", "symbols"))
+
+
+def test_events_outside_a_capture_range_are_a_remark_and_no_gap(out):
+    script = Script().process(1).call("cudaFree", 9, 1)
+    info = script.event("gap", "", "", "filtered", 0, 9, pid=0, count=1234).write(out).info
+    assert (info["filtered"], info["lost"], info["gaps"]) == (1234, 0, [])
+    said = sidelight("stats", out).stderr
+    assert "1,234 events outside the capture range" in said and "warning" not in said
 
 
 def test_an_empty_trace_is_explained(out):

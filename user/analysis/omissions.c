@@ -78,6 +78,8 @@ void omissions_add(struct omissions *omissions, const struct event *event)
 		add_interval(obtain_entry(omissions, &omissions->coverage, event, "state"), event);
 	else if (event->type->kind == KIND_GAP && strcmp(event->type->name, "lost") == 0)
 		add_loss(omissions, event);
+	else if (event->type->kind == KIND_GAP && strcmp(event->type->name, "filtered") == 0)
+		omissions->filtered += (uint64_t)event_integer(event, "count", 0);
 	else if (event->type->kind == KIND_GAP)
 		add_interval(obtain_entry(omissions, &omissions->unprobed, event, "reason"), event);
 }
@@ -171,5 +173,5 @@ void omissions_free(struct omissions *omissions)
 	free_entries(&omissions->unprobed);
 	map_clear(&omissions->lost_by_source);
 	map_clear(&omissions->texts);
-	omissions->lost = 0;
+	omissions->lost = omissions->filtered = 0;
 }

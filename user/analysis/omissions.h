@@ -27,6 +27,7 @@ struct coverage_entry {
 
 struct omissions {
 	uint64_t lost;
+	uint64_t filtered;	       /* left out on request, by a delay or a capture range */
 	struct map lost_by_source;     /* name -> uint64_t */
 	struct map coverage, unprobed; /* -> struct coverage_entry */
 	struct map texts;

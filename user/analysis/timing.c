@@ -39,9 +39,9 @@ __attribute__((noinline)) static void keep_value(struct timing *timing, int64_t 
 		timing->values[count] = value;
 		return;
 	}
-	if (count == TIMING_EXACT) {
+	if (!timing->octaves) {
 		timing->octaves = xcalloc(OCTAVES, sizeof(*timing->octaves));
-		for (size_t i = 0; i < count; i++)
+		for (size_t i = 0; i < TIMING_EXACT; i++)
 			count_value(timing, (uint64_t)timing->values[i]);
 		free(timing->values);
 		timing->values = NULL;

@@ -39,6 +39,8 @@ static const char *why_no_calls(const struct info *info)
 
 	if (!info->overview->sorted_lives.count)
 		return "No process was in its scope while it ran. Check the target, or record for longer.";
+	if (info->omissions->filtered)
+		return "Events outside the capture range were left out. Check that the job entered it.";
 	if (info->omissions->lost)
 		return "Events were lost, and its calls may have been among them.";
 	map_for_each(entry, &info->omissions->coverage) {

@@ -186,6 +186,10 @@ void input_warn(const struct input *input)
 	input_warn_of_files(input);
 	omissions_describe(&input->omissions, &lines);
 	log_lines(input, log_warning, &lines);
+	if (input->omissions.filtered)
+		buffer_printf(&lines,
+			      "%s events outside the capture range were left out, as asked.\n",
+			      format_count(input->omissions.filtered).text);
 	describe_clocks(input->reader, &lines);
 	log_lines(input, log_note, &lines);
 }

@@ -139,6 +139,7 @@ static void put_totals(struct json *json, const struct info *info)
 	json_uint(json, "events", info->events);
 	json_uint(json, "lost", info->omissions->lost);
 	put_counts(json, "lost_by_source", &info->omissions->lost_by_source);
+	json_uint(json, "filtered", info->omissions->filtered);
 	put_counts(json, "events_by_source", &info->overview->by_source);
 	json_begin_object(json, "events_by_kind");
 	for (int kind = 0; kind < KIND_COUNT; kind++)

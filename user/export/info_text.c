@@ -99,6 +99,9 @@ static void print_totals(const struct info *info, struct buffer *out)
 	print_counts(out, &info->overview->by_source);
 	buffer_printf(out, "Lost       %s", format_count(info->omissions->lost).text);
 	print_counts(out, &info->omissions->lost_by_source);
+	if (info->omissions->filtered)
+		buffer_printf(out, "Left out   %s, outside the capture range\n",
+			      format_count(info->omissions->filtered).text);
 	if (trace_host_count(info->reader) > 1) {
 		buffer_add_text(out, "Clocks     ");
 		describe_clocks(info->reader, out);

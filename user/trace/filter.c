@@ -116,13 +116,13 @@ static const span_set **rank_windows(struct map *ranks, const struct process *pr
 
 static void assign_windows(struct windows *windows, const struct trace_reader *reader)
 {
-	size_t count = trace_reader_process_count(reader);
 	struct map ranks = { 0 };
+	size_t index = 0;
 
-	(void)vec_at(&windows->own, count);
-	for (size_t i = 0; i < count; i++) {
-		const struct process *process = trace_reader_process(reader, i);
-		span_set *own = &windows->own.items[i];
+	while (windows->own.count < trace_reader_process_count(reader))
+		(void)vec_add(&windows->own);
+	vec_for_each(own, &windows->own) {
+		const struct process *process = trace_reader_process(reader, index++);
 
 		spans_tidy(own);
 		vec_for_each(span, own)
@@ -131,12 +131,11 @@ static void assign_windows(struct windows *windows, const struct trace_reader *r
 			*rank_windows(&ranks, process) = own;
 	}
 	spans_tidy(&windows->all);
-	for (size_t i = 0; i < count; i++) {
-		const span_set *own = &windows->own.items[i];
+	vec_for_each(own, &windows->own) {
+		const struct process *process = trace_reader_process(reader, windows->of.count);
+		const span_set *chosen = own->count ? own : *rank_windows(&ranks, process);
 
-		if (!own->count)
-			own = *rank_windows(&ranks, trace_reader_process(reader, i));
-		*vec_add(&windows->of) = own ? own : &windows->all;
+		*vec_add(&windows->of) = chosen ? chosen : &windows->all;
 	}
 	map_clear(&ranks);
 }

@@ -42,11 +42,7 @@ static const struct foreign_report {
 
 const struct stats_report *stats_report_at(size_t index)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(reports); i++) {
-		if (reports[i] && index-- == 0)
-			return reports[i];
-	}
-	return NULL;
+	return index < ARRAY_SIZE(reports) ? reports[index] : NULL;
 }
 
 static void explain_unknown(const char *name, struct error *err)

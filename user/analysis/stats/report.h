@@ -31,11 +31,6 @@ struct stats_report {
 #define REPORT_COLUMNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 extern const struct stats_report cuda_api_sum_report, cuda_api_trace_report, cuda_launch_sum_report,
-	cuda_mem_sum_report, osrt_sum_report, syscall_sum_report, io_sum_report, sched_sum_report;
-
-extern const struct stats_report nccl_sum_report;
-extern const struct stats_report verbs_sum_report;
-extern const struct stats_report nic_sum_report;
-extern const struct stats_report nvtx_sum_report __attribute__((weak));
-extern const struct stats_report step_sum_report __attribute__((weak));
-extern const struct stats_report callsite_sum_report __attribute__((weak));
+	cuda_mem_sum_report, osrt_sum_report, syscall_sum_report, io_sum_report, sched_sum_report,
+	nccl_sum_report, verbs_sum_report, nic_sum_report, nvtx_sum_report, step_sum_report,
+	callsite_sum_report;
