@@ -54,6 +54,7 @@ add_executable(sidelight user/main.c ${cli_sources})
 target_compile_definitions(sidelight PRIVATE SIDELIGHT_CAPTURE=$<BOOL:${SIDELIGHT_CAPTURE}>)
 target_link_libraries(sidelight PRIVATE reading)
 install(TARGETS sidelight)
+include(cmake/install.cmake OPTIONAL)
 
 if(SIDELIGHT_CAPTURE)
   include(cmake/capture.cmake)
