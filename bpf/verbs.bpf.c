@@ -6,7 +6,9 @@
 #include "verbs_abi.h"
 #include "verbs_records.h"
 
-#define MAX_REQUESTS 4096 /* in one call */
+/* A call's requests are walked in runs, because the verifier simulates every turn of a loop. */
+#define RUN 64
+#define MAX_REQUESTS (RUN * RUN)
 #define MAX_PIECES 64
 /* A probe may lie this far into its function, past a costly first instruction. */
 #define PROLOGUE_BYTES 16
@@ -89,6 +91,13 @@ __noinline __u64 post_request(struct post_record *post, __u64 address)
 	return request.next;
 }
 
+__noinline __u64 post_run(struct post_record *post, __u64 request)
+{
+	for (int i = 0; i < RUN && request; i++)
+		request = post_request(post, request);
+	return request;
+}
+
 static __always_inline int post(struct pt_regs *regs)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs), request = PT_REGS_PARM2(regs);
@@ -99,8 +108,8 @@ static __always_inline int post(struct pt_regs *regs)
 		return 0;
 	record_init(&record.head, cookie, thread, bpf_ktime_get_ns());
 	read_member(&record.qpn, record.queue, struct abi_qp, qp_num);
-	for (int i = 0; i < MAX_REQUESTS && request; i++)
-		request = post_request(&record, request);
+	for (int i = 0; i < RUN && request; i++)
+		request = post_run(&record, request);
 	if (request)
 		count_lost(SOURCE_VERBS);
 	return 0;
@@ -247,6 +256,13 @@ __noinline int emit_completion(struct completion_record *record, __u64 address)
 	return 0;
 }
 
+__noinline int emit_completion_run(struct completion_record *record, __u64 first, int count)
+{
+	for (int i = 0; i < RUN && i < count; i++)
+		emit_completion(record, first + i * sizeof(struct abi_wc));
+	return 0;
+}
+
 static __always_inline int poll_end(struct pt_regs *regs)
 {
 	struct thread_state *thread = probed_thread(bpf_get_attach_cookie(regs));
@@ -261,8 +277,9 @@ static __always_inline int poll_end(struct pt_regs *regs)
 	record.cq = poll->cq;
 	poll->cq = 0;
 	if (poll->completions) {
-		for (int i = 0; i < MAX_REQUESTS && i < result; i++)
-			emit_completion(&record, poll->completions + i * sizeof(struct abi_wc));
+		for (int i = 0; i < MAX_REQUESTS && i < result; i += RUN)
+			emit_completion_run(&record, poll->completions + i * sizeof(struct abi_wc),
+					    result - i);
 		if (result > MAX_REQUESTS)
 			count_lost(SOURCE_VERBS_POLL);
 	} else if (result == 0) {

@@ -109,6 +109,7 @@ struct communicator {
 
 struct nccl_process {
 	bool creates; /* it was seen to start making a communicator */
+	bool paused;  /* some of its calls have gone uncounted */
 	struct map communicators;
 };
 
@@ -194,6 +195,7 @@ static bool nccl_call(void *context, struct call *call)
 	struct nccl_process *process;
 	struct communicator *comm;
 	uint64_t handle;
+	bool seen_whole;
 
 	if (call->table != &nccl_table)
 		return true;
@@ -211,11 +213,25 @@ static bool nccl_call(void *context, struct call *call)
 	identify(comm, call);
 	number(comm, call);
 	/* A non-blocking creation shows no handle, and ncclCommInitAll only its first. */
-	if (comm->seen_created || (process->creates && traced->process.start_time >= state->since))
+	seen_whole = comm->seen_created ||
+		     (process->creates && traced->process.start_time >= state->since);
+	if (seen_whole && !process->paused)
 		put(call, "seq_origin", FROM_CREATE, true);
 	if (tag == TAG_END && !(call->event.flags & EVENT_OPEN))
 		change_tenant(comm);
 	return true;
+}
+
+static void nccl_paused(void *context, struct traced_process *traced, enum source_id source,
+			int64_t time)
+{
+	struct nccl_state *state = context;
+	struct nccl_process *process;
+
+	if (source != SOURCE_NCCL)
+		return;
+	process = map_obtain_id(&state->processes, traced->image, sizeof(*process), NULL);
+	process->paused = true;
 }
 
 static void forget_process(struct nccl_state *state, struct nccl_process *process)
@@ -253,5 +269,6 @@ const struct module nccl_module = {
 	.start = nccl_start,
 	.free = nccl_free,
 	.call = nccl_call,
+	.paused = nccl_paused,
 	.process_ended = nccl_process_ended,
 };

@@ -72,6 +72,13 @@ static void verbs_process_ended(void *context, struct traced_process *process, i
 	verbs_data_forget(&state->data, process);
 }
 
+static void verbs_paused(void *context, struct traced_process *process, enum source_id source,
+			 int64_t time)
+{
+	if (source == SOURCE_VERBS)
+		verbs_process_ended(context, process, time);
+}
+
 const struct module verbs_module = {
 	.name = "verbs",
 	.sources = SOURCE_BIT(SOURCE_VERBS) | SOURCE_BIT(SOURCE_VERBS_POLL),
@@ -83,6 +90,7 @@ const struct module verbs_module = {
 	.last_record = RECORD_RDMA_KERNEL,
 	.record = verbs_record,
 	.call = verbs_call,
+	.paused = verbs_paused,
 	.process_ended = verbs_process_ended,
 	.checkpoint = verbs_checkpoint,
 };
