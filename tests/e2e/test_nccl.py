@@ -143,7 +143,7 @@ def call_real(out, source, *libraries):
         with attach(out, job, "-t", source) as capture:
             job.resume()
             results = [int(word) for word in job.expect("results").split()[1:]]
-    calls = [call for call in capture.trace.calls() if not call.get("nested")]
+    calls = capture.trace.calls()
     assert [call["ret"] for call in calls] == results
     return [{"name": call["name"], "result": call["result"], **call["args"]} for call in calls]
 
@@ -177,7 +177,8 @@ def test_real_cublas_shows_shapes_and_types(out):
 
 @pytest.mark.full
 def test_real_cudnn_shows_convolutions_and_plans(out):
-    convolution, execute = call_real(out, "cudnn", network.torch_library("libcudnn.so.9"))
+    libraries = [f"libcudnn{part}.so.9" for part in ("_graph", "_ops", "_cnn", "")]
+    convolution, execute = call_real(out, "cudnn", *map(network.torch_library, libraries))
     expected = [("cudnnConvolutionForward", 6, 4096)]
     assert pick([convolution], "name", "algo", "workspace_bytes") == expected
     assert pick([execute], "name", "plan") == [("cudnnBackendExecute", "0x0")]

@@ -58,4 +58,5 @@ def prefetch():
     provision.apt("gdb")
     rdma_program()
     rdma_program(late_load=True)
+    sim.program("scripted.c")
     old_nccl()

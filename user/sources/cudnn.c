@@ -1,5 +1,9 @@
 /* The convolutions and graph executions of cuDNN. */
+#include <elf.h>
+
+#include "base/text.h"
 #include "sources/sources.h"
+#include "target/binary.h"
 
 /* clang-format off */
 /* Release 9 renumbered the failures: these are its numbers, which release 8 never returns. */
@@ -41,10 +45,26 @@ static const struct api_function functions[] = {
 };
 /* clang-format on */
 
+/* Since release 8, libcudnn.so only loads its parts and jumps to their functions of the same name.
+ */
+static void note_name(void *context, const char *soname)
+{
+	struct api_library *library = context;
+
+	library->forwards = text_starts_with(soname, "libcudnn.so");
+}
+
+static void inspect(struct binary *binary, struct api_library *library)
+{
+	binary_each_dynamic(binary, DT_SONAME, note_name, library);
+}
+
 const struct api_table cudnn_table = {
 	.source = SOURCE_CUDNN,
 	API_FUNCTIONS(functions),
 	.results = results,
 	.libraries = (const char *const[]){ "libcudnn.so*", NULL },
+	.companions = (const char *const[]){ "libcudnn_cnn*.so*", "libcudnn_graph.so*", NULL },
 	.device = "/dev/nvidiactl",
+	.inspect = inspect,
 };
