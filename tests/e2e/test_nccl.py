@@ -143,7 +143,7 @@ def call_real(out, source, *libraries):
         with attach(out, job, "-t", source) as capture:
             job.resume()
             results = [int(word) for word in job.expect("results").split()[1:]]
-    calls = capture.trace.calls()
+    calls = [call for call in capture.trace.calls() if not call.get("nested")]
     assert [call["ret"] for call in calls] == results
     return [{"name": call["name"], "result": call["result"], **call["args"]} for call in calls]
 

@@ -220,8 +220,8 @@ static void fail(struct link *link)
 static void report_probes(const struct link *link)
 {
 	printf("probed poll=%d post=%d\n",
-	       memcmp(link->poll_code, link->context->ops.poll_cq, PROLOGUE_BYTES) != 0,
-	       memcmp(link->post_code, link->context->ops.post_send, PROLOGUE_BYTES) != 0);
+	       memcmp(link->poll_code, (void *)link->context->ops.poll_cq, PROLOGUE_BYTES) != 0,
+	       memcmp(link->post_code, (void *)link->context->ops.post_send, PROLOGUE_BYTES) != 0);
 }
 
 int main(int argc, char **argv)

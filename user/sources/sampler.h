@@ -11,7 +11,7 @@
 struct sampler;
 
 /* Runs `run` on a new thread, and waits briefly for it to reach sampler_wait(). */
-int sampler_start(struct sampler **sampler, struct capture *capture, enum source_id source,
+int sampler_start(struct sampler **made, struct capture *capture, enum source_id source,
 		  void (*run)(struct sampler *sampler), struct error *err);
 
 /* A module's stop and free hooks, for a state that is one such pointer. */
