@@ -61,6 +61,7 @@ run_job() {
 }
 
 mount_own_filesystems
+busybox hostname guest
 provide_modprobe
 start_soft_roce
 run_job
