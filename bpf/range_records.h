@@ -10,7 +10,7 @@ enum {
 	RECORD_RANGE = RECORD_FIRST_STACK + 8,
 };
 
-#define RANGE_SPECS 256
+#define RANGE_SPECS 4096
 #define RANGE_HOPS 6
 #define RANGE_TEXT_SIZE 256
 #define RANGE_DEPTH 1024
@@ -46,6 +46,13 @@ enum {
 	RANGE_OPERANDS,
 };
 
+/* A call is passed over while a pointer leads into its own file's code. All count from the probe.
+ */
+struct range_reentry {
+	__s32 pointer, code;
+	__u32 code_size;
+};
+
 /* What the one program does at a probe, whose cookie is the spec's index. */
 struct range_spec {
 	__u8 source, family, role, text_kind;
@@ -54,6 +61,7 @@ struct range_spec {
 	__u8 stack_wishes;
 	__u8 failed;
 	struct range_operand operands[RANGE_OPERANDS];
+	struct range_reentry reentry;
 };
 
 struct range_key {

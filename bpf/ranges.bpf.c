@@ -115,6 +115,15 @@ __weak __noinline __u64 range_operand(struct pt_regs *regs, __u32 index, __u32 w
 	return spec && which < RANGE_OPERANDS ? evaluate(regs, &spec->operands[which]) : 0;
 }
 
+static __always_inline bool comes_again(struct pt_regs *regs, const struct range_reentry *reentry)
+{
+	__u64 here = PT_REGS_IP(regs);
+
+	return reentry->pointer &&
+	       python_word(NULL, here + reentry->pointer) - (here + reentry->code) <
+		       reentry->code_size;
+}
+
 static __always_inline int on_edge(struct pt_regs *regs)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs);
@@ -123,7 +132,7 @@ static __always_inline int on_edge(struct pt_regs *regs)
 	const struct range_spec *spec = bpf_map_lookup_elem(&range_specs, &index);
 	struct range_record record = { 0 };
 
-	if (!thread || !spec || !running_control())
+	if (!thread || !spec || !running_control() || comes_again(regs, &spec->reentry))
 		return 0;
 	record_init(&record.head, RECORD_RANGE, thread, bpf_ktime_get_ns());
 	record.key = (struct range_key){ thread->image, range_operand(regs, index, RANGE_KEY),

@@ -121,6 +121,8 @@ static __always_inline void copy_frames(struct stack_work *work,
 	struct stack_copy *copy = &work->record.copy;
 
 	copy_user_registers(bpf_get_current_task_btf(), &copy->registers);
+	bpf_probe_read_user(copy->below, STACK_RED_ZONE,
+			    (void *)copy->registers.values[STACK_POINTER] - STACK_RED_ZONE);
 	copy->python.count = copy->python.truncated = 0;
 	if (!runtime)
 		return;

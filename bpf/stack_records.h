@@ -21,6 +21,7 @@ enum {
 #define STACK_PC (STACK_REGISTERS - 1)
 
 #define STACK_RETURNS 8
+#define STACK_RED_ZONE 128
 #define STACK_PAGE 4096
 #define STACK_BYTES (8 * STACK_PAGE)
 #define STACK_PROCESSES 8192
@@ -42,6 +43,8 @@ struct thread_registers {
 struct stack_copy {
 	struct thread_registers registers;
 	struct python_frames python;
+	/* In an epilogue, unwind tables still place a popped register here. */
+	__u8 below[STACK_RED_ZONE];
 };
 
 /* Followed by room for the bytes from the stack pointer up. */

@@ -4,16 +4,19 @@
 #include <fnmatch.h>
 
 #include "base/text.h"
+#include "sources/nvtx_reentry.h"
 #include "target/exits.h"
 #include "target/usdt.h"
 
 #define MAX_SYMBOL 1024
+#define NVTX_STUB_SUFFIX "_impl_init_v3"
 #define MAX_PARTS 4
 #define MAX_MATCHES 4096 /* unoptimised code has a copy of NVTX in every translation unit */
 
 void range_sites_free(struct range_sites *sites)
 {
 	map_clear(&sites->specs);
+	map_clear(&sites->nvtx_stubs);
 	vec_free(&sites->matches);
 }
 
@@ -58,6 +61,11 @@ void range_sites_symbol(struct range_sites *sites, const struct symbol *symbol)
 		sites->holds[family] |= sentinel && matches(sentinel, name);
 	}
 	sites->nvtx_dormant |= matches(NVTX_DORMANT_SYMBOL, name);
+	if (text_starts_with(name, "nvtx") && text_ends_with(name, NVTX_STUB_SUFFIX))
+		*(struct code_span *)map_obtain(&sites->nvtx_stubs, name,
+						strlen(name) - strlen(NVTX_STUB_SUFFIX),
+						sizeof(struct code_span), NULL) =
+			(struct code_span){ symbol->address, symbol->size };
 	/* Such a copy is only part of the function, or has lost some of its parameters. */
 	if (!symbol->function || strstr(name, ".part") || strstr(name, ".constprop"))
 		return;
@@ -85,20 +93,30 @@ static void match_usdt(void *context, const struct usdt_point *point)
 	free(name);
 }
 
-/* Returns false if there is no room for another. */
-static bool find_spec(struct range_sites *sites, const struct range_match *match, uint32_t *index)
+static struct range_spec spec_of(const struct range_sites *sites, const struct binary *binary,
+				 const struct range_match *match)
 {
+	const struct code_span *stub = map_find_text(&sites->nvtx_stubs, match->row->symbol);
 	const struct range_row *row = match->row;
 	const struct range_family *family = &range_families[row->family];
 	struct range_spec spec = { family->source,	 row->family,	  row->role,
 				   row->text_kind,	 family->stacked, family->process_wide,
 				   family->stack_wishes, row->failed };
-	uint32_t *known;
 
 	memcpy(spec.operands, row->operands, sizeof(spec.operands));
 	if (row->usdt)
 		spec.operands[RANGE_FIRST] = match->argument;
-	known = map_find(&sites->specs, &spec, sizeof(spec));
+	if (text_starts_with(row->symbol, "nvtx"))
+		spec.reentry = nvtx_reentry_of(binary, match->address,
+					       stub ? *stub : (struct code_span){ 0 });
+	return spec;
+}
+
+/* Returns false if there is no room for another. */
+static bool find_spec(struct range_sites *sites, struct range_spec spec, uint32_t *index)
+{
+	uint32_t *known = map_find(&sites->specs, &spec, sizeof(spec));
+
 	*index = known ? *known : map_count(&sites->specs);
 	if (known)
 		return true;
@@ -132,15 +150,16 @@ static void plan_match(struct range_sites *sites, const struct binary *binary,
 {
 	const struct range_row *row = match->row;
 	const struct range_family *family = &range_families[row->family];
+	struct range_spec spec = spec_of(sites, binary, match);
 	struct custom_site site = { .source = family->source,
 				    .group = family->group,
 				    .semaphore = match->semaphore,
-				    .exact = row->usdt || row->at_exits,
+				    .exact = row->usdt || row->at_exits || spec.reentry.pointer,
 				    .multi = sites->multi,
 				    .single = sites->single };
 	struct exits places = { 0 };
 
-	if (!find_spec(sites, match, &site.cookie))
+	if (!find_spec(sites, spec, &site.cookie))
 		return;
 	if (!row->at_exits)
 		*vec_add(&places.addresses) = match->address;
@@ -212,6 +231,7 @@ void range_sites_add(struct range_sites *sites, struct binary *binary, struct si
 			add_family(sites, binary, family, list);
 	}
 	sites->matches.count = 0;
+	map_clear(&sites->nvtx_stubs);
 	sites->nvtx_dormant = false;
 	memset(sites->holds, 0, sizeof(sites->holds));
 }

@@ -21,6 +21,7 @@ struct range_sites {
 	struct map specs; /* the index of each */
 	/* Of the file in hand. */
 	VEC(struct range_match) matches;
+	struct map nvtx_stubs; /* struct code_span, by name */
 	bool holds[FAMILY_COUNT], nvtx_dormant;
 };
 

@@ -13,8 +13,8 @@ struct process_ranges {
 	struct map open;   /* struct range by struct range_key, oldest first */
 	struct map groups; /* the number of each collective group, by address */
 	struct steps steps;
-	int64_t latest; /* record */
-	bool attached;
+	int64_t latest;	  /* record */
+	bool joined_late; /* the current step */
 };
 
 struct ranges {
@@ -49,7 +49,7 @@ static bool is_step_range(const struct ranges *ranges, const struct range *range
 static void emit_found_step(struct ranges *ranges, const struct process_ranges *own,
 			    const struct traced_thread *thread, int64_t end, uint32_t flags)
 {
-	if (own->attached && !own->steps.number)
+	if (own->joined_late)
 		flags |= EVENT_START_UNKNOWN;
 	emit(ranges, step_event(thread, SOURCE_TORCH, own->steps.number, own->steps.start, end),
 	     flags);
@@ -118,6 +118,7 @@ static void end_range(struct ranges *ranges, struct process_ranges *own, struct 
 	if (steps_end(&own->steps, range->part, time) && !ranges->step_range) {
 		emit_found_step(ranges, own, range->thread, time, 0);
 		steps_advance(&own->steps, time);
+		own->joined_late = false;
 	}
 	forget_range(ranges, own, range, time);
 }
@@ -166,16 +167,17 @@ static int open_ranges_fd(const struct ranges *ranges)
 	return bpf_map__fd(ranges->bpf->maps.open_ranges);
 }
 
-/* Ends what `thread` has open, or with NULL what the whole process has. */
+/* Ends what `thread` has open of some sources, or with NULL what the whole process has. */
 static void cut_ranges(struct ranges *ranges, struct process_ranges *own,
-		       const struct traced_thread *thread, int64_t time)
+		       const struct traced_thread *thread, uint32_t sources, int64_t time)
 {
 	struct range *range;
 
 	map_for_each(range, &own->open) {
 		struct range_key key = *(const struct range_key *)map_key(range);
 
-		if (thread && range->thread != thread)
+		if ((thread && range->thread != thread) ||
+		    !(sources & SOURCE_BIT(range_families[range->family].source)))
 			continue;
 		if (thread && !key.tid) {
 			range->thread = own->process->main_thread; /* any thread may yet end it */
@@ -197,7 +199,19 @@ static void on_thread_end(void *state, struct traced_thread *thread, int64_t tim
 		map_find_id(&ranges->processes, thread->process->process.index);
 
 	if (own)
-		cut_ranges(ranges, own, thread, time);
+		cut_ranges(ranges, own, thread, UINT32_MAX, time);
+}
+
+static void on_pause(void *state, struct traced_process *process, enum source_id source,
+		     int64_t time)
+{
+	struct process_ranges *own = ranges_of(state, process);
+
+	cut_ranges(state, own, NULL, SOURCE_BIT(source), time);
+	if (source != SOURCE_TORCH)
+		return;
+	own->steps = (struct steps){ .number = own->steps.number };
+	own->joined_late = true;
 }
 
 static void free_process(struct ranges *ranges, struct process_ranges *own)
@@ -218,7 +232,7 @@ static void on_process_end(void *state, struct traced_process *process, int64_t 
 
 	if (!own)
 		return;
-	cut_ranges(ranges, own, NULL, time);
+	cut_ranges(ranges, own, NULL, UINT32_MAX, time);
 	free_process(ranges, own);
 }
 
@@ -255,7 +269,7 @@ static void checkpoint(void *state, int64_t now, bool last)
 static bool note_attach(void *state, struct event *event)
 {
 	if (event->type->kind == KIND_PROCESS && strcmp(event->type->name, "attach") == 0)
-		ranges_of(state, event_thread(event)->process)->attached = true;
+		ranges_of(state, event_thread(event)->process)->joined_late = true;
 	return true;
 }
 
@@ -323,6 +337,7 @@ const struct module range_module = {
 	.last_record = RECORD_RANGE,
 	.record = take_record,
 	.event = note_attach,
+	.paused = on_pause,
 	.thread_ended = on_thread_end,
 	.process_ended = on_process_end,
 	.checkpoint = checkpoint,

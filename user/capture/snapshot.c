@@ -156,6 +156,7 @@ static void copy_thread(struct attempt *attempt, const struct thread_report *rep
 		return;
 	attempt->bytes.size =
 		target_read(reader->pid, start, buffer_reserve(&attempt->bytes, size), size);
+	target_read(reader->pid, start - STACK_RED_ZONE, attempt->copy.below, STACK_RED_ZONE);
 	if (reader->interpreter)
 		python_reader_walk(&reader->python, report->registers.thread_pointer,
 				   &attempt->copy.python);

@@ -5,11 +5,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "target/binary.h"
-
-struct code_span {
-	uint64_t address, size;
-};
+#include "target/decode.h"
 
 struct exits {
 	VEC(uint64_t) addresses;

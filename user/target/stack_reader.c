@@ -156,8 +156,7 @@ struct stack *stack_reader_resolve(struct stack_reader *reader, const struct sta
 	static const struct python_frames none;
 	struct merge merge = { .reader = reader,
 			       .python = reader->interpreter ? &copy->python : &none };
-	bool whole =
-		unwinder_walk(reader->unwinder, &copy->registers, slice, add_native_frame, &merge);
+	bool whole = unwinder_walk(reader->unwinder, copy, slice, add_native_frame, &merge);
 
 	add_python_frames(&merge, merge.python->count);
 	return pack(&merge, !whole || merge.python->truncated);

@@ -10,8 +10,10 @@
 #include "target/unwind_table.h"
 
 #if defined(__x86_64__)
+#define TABLE_REGISTERS STACK_REGISTERS /* the rules for a PLT use the program counter */
 #define ADDRESS_MASK UINT64_MAX
 #else
+#define TABLE_REGISTERS STACK_PC
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* without a return address's signature */
 #endif
 
@@ -24,6 +26,7 @@ struct code_range {
 
 struct walk {
 	struct thread_registers registers;
+	const uint8_t *below;
 	struct stack_slice slice;
 	uint64_t slice_start;
 	native_visitor *visit;
@@ -178,9 +181,12 @@ static bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
 {
 	uint64_t at = address - walk->slice_start;
 
-	if (at > walk->slice.size || walk->slice.size - at < sizeof(*value))
+	if (at + STACK_RED_ZONE <= STACK_RED_ZONE - sizeof(*value))
+		memcpy(value, walk->below + (at + STACK_RED_ZONE), sizeof(*value));
+	else if (at <= walk->slice.size && walk->slice.size - at >= sizeof(*value))
+		memcpy(value, walk->slice.bytes + at, sizeof(*value));
+	else
 		return false;
-	memcpy(value, walk->slice.bytes + at, sizeof(*value));
 	*value = true_return(&walk->registers, address, *value & ADDRESS_MASK);
 	return true;
 }
@@ -189,12 +195,6 @@ static bool memory_read(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *value, void 
 {
 	struct walk *walk = ((struct unwinder *)argument)->walk;
 
-	/* In an epilogue the tables may still place a register that was popped; nothing needs it.
-	 */
-	if (walk->slice_start - address - 1 < 256) {
-		*value = 0;
-		return true;
-	}
 	if (read_slot(walk, address, value))
 		return true;
 	walk->ran_out = true;
@@ -215,11 +215,11 @@ static bool get_thread(Dwfl *dwfl, pid_t tid, void *argument, void **thread)
 static bool set_registers(Dwfl_Thread *thread, void *argument)
 {
 	const __u64 *values = ((struct unwinder *)argument)->walk->registers.values;
-	Dwarf_Word words[STACK_PC];
+	Dwarf_Word words[TABLE_REGISTERS];
 
 	memcpy(words, values, sizeof(words));
 	dwfl_thread_state_register_pc(thread, values[STACK_PC]);
-	return dwfl_thread_state_registers(thread, 0, STACK_PC, words);
+	return dwfl_thread_state_registers(thread, 0, TABLE_REGISTERS, words);
 }
 
 /* Readies libdw for `address`, and says whether there is a sound way past it. */
@@ -305,10 +305,12 @@ static void leave_wild_call(struct walk *walk)
 #endif
 }
 
-bool unwinder_walk(struct unwinder *unwinder, const struct thread_registers *registers,
+bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 		   struct stack_slice slice, native_visitor *visit, void *context)
 {
-	struct walk walk = { *registers, slice, registers->values[STACK_POINTER], visit, context };
+	const struct thread_registers *registers = &copy->registers;
+	struct walk walk = { *registers, copy->below, slice, registers->values[STACK_POINTER],
+			     visit,	 context };
 	__u64 *values = walk.registers.values;
 	struct code_range *first;
 	int result;

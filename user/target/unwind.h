@@ -39,7 +39,7 @@ void unwinder_map(struct unwinder *unwinder, uint64_t start, uint64_t end, uint6
 		  struct binary *binary);
 
 /* Visits frames from the innermost on. Returns whether it reached the outermost. */
-bool unwinder_walk(struct unwinder *unwinder, const struct thread_registers *registers,
+bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 		   struct stack_slice slice, native_visitor *visit, void *context);
 
 /* What turns a linked address into the process's own, from one executable mapping of the file. */
