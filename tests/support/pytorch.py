@@ -3,10 +3,14 @@
 Every interpreter here is a private copy, so probing it touches no other program.
 """
 
-from . import provision
+import contextlib
+
+from . import build, provision
 from .paths import WORKLOADS
+from .process import Job
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+UNKNOWN_VERSION = "3.9"
 
 # The wheel and only what importing it needs: the compiler and the solvers are left out.
 PACKAGES = [
@@ -51,6 +55,17 @@ def torchrun(script, *arguments, ranks=2):
 ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 
+@contextlib.contextmanager
+def running(script, *arguments, ranks=2):
+    """A Job under torchrun. Its ranks have sessions of their own, so torchrun must end them."""
+    with Job(torchrun(script, *arguments, ranks=ranks), env=ENVIRONMENT) as job:
+        try:
+            yield job
+        finally:
+            job.process.terminate()
+            job.wait(None)
+
+
 def debian_python():
     """Debian's build: static, stripped, with USDT probes."""
     return provision.venv("python") / "bin/python"
@@ -61,7 +76,31 @@ def conda_python(version):
     return provision.conda(f"python{version}", f"python={version}") / f"bin/python{version}"
 
 
+def shared_python(version):
+    """The same release as a shared library. It needs home(version) in its environment."""
+    library = conda_python(version).parents[1] / f"lib/libpython{version}.so.1.0"
+    return build.program("embedded_python.c", name="embedded", libraries=[library])
+
+
+def home(version):
+    """The environment in which a copy of that interpreter finds its standard library."""
+    return {"PYTHONHOME": conda_python(version).parents[1]}
+
+
+def nvtx_library():
+    """NVIDIA's libnvToolsExt."""
+    package = provision.pypi("nvtools", "nvidia-nvtx-cu12==12.1.105")
+    return package / "nvidia/nvtx/lib/libnvToolsExt.so.1"
+
+
+def nvtx_package(release, version):
+    """The directory of a release of PyPI's `nvtx`, for a version of Python."""
+    wheel = [f"--python-version={version}", "--only-binary=:all:", f"nvtx=={release}"]
+    return provision.pypi("nvtx", *wheel)
+
+
 def prefetch():
     python()
-    for version in VERSIONS:
+    nvtx_library()
+    for version in [*VERSIONS, UNKNOWN_VERSION]:
         conda_python(version)

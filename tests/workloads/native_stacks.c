@@ -47,7 +47,6 @@ KEPT static void make_calls(void)
 	}
 	run_kernel(20 * 1000 * 1000);
 	cudaDeviceSynchronize();
-	cudaMemcpyAsync(NULL, NULL, 1, cudaMemcpyHostToDevice, NULL);
 	sim_fail("cuMemcpyHtoDAsync", 1, 1);
 	sim_fail("cuMemcpyAsync", 1, 1);
 	sink = cudaMemcpyAsync(NULL, NULL, 2, cudaMemcpyHostToDevice, NULL);
