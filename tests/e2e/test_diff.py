@@ -22,7 +22,9 @@ def training_run(
     for rank in (0, 1):
         script.process(10 + rank, rank)
         library = {"source": "nccl", "path": f"/env{seed}/libnccl.so.{nccl}", "version": nccl}
-        script.happened("library", 0, **library)
+        script.happened("library", 0, **library, build_id=nccl.replace(".", ""))
+        bundled = {"source": "cuda-runtime", "version": None, "build_id": nccl.replace(".", "")}
+        script.happened("library", 0, **{**library, **bundled})
         now = 0
         for step in range(steps):
             start = now
@@ -69,7 +71,9 @@ def test_a_slower_range_one_more_call_and_a_new_library_are_found(base, out):
     assert (load["time"]["a"], load["time"]["b"]) == pytest.approx((10 * MS, 30 * MS), rel=0.03)
     assert (copies["count"]["a"], copies["count"]["b"]) == (50, 51)
     assert result["step"]["change"] == "slower" and result["b"]["steps"] == 29
-    assert result["versions"] == [{"name": "libnccl", "a": "2.28.9", "b": "2.32.3"}]
+    assert result["versions"] == [
+        {"name": "libnccl", "a": "2.28.9 (build 2289)", "b": "2.32.3 (build 2323)"}
+    ]
     assert verdicts(diff(out, base)) == {"load": "faster", "cudaMemcpyAsync": "fewer"}
     text = sidelight("diff", base, out).stdout
     assert all(word in text for word in ("slower, by", "load", "2.32.3"))

@@ -152,7 +152,7 @@ static char *list_values(const struct profile *profile, const char *fact)
 	struct buffer list = { 0 };
 
 	for (const void *value = values ? map_first(values) : NULL; value; value = map_next(value))
-		*vec_add(&sorted) = map_key(value);
+		*vec_add(&sorted) = value;
 	vec_sort(&sorted, compare_texts);
 	vec_for_each(text, &sorted)
 		buffer_printf(&list, "%s%s", list.size ? ", " : "", *text);

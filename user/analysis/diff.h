@@ -43,7 +43,7 @@ struct profile {
 	int64_t start, end;
 	struct groups measures[MEASURE_KIND_COUNT];
 	struct cuda_sieve sieve;
-	struct map facts; /* "libnccl", "kernel", ... -> struct map of values */
+	struct map facts; /* "libnccl", "kernel", ... -> struct map of strings */
 };
 
 struct trace_reader;

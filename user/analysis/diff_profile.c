@@ -5,6 +5,7 @@
 
 #define FACT_LIMIT 256
 #define FACT_VALUE_LIMIT 16
+#define FACT_BYTES 256
 
 /* With fewer steps than this, the first is worth more than its warm-up costs. */
 #define STEPS_TO_SPARE_ONE 3
@@ -16,18 +17,27 @@ struct stepper {
 	bool from_first_step;
 };
 
-static void add_fact(struct profile *profile, const char *name, const char *value)
+/* Of several spellings of the value with one `identity`, the last that is `preferred` is kept. */
+static void add_fact(struct profile *profile, const char *name, const char *identity,
+		     const char *value, bool preferred)
 {
 	struct map *values;
+	char *shown;
 
-	if (!value || map_count(&profile->facts) >= FACT_LIMIT)
+	if (map_count(&profile->facts) >= FACT_LIMIT)
 		return;
 	values = map_obtain_text(&profile->facts, name, sizeof(*values), NULL);
-	if (map_count(values) < FACT_VALUE_LIMIT)
-		map_intern(values, value);
+	if (map_count(values) >= FACT_VALUE_LIMIT)
+		return;
+	shown = map_obtain_text(values, identity, FACT_BYTES, NULL);
+	if (preferred || !*shown)
+		text_copy(shown, FACT_BYTES, value);
 }
 
-/* Versions get into file names, so a library is known by the letters that its name begins with. */
+/*
+ * Versions get into file names, so a library is known by the letters that its name begins with.
+ * It is listed once for each source in it, and only its own source knows its version.
+ */
 static void add_library(struct profile *profile, const struct event *event)
 {
 	const char *file = path_basename(event_label(event, "path"));
@@ -37,7 +47,7 @@ static void add_library(struct profile *profile, const struct event *event)
 	char *value = xasprintf("%s%s%.12s%s", *version ? version : file, *build ? " (build " : "",
 				build, *build ? ")" : "");
 
-	add_fact(profile, *name ? name : file, value);
+	add_fact(profile, *name ? name : file, *build ? build : value, value, *version);
 	free(name);
 	free(value);
 }
@@ -73,9 +83,13 @@ static void add_capture_facts(struct profile *profile, const struct trace_reader
 		const struct capture_status *capture = trace_reader_capture(reader, i);
 		const struct capture_info *info = capture->info;
 
-		for (size_t k = 0; k < ARRAY_SIZE(keys); k++)
-			add_fact(profile, keys[k],
-				 attribute_find(info->attributes, info->attribute_count, keys[k]));
+		for (size_t k = 0; k < ARRAY_SIZE(keys); k++) {
+			const char *value =
+				attribute_find(info->attributes, info->attribute_count, keys[k]);
+
+			if (value)
+				add_fact(profile, keys[k], value, value, true);
+		}
 		profile->start = i ? MIN(profile->start, capture->start) : capture->start;
 		profile->end = i ? MAX(profile->end, capture->end) : capture->end;
 	}

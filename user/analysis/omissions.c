@@ -3,13 +3,13 @@
 #include "analysis/label.h"
 #include "base/text.h"
 
-#define DESCRIBED_ENTRIES 4
+#define DESCRIBED_LACKS 4
 
 static const struct lacking_state {
 	const char *state, *meaning;
 } lacking_states[] = {
 	{ "failed", "was not traced" },
-	{ "stripped", "was not traced, for lack of symbols" },
+	{ "stripped", "was stripped of symbols" },
 	{ "entry_only", "was traced without durations or results" },
 };
 
@@ -134,26 +134,56 @@ static void describe_unprobed(const struct omissions *omissions, struct buffer *
 			format_duration(longest).text);
 }
 
-void omissions_describe(const struct omissions *omissions, struct buffer *out)
+/* One cause in however many files: a PyTorch job has several with a stripped CUDA runtime. */
+struct lack {
+	const struct coverage_entry *first;
+	size_t files;
+};
+
+static void describe_lack(const struct lack *lack, struct buffer *out)
+{
+	const struct coverage_entry *entry = lack->first;
+
+	text_escape(out, entry->source);
+	buffer_add_text(out, *entry->path ? " in " : "");
+	text_escape(out, path_basename(entry->path));
+	if (lack->files > 1)
+		buffer_printf(out, " (and %zu more)", lack->files - 1);
+	buffer_printf(out, " %s%s", lack_of(entry), *entry->detail ? ": " : "");
+	text_escape(out, entry->detail);
+	buffer_add_text(out, text_ends_with(entry->detail, ".") ? "\n" : ".\n");
+}
+
+static void describe_lacks(const struct omissions *omissions, struct buffer *out)
 {
 	const struct coverage_entry *entry;
-	size_t lacking = 0;
+	struct map lacks = { 0 };
+	size_t described = 0;
+	struct lack *lack;
 
+	map_for_each(entry, &omissions->coverage) {
+		const char *key[] = { entry->source, entry->state, entry->detail };
+
+		if (!lack_of(entry))
+			continue;
+		lack = map_obtain(&lacks, key, sizeof(key), sizeof(*lack), NULL);
+		if (!lack->files++)
+			lack->first = entry;
+	}
+	map_for_each(lack, &lacks) {
+		if (described++ < DESCRIBED_LACKS)
+			describe_lack(lack, out);
+	}
+	if (described > DESCRIBED_LACKS)
+		buffer_add_text(out, "'sidelight info' lists more that was not fully traced.\n");
+	map_clear(&lacks);
+}
+
+void omissions_describe(const struct omissions *omissions, struct buffer *out)
+{
 	describe_losses(omissions, out);
 	describe_unprobed(omissions, out);
-	map_for_each(entry, &omissions->coverage) {
-		if (!lack_of(entry) || ++lacking > DESCRIBED_ENTRIES)
-			continue;
-		text_escape(out, entry->source);
-		buffer_add_text(out, *entry->path ? " in " : "");
-		text_escape(out, path_basename(entry->path));
-		buffer_printf(out, " %s%s", lack_of(entry), *entry->detail ? ": " : "");
-		text_escape(out, entry->detail);
-		buffer_add_text(out, text_ends_with(entry->detail, ".") ? "\n" : ".\n");
-	}
-	if (lacking > DESCRIBED_ENTRIES)
-		buffer_printf(out, "'sidelight info' lists %zu more that were not fully traced.\n",
-			      lacking - DESCRIBED_ENTRIES);
+	describe_lacks(omissions, out);
 }
 
 static void free_entries(struct map *entries)

@@ -45,25 +45,30 @@ void overview_add_process(struct overview *overview, const struct process *proce
 	life_of(overview, process);
 }
 
-static void add_library(struct overview *overview, const struct event *event)
+static void add_library(struct overview *overview, const struct life *life,
+			const struct event *event)
 {
 	static const char *const fields[] = { "source", "path", "version", "build_id" };
 	const char *key[ARRAY_SIZE(fields)];
 	struct library *library;
+	bool new_user;
 
 	if (map_count(&overview->libraries) == OVERVIEW_LIMIT)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		key[i] = map_intern(&overview->texts, event_label(event, fields[i]));
 	library = map_obtain(&overview->libraries, key, sizeof(key), sizeof(*library), NULL);
-	*library = (struct library){ key[0], key[1], key[2], key[3], library->processes + 1 };
+	(void)map_obtain(&overview->library_users, (const void *[]){ library, life },
+			 2 * sizeof(void *), 0, &new_user);
+	*library =
+		(struct library){ key[0], key[1], key[2], key[3], library->processes + new_user };
 }
 
 static void add_process_event(struct overview *overview, struct life *life,
 			      const struct event *event)
 {
 	if (strcmp(event->type->name, "library") == 0) {
-		add_library(overview, event);
+		add_library(overview, life, event);
 	} else if (strcmp(event->type->name, "oom_kill") == 0) {
 		life->oom_killed = true;
 	} else if (strcmp(event->type->name, "exit") == 0) {
@@ -161,6 +166,7 @@ void overview_free(struct overview *overview)
 	vec_free(&overview->sorted_lives);
 	map_clear(&overview->lives);
 	map_clear(&overview->libraries);
+	map_clear(&overview->library_users);
 	map_clear(&overview->texts);
 	map_clear(&overview->by_source);
 }

@@ -35,6 +35,7 @@ struct overview {
 	VEC(struct type_count) types;	  /* by type index; some have no type */
 	VEC(struct life *) process_lives; /* by process index */
 	struct map lives, libraries, texts;
+	struct map library_users; /* a process that forks and execs maps a library twice */
 	VEC(struct event *) open; /* calls, system calls and ranges */
 	uint64_t open_count;
 
