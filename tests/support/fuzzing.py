@@ -12,7 +12,7 @@ from .cache import cached
 from .paths import ROOT
 from .process import run
 
-SOURCES = ["user/base/*", "user/trace/*", "user/analysis/*.[ch]", "user/analysis/stats/*"]
+SOURCES = ["user/base/*", "user/trace/*", "user/analysis/**/*.[ch]"]
 GOLDEN = ROOT / "tests/golden/v1.sltrace"
 
 
@@ -21,9 +21,9 @@ def fuzzer():
     files = [ROOT / "tests/fuzz/fuzz_reader.c"]
     files += sorted(path for pattern in SOURCES for path in ROOT.glob(pattern))
     # Without optimisation it builds several times faster, which a short run cannot make up for.
-    command = ["clang", "-g", "-D_GNU_SOURCE", f"-I{ROOT}/user", "-ffunction-sections"]
+    command = ["clang", "-g", "-D_GNU_SOURCE", f"-I{ROOT}/user"]
     command += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-    command += [*(path for path in files if path.suffix == ".c"), "-Wl,--gc-sections"]
+    command += [path for path in files if path.suffix == ".c"]
     command += ["-lzstd", "-lm"]
     recipe = (command, [path.read_bytes() for path in files])
     return cached("built/fuzzer", recipe, lambda out: run([*command, "-o", out / "f"])) / "f"
