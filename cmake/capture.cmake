@@ -28,11 +28,14 @@ function(sidelight_bpf_object name)
     list(APPEND objects ${object})
   endforeach()
   set(linked ${generated}/${name}.bpf.o)
-  add_custom_command(OUTPUT ${generated}/${name}.skel.h
+  set(skeleton ${generated}/${name}.skel.h)
+  add_custom_command(OUTPUT ${skeleton}
     COMMAND ${BPFTOOL} gen object ${linked} ${objects}
-    COMMAND ${BPFTOOL} gen skeleton ${linked} name ${name}_bpf > ${generated}/${name}.skel.h
+    COMMAND echo "// NOLINTBEGIN" > ${skeleton}
+    COMMAND ${BPFTOOL} gen skeleton ${linked} name ${name}_bpf >> ${skeleton}
+    COMMAND echo "// NOLINTEND" >> ${skeleton}
     DEPENDS ${objects})
-  set(skeletons ${skeletons} ${generated}/${name}.skel.h PARENT_SCOPE)
+  set(skeletons ${skeletons} ${skeleton} PARENT_SCOPE)
 endfunction()
 
 # bpf/core/ is always loaded. Each other file is an object of its own, loaded when it is needed.

@@ -22,9 +22,27 @@ static const struct module *const modules[] = {
 
 _Static_assert(ARRAY_SIZE(modules) + 3 <= MAX_MODULES, "too many modules");
 
+static const struct module *const modules_without_bpf[] = { &process_module, &nic_module,
+							    &gpu_module, &resource_module };
+
+#define SOURCES_WITHOUT_BPF                                                                        \
+	(SOURCE_BIT(SOURCE_PROCESS) | SOURCE_BIT(SOURCE_NIC) | SOURCE_BIT(SOURCE_GPU))
+
+static int validate_without_bpf(const struct capture_options *options, struct error *err)
+{
+	if (options->scope != SCOPE_COMMAND && options->scope != SCOPE_PIDS)
+		return error_set(err, EINVAL, "--no-bpf takes a command or --pid.");
+	if (options->budget > 0 || options->delay || options->capture_range || options->stacks ||
+	    options->sample || options->step_range)
+		return error_set(
+			err, EINVAL,
+			"--no-bpf sees no calls, ranges or stacks, so options for those do not go with it.");
+	return 0;
+}
+
 int capture_validate(const struct capture_options *options, struct error *err)
 {
-	int rc = 0;
+	int rc = options->no_bpf ? validate_without_bpf(options, err) : 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(modules) && rc == 0; i++) {
 		if (modules[i] && modules[i]->validate)
@@ -68,8 +86,9 @@ static void describe(struct capture *capture)
 		{ "scope", xstrdup(scopes[options->scope]) },
 		{ "target", describe_target(options) },
 		{ "sources", sources_format(options->sources) },
-		{ "probes",
-		  xstrdup(capture->kernel.features.multi_uprobe ? "multi-uprobe" : "perf-event") },
+		{ "probes", xstrdup(options->no_bpf			    ? "none"
+				    : capture->kernel.features.multi_uprobe ? "multi-uprobe"
+									    : "perf-event") },
 		{ "syscall_threshold_ns", xasprintf("%" PRId64, options->syscall_threshold) },
 		{ "nvidia_driver", *host->nvidia_driver ? xstrdup(host->nvidia_driver) : NULL },
 	};
@@ -94,7 +113,7 @@ int capture_open(struct capture **opened, const struct capture_options *options,
 	mailbox_init(&capture->notices);
 	mailbox_init(&capture->posted);
 	host_describe(&capture->host);
-	rc = kernel_open(&capture->kernel, options, err);
+	rc = options->no_bpf ? 0 : kernel_open(&capture->kernel, options, err);
 	if (rc < 0) {
 		capture_close(capture);
 		return rc;
@@ -122,6 +141,12 @@ static void start_module(struct capture *capture, const struct module *module)
 		if (module->sources & capture->options->sources & SOURCE_BIT(source))
 			capture_cover(capture, source, "failed", err.text);
 	}
+}
+
+static void start_module_if_wanted(struct capture *capture, const struct module *module)
+{
+	if (module && (!module->sources || (module->sources & capture->options->sources)))
+		start_module(capture, module);
 }
 
 static struct binary *open_predicted(void *context, const char *path)
@@ -167,52 +192,77 @@ static int start_threads(struct capture *capture)
 		predict_files(&prediction, options->command_path, options->command);
 	if (rc == 0)
 		rc = thread_start(&capture->thread, "sl-events", 0, stream_run, capture);
-	capture->running = rc == 0;
 	return rc;
 }
 
-int capture_start(struct capture *capture, const struct capture_sink *sink, struct error *err)
+static int start_polling(struct capture *capture)
+{
+	uint32_t unseen = capture->options->sources & ~SOURCES_WITHOUT_BPF;
+
+	for (size_t i = 0; i < ARRAY_SIZE(modules_without_bpf); i++)
+		start_module_if_wanted(capture, modules_without_bpf[i]);
+	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
+		if (unseen & SOURCE_BIT(source))
+			capture_cover(capture, source, "failed", "--no-bpf was given");
+	}
+	return thread_start(&capture->thread, "sl-events", 0, polling_run, capture);
+}
+
+static int start_tracing(struct capture *capture)
 {
 	const struct capture_options *options = capture->options;
-	int rc = kernel_attach_core(&capture->kernel, options, err);
 
-	if (rc < 0)
-		return rc;
-	capture->sink = *sink;
 	/* First, so that it counts calls before another module drops them. */
 	if (options->budget > 0)
 		start_module(capture, &budget_module);
 	if (options->scope == SCOPE_JOBS)
 		start_module(capture, &jobs_module);
-	for (size_t i = 0; i < ARRAY_SIZE(modules); i++) {
-		if (modules[i] &&
-		    (!modules[i]->sources || (modules[i]->sources & options->sources)))
-			start_module(capture, modules[i]);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
+		start_module_if_wanted(capture, modules[i]);
 	if (options->extra_module)
 		start_module(capture, options->extra_module);
-	rc = start_threads(capture);
+	return start_threads(capture);
+}
+
+int capture_start(struct capture *capture, const struct capture_sink *sink, struct error *err)
+{
+	bool no_bpf = capture->options->no_bpf;
+	int rc = no_bpf ? 0 : kernel_attach_core(&capture->kernel, capture->options, err);
+
+	if (rc < 0)
+		return rc;
+	capture->sink = *sink;
+	rc = no_bpf ? start_polling(capture) : start_tracing(capture);
+	capture->running = rc == 0;
 	return rc < 0 ? error_set_errno(err, -rc, "cannot start the capture") : 0;
 }
 
 bool capture_settle(struct capture *capture, int64_t timeout)
 {
-	return prober_settle(capture->prober, timeout);
+	if (capture->prober)
+		return prober_settle(capture->prober, timeout);
+	nanosleep(&(struct timespec){ 0, MIN(timeout, NS_PER_MS) }, NULL);
+	return capture->polled;
 }
 
 void capture_stop(struct capture *capture)
 {
 	if (!capture->running)
 		return;
-	capture->kernel.control->stopped = 1;
-	prober_give_up(capture->prober);
-	rings_stop(capture->kernel.rings);
+	capture->stopping = true;
+	if (capture->prober) {
+		capture->kernel.control->stopped = 1;
+		prober_give_up(capture->prober);
+		rings_stop(capture->kernel.rings);
+	}
 	pthread_join(capture->thread, NULL);
 	capture->running = false;
 }
 
 size_t capture_detach(struct capture *capture, int64_t timeout)
 {
+	if (capture->options->no_bpf)
+		return 0;
 	kernel_detach(&capture->kernel);
 	prober_stop(capture->prober);
 	return closer_wait(capture->kernel.closer, timeout);
@@ -235,7 +285,8 @@ void capture_close(struct capture *capture)
 	processes_reap(capture, true);
 	prober_free(capture->prober);
 	binaries_reap(capture);
-	kernel_close(&capture->kernel);
+	if (!capture->options->no_bpf)
+		kernel_close(&capture->kernel);
 	coverage_free(&capture->coverage);
 	mailbox_destroy(&capture->notices);
 	mailbox_destroy(&capture->posted);
@@ -285,7 +336,7 @@ bool capture_command_got_signal(const struct capture *capture, int signal, pid_t
 	struct control *control = capture->kernel.control;
 	uint64_t sent;
 
-	if (signal > LAST_STANDARD_SIGNAL ||
+	if (!control || signal > LAST_STANDARD_SIGNAL ||
 	    control->watched_signals[signal].sender != (uint64_t)sender)
 		return false;
 	sent = control->watched_signals[signal].time;

@@ -28,6 +28,7 @@ int capture_validate(const struct capture_options *options, struct error *err);
 int capture_open(struct capture **capture, const struct capture_options *options,
 		 struct error *err);
 
+const struct capture_options *capture_options(const struct capture *capture);
 const struct capture_info *capture_info(const struct capture *capture);
 
 /* Starts the stream. Probes are live on all that is known once capture_settle() returns true. */

@@ -3,17 +3,18 @@
  * maps as code. One that maps a GPU or RDMA library is adopted as --pid would, from its launcher.
  */
 #include <bpf/bpf.h>
-#include <dirent.h>
 #include <fnmatch.h>
 
 #include "base/text.h"
 #include "capture/state.h"
 #include "target/memory.h"
+#include "target/procfs.h"
 
 #define LAUNCHER_WITHIN 4 /* generations, for the shells in between */
 
 static const char *const job_libraries[] = {
-	"libcuda.so*", "libcudart*.so*", "libnccl.so*", "lib*-rdmav*.so", "libmlx[45].so*", "libefa.so*", "libmana.so*",
+	"libcuda.so*",	  "libcudart*.so*", "libnccl.so*", "lib*-rdmav*.so",
+	"libmlx[45].so*", "libefa.so*",	    "libmana.so*",
 };
 
 struct jobs {
@@ -36,12 +37,11 @@ static pid_t root_of(pid_t pid)
 {
 	struct identity identity = { 0 };
 	struct buffer text = { 0 };
+	struct task_stat stat;
 	pid_t root = pid;
 
-	for (int i = 0; i < LAUNCHER_WITHIN && read_small_file(&text, 4096, "/proc/%d/status", pid) == 0; i++) {
-		const char *parent = strstr(buffer_text(&text), "\nPPid:");
-
-		pid = parent ? (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10) : 0;
+	for (int i = 0; i < LAUNCHER_WITHIN && task_stat_read(pid, 0, &stat); i++) {
+		pid = stat.ppid;
 		if (read_small_file(&text, IDENTITY_COMMAND_LIMIT, "/proc/%d/cmdline", pid) < 0)
 			break;
 		identity.launcher = false;
@@ -68,23 +68,16 @@ static void note_mapping(void *context, const struct mapping *mapping)
 	*(bool *)context |= marks_job(path_basename(mapping->path));
 }
 
-static void find_running_jobs(struct jobs *jobs)
+static void consider_process(void *context, pid_t pid)
 {
-	DIR *proc = opendir("/proc");
-	const struct dirent *entry;
-	int64_t pid;
+	bool is_job = false;
 
-	while (proc && (entry = readdir(proc))) {
-		bool is_job = false;
-
-		if (parse_integer(entry->d_name, 1, INT32_MAX, &pid) && maps_each((pid_t)pid, note_mapping, &is_job) == 0 && is_job)
-			add_job(jobs, (pid_t)pid);
-	}
-	if (proc)
-		closedir(proc);
+	if (maps_each(pid, note_mapping, &is_job) == 0 && is_job)
+		add_job(context, pid);
 }
 
-static void on_record(void *state, struct traced_thread *thread, const struct record *record, size_t size)
+static void on_record(void *state, struct traced_thread *thread, const struct record *record,
+		      size_t size)
 {
 	if (marks_job(((const struct stranger_record *)record)->name))
 		add_job(state, (pid_t)record->tid);
@@ -98,7 +91,7 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 	while (jobs->roots.count && !capture->processes.needs_search)
 		bpf_map_delete_elem(jobs->roots_fd, &jobs->roots.items[--jobs->roots.count]);
 	if (jobs->lost != capture->coverage.lost[SOURCE_PROCESS] && !last)
-		find_running_jobs(jobs);
+		each_numbered("/proc", consider_process, jobs);
 	jobs->lost = capture->coverage.lost[SOURCE_PROCESS];
 }
 
@@ -110,7 +103,7 @@ static int start(void *state, struct capture *capture, struct error *err)
 	jobs->roots_fd = kernel_map_fd(&capture->kernel, "root_pids");
 	/* BPF names no stranger until a search has told it who the tracer is. */
 	stream_search(capture, false);
-	find_running_jobs(jobs);
+	each_numbered("/proc", consider_process, jobs);
 	return 0;
 }
 

@@ -43,13 +43,16 @@ int launch_hold(struct launch *launch, const char *path, char *const *argv,
 	return -EAGAIN;
 }
 
-static bool reap(struct launch *launch, int options)
+/* The child stays a zombie, so that its pid cannot become another's while signals are forwarded. */
+static bool await_end(struct launch *launch, int options)
 {
-	int status;
+	siginfo_t info = { 0 };
 
-	if (!launch->ended && waitpid(launch->pid, &status, options) == launch->pid) {
+	if (!launch->ended &&
+	    waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WNOWAIT | options) == 0 &&
+	    info.si_pid) {
 		launch->ended = true;
-		launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+		launch->status = info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
 	}
 	return launch->ended;
 }
@@ -66,7 +69,7 @@ int launch_release(struct launch *launch, const char *path, struct error *err)
 	launch->channel = -1;
 	if (!failure)
 		return 0;
-	reap(launch, 0);
+	await_end(launch, 0);
 	if (failure < 0)
 		return error_set_errno(err, -failure, "cannot change user to run %s", path);
 	error_set_errno(err, failure, "cannot run %s", path);
@@ -77,14 +80,13 @@ int launch_release(struct launch *launch, const char *path, struct error *err)
 
 bool launch_ended(struct launch *launch)
 {
-	return reap(launch, WNOHANG);
+	return await_end(launch, WNOHANG);
 }
 
-void launch_abandon(struct launch *launch)
+void launch_close(struct launch *launch)
 {
-	if (!launch->pid || launch->channel < 0)
-		return;
-	close(launch->channel);
-	launch->channel = -1;
-	reap(launch, 0);
+	if (launch->pid && launch->channel >= 0)
+		close(launch->channel);
+	if (launch->pid && (launch->channel >= 0 || launch->ended))
+		waitpid(launch->pid, NULL, 0);
 }

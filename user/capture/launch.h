@@ -27,5 +27,5 @@ int launch_release(struct launch *launch, const char *path, struct error *err);
 /* Returns whether the command has ended, without waiting. */
 bool launch_ended(struct launch *launch);
 
-/* Dismisses a child that is still held. A running command is left alone. */
-void launch_abandon(struct launch *launch);
+/* Dismisses a child that is still held, or collects one that has ended. Leaves one that runs. */
+void launch_close(struct launch *launch);

@@ -153,7 +153,7 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 
 	if (parent)
 		process_inherit_mappings(capture, process, parent);
-	else
+	else if (!capture->options->no_bpf)
 		maps_each(process->process.pid, take_mapping,
 			  &(struct scan){ capture, process, event.ts,
 					  record->head.detail == ORIGIN_FOUND ? NULL : "fork" });
@@ -303,6 +303,10 @@ static void on_exit_record(struct lifecycle *life, struct traced_thread *thread,
 	event.values[SIGNAL_FIELDS + 1].u = number && WCOREDUMP(status);
 	event.values[SIGNAL_FIELDS + 2].u = pending->oom_killed;
 	event.absent |= (number ? 1U : 6U) << SIGNAL_FIELDS;
+	if (record->head.flags & RECORD_END_UNKNOWN)
+		event.absent = (1U << exit_type.field_count) - 1;
+	else if (life->capture->options->no_bpf)
+		event.absent |= 4U << SIGNAL_FIELDS; /* /proc does not say who sent a SIGKILL */
 	capture_emit(life->capture, &event);
 	process_end(life->capture, process, event.ts);
 }
@@ -357,7 +361,11 @@ static void on_process_ended(void *state, struct traced_process *process, int64_
 static int start(void *state, struct capture *capture, struct error *err)
 {
 	((struct lifecycle *)state)->capture = capture;
-	capture_cover(capture, SOURCE_PROCESS, "live", NULL);
+	if (capture->options->no_bpf)
+		capture_cover(capture, SOURCE_PROCESS, "sampled",
+			      "--no-bpf: /proc was read five times a second");
+	else
+		capture_cover(capture, SOURCE_PROCESS, "live", NULL);
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "capture/options.h"
+#include "capture/capture.h"
 #include "capture/processes.h"
 #include "sources/api.h"
 
@@ -82,8 +82,6 @@ struct module {
 	/* Twice a second and at the end: emit what is still open, with EVENT_OPEN. */
 	void (*checkpoint)(void *state, int64_t now, bool last);
 };
-
-const struct capture_options *capture_options(const struct capture *capture);
 
 /* From any thread: the time now, and that of a record. */
 int64_t capture_now(const struct capture *capture);

@@ -17,6 +17,7 @@ struct capture_options {
 	const char *command_path;
 	char *const *command; /* ...this */
 
+	bool no_bpf; /* only sample /proc and /sys, which needs no privileges */
 	uint32_t sources;
 	int64_t syscall_threshold;
 	double budget;	    /* the share of a thread's time that probes may take; 0 for no limit */

@@ -137,7 +137,10 @@ void process_end(struct capture *capture, struct traced_process *process, int64_
 	process->end = time;
 	capture->processes.live--;
 	coverage_end_process(capture, process);
-	prober_release(capture->prober, process, time);
+	if (capture->prober)
+		prober_release(capture->prober, process, time);
+	else
+		process->released = true;
 }
 
 /* One whose exit was lost, or that a straggling record brought back after it had been freed. */

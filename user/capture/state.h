@@ -43,6 +43,7 @@ struct capture {
 	size_t module_count;
 	struct mailbox notices, posted;
 	atomic_bool wants_to_stop;
+	atomic_bool stopping, polled; /* without BPF */
 
 	/* The event thread's. */
 	pthread_t thread;
@@ -66,8 +67,15 @@ static inline bool capture_wants(const struct capture *capture, enum source_id s
 
 /* stream.c: the event thread. */
 void *stream_run(void *capture);
+void stream_dispatch(struct capture *capture, const struct record *record, size_t size);
+/* Emits what is open at `now` and flushes the sink. `open` is the checkpoint iterator's, or NULL.
+ */
+void stream_flush(struct capture *capture, struct buffer *open, int64_t now, bool last);
 /* Adopts the tasks that belong in the scope. `everyone` also reports the known ones again. */
 int stream_search(struct capture *capture, bool everyone);
+
+/* polling.c: the event thread without BPF. */
+void *polling_run(void *capture);
 
 /* calls.c */
 void calls_decode(struct capture *capture, struct traced_thread *thread,

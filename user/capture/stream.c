@@ -47,7 +47,7 @@ static void take_mail(struct capture *capture)
 	vec_free(&posted);
 }
 
-static void dispatch(struct capture *capture, const struct record *record, size_t size)
+void stream_dispatch(struct capture *capture, const struct record *record, size_t size)
 {
 	struct running_module *owner = capture->record_owners[record->type % RECORD_TYPES];
 	struct traced_thread *thread =
@@ -70,7 +70,7 @@ static void dispatch_until(struct stream *stream, uint64_t limit)
 	size_t size;
 
 	while ((record = merge_next(&stream->merge, limit, &size)))
-		dispatch(stream->capture, record, size);
+		stream_dispatch(stream->capture, record, size);
 }
 
 /* Parents come before their children, and a process's main thread before its others. */
@@ -101,8 +101,8 @@ int stream_search(struct capture *capture, bool everyone)
 		      sizeof(struct thread_record), compare_found);
 	for (size_t at = 0; at + sizeof(struct thread_record) <= found.size;
 	     at += sizeof(struct thread_record))
-		dispatch(capture, (const struct record *)(found.data + at),
-			 sizeof(struct thread_record));
+		stream_dispatch(capture, (const struct record *)(found.data + at),
+				sizeof(struct thread_record));
 	buffer_free(&found);
 	return rc;
 }
@@ -128,7 +128,7 @@ static void take_snapshot(struct stream *stream)
 	stream->snapshot_waits = true;
 }
 
-static void emit_snapshot(struct stream *stream, bool last)
+static void emit_open(struct capture *capture, struct buffer *open, int64_t time, bool last)
 {
 	static const size_t sizes[RECORD_TYPES] = {
 		[RECORD_CALL] = sizeof(struct call_record),
@@ -136,22 +136,37 @@ static void emit_snapshot(struct stream *stream, bool last)
 		[RECORD_FILE] = sizeof(struct file_record),
 		[RECORD_SCHED] = sizeof(struct sched_record),
 	};
-	uint64_t now = kernel_time(stream->capture, stream->snapshot_time);
+	uint64_t now = kernel_time(capture, time);
 
-	for (size_t at = 0, size; at < stream->snapshot.size; at += size) {
-		struct record *record = (struct record *)(stream->snapshot.data + at);
+	for (size_t at = 0, size; at < open->size; at += size) {
+		struct record *record = (struct record *)(open->data + at);
 		const struct sched_record *span =
 			(const struct sched_record *)record; /* all start alike */
 
 		size = sizes[record->type % RECORD_TYPES];
-		if (!size || at + size > stream->snapshot.size)
+		if (!size || at + size > open->size)
 			break;
 		record->time = now;
 		/* BPF reports an abandoned call itself in the end, unless this is the end. */
 		if (record->type == RECORD_FILE ||
 		    (span->start <= now && (last || (record->flags & RECORD_OPEN))))
-			dispatch(stream->capture, record, size);
+			stream_dispatch(capture, record, size);
 	}
+}
+
+void stream_flush(struct capture *capture, struct buffer *open, int64_t now, bool last)
+{
+	take_mail(capture);
+	for_each_hook(capture, checkpoint, now, last);
+	if (open)
+		emit_open(capture, open, now, last);
+	coverage_checkpoint(capture, now, last);
+	if (capture->sink.flush(capture->sink.context, now, last) < 0)
+		capture_request_stop(capture);
+	if (last)
+		return;
+	processes_reap(capture, false);
+	binaries_reap(capture);
 }
 
 static void checkpoint(struct stream *stream, bool last)
@@ -160,18 +175,9 @@ static void checkpoint(struct stream *stream, bool last)
 	int64_t now = stream->snapshot_time;
 	bool lost_track = coverage_count_losses(capture, now) & SOURCE_BIT(SOURCE_PROCESS);
 
-	take_mail(capture);
-	for_each_hook(capture, checkpoint, now, last);
-	emit_snapshot(stream, last);
-	coverage_checkpoint(capture, now, last);
-	if (capture->sink.flush(capture->sink.context, now, last) < 0)
-		capture_request_stop(capture);
+	stream_flush(capture, &stream->snapshot, now, last);
 	stream->snapshot_waits = false;
-	if (last)
-		return;
-	processes_reap(capture, false);
-	binaries_reap(capture);
-	if (lost_track)
+	if (lost_track && !last)
 		resynchronise(capture, now);
 }
 

@@ -272,8 +272,12 @@ static int record(struct recording *recording, output_namer namer, void *context
 	struct launch *launch = &recording->launch;
 	int rc;
 
-	if (capture_open(&recording->capture, &recording->request.options, err) < 0 ||
-	    create_output(recording, namer, context, err) < 0 ||
+	rc = capture_open(&recording->capture, &recording->request.options, err);
+	if (rc < 0 && (launch->pid || recording->request.options.pid_count))
+		error_advise(
+			err,
+			"Failing that, --no-bpf samples what /proc and /sys show: thread states, I/O and counters, but no calls.");
+	if (rc < 0 || create_output(recording, namer, context, err) < 0 ||
 	    capture_start(recording->capture, &sink, err) < 0)
 		return STATUS_FAILED;
 	rc = watch(recording, err);
@@ -300,7 +304,7 @@ int record_run_named(int argc, char **argv, output_namer namer, void *context, s
 	if (status == STATUS_DONE)
 		status = record(&recording, namer, context, err);
 
-	launch_abandon(&recording.launch);
+	launch_close(&recording.launch);
 	if (recording.capture)
 		capture_stop(recording.capture);
 	if (recording.writer)
@@ -337,6 +341,7 @@ const struct command record_command = {
 		"                             gpu, nvtx, torch, python, syscall and sched; on request\n"
 		"                             cuda-poll, verbs-poll, cublas, cudnn and python-gil.\n"
 		"                             -t default,cublas adds one and -t default,-sched drops one\n"
+		"  --no-bpf                   without privileges: only sample /proc and /sys\n"
 		"  --run-as USER              default: whoever ran sudo\n"
 		"  --syscall-threshold US     shorter system calls are counted, not stored; default 10\n"
 		"  --buffer-size SIZE         of each CPU's ring buffer\n"

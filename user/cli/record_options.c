@@ -11,6 +11,7 @@
 #include "cli/record.h"
 #include "sources/sources.h"
 #include "target/memory.h"
+#include "target/procfs.h"
 
 #define DEFAULT_SYSCALL_THRESHOLD (10 * NS_PER_US)
 
@@ -18,6 +19,7 @@ enum {
 	OPTION_PID = 256,
 	OPTION_CGROUP,
 	OPTION_ALL,
+	OPTION_NO_BPF,
 	OPTION_RUN_AS,
 	OPTION_THRESHOLD,
 	OPTION_BUFFER_SIZE,
@@ -41,6 +43,7 @@ static const struct option options[] = {
 	{ "pid", required_argument, NULL, OPTION_PID },
 	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
 	{ "all", no_argument, NULL, OPTION_ALL },
+	{ "no-bpf", no_argument, NULL, OPTION_NO_BPF },
 	{ "run-as", required_argument, NULL, OPTION_RUN_AS },
 	{ "syscall-threshold", required_argument, NULL, OPTION_THRESHOLD },
 	{ "buffer-size", required_argument, NULL, OPTION_BUFFER_SIZE },
@@ -89,17 +92,17 @@ int parse_pids(struct record_request *request, const char *list, struct error *e
 
 static int check_pid(pid_t pid, struct buffer *status, struct error *err)
 {
-	const char *group;
+	uint64_t group;
 
 	if (read_small_file(status, 4096, "/proc/%d/status", pid) < 0)
 		return error_set(
 			err, ESRCH,
 			"there is no process with pid %d.\nPids are as this PID namespace sees them; a container's own differ.",
 			pid);
-	group = strstr(buffer_text(status), "\nTgid:");
-	if (group && strtol(group + strlen("\nTgid:"), NULL, 10) != pid)
-		return error_set(err, ESRCH, "%d is a thread, not a process.\nUse --pid %ld.", pid,
-				 strtol(group + strlen("\nTgid:"), NULL, 10));
+	group = labelled_number(buffer_text(status), "\nTgid:");
+	if (group != (uint64_t)pid)
+		return error_set(err, ESRCH, "%d is a thread, not a process.\nUse --pid %d.", pid,
+				 (pid_t)group);
 	if (pid == getpid())
 		return error_set(err, ESRCH, "process %d is this tracer.", pid);
 	if (strstr(buffer_text(status), "\nThreads:\t1\n") &&
@@ -177,6 +180,9 @@ static int take_option(struct parser *parser, int option, struct error *err)
 		return parse_pids(request, optarg, err);
 	case OPTION_ALL:
 		parser->scopes |= 1U << SCOPE_ALL;
+		return STATUS_DONE;
+	case OPTION_NO_BPF:
+		capture->no_bpf = true;
 		return STATUS_DONE;
 	case OPTION_THRESHOLD:
 		return take_duration("--syscall-threshold", NS_PER_US, 0,

@@ -210,13 +210,21 @@ void tally_print(const struct tally *tally, struct capture *capture, const char 
 	buffer_printf(&text, "wrote %s: %s events, %s lost, %s in %s.", path,
 		      format_count(tally->events).text, format_count(tally->lost).text,
 		      format_bytes(tally->bytes).text, format_duration(tally->end).text);
-	describe_coverage(tally, &text);
-	if (!tally->calls && !tally->open_calls && !tally->ranges && !tally->filtered)
+	if (capture_options(capture)->no_bpf)
+		buffer_add_text(
+			&text,
+			"\nWithout BPF, this is only samples of /proc and /sys: no calls, ranges, signals or stacks.");
+	else
+		describe_coverage(tally, &text);
+	if (!capture_options(capture)->no_bpf && !tally->calls && !tally->open_calls &&
+	    !tally->ranges && !tally->filtered)
 		buffer_add_text(
 			&text,
 			"\nNo library call was seen: no traced process made one of the chosen sources in this time.");
-	buffer_printf(&text, "\nNext: sidelight %s %s%s%s", tally->calls ? "stats" : "info", quote,
-		      path, quote);
+	buffer_printf(&text, "\nNext: sidelight %s %s%s%s",
+		      tally->calls || tally->ranges || capture_options(capture)->no_bpf ? "stats"
+											: "info",
+		      quote, path, quote);
 	log_note("%s", buffer_text(&text));
 	buffer_free(&text);
 	warn_of_cost(tally, capture);

@@ -1,0 +1,293 @@
+/*
+ * The event thread of a capture without BPF. It looks at /proc a few times a second, and gives the
+ * module of process life the records that the kernel would have sent.
+ */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "capture/state.h"
+#include "target/memory.h"
+#include "target/procfs.h"
+
+#define POLL_INTERVAL (200 * NS_PER_MS)
+#define STOP_NOTICED_WITHIN (10 * NS_PER_MS)
+#define MAX_COUNTS 6
+
+static const struct enum_name states[] = {
+	{ 'R', "running" },
+	{ 'S', "sleeping" },
+	{ 'D', "uninterruptible" },
+	{ 'T', "stopped" },
+	{ 't', "stopped" },
+	{ 'Z', "exited" },
+	{ 0 },
+};
+
+/* In both, the counts come first. */
+static const struct field thread_fields[] = {
+	{ "running_ns", FIELD_UINT },
+	{ "runnable_ns", FIELD_UINT },
+	{ "state", FIELD_ENUM, states },
+	{ "waiting_in", FIELD_TEXT },
+};
+static const struct field process_fields[] = {
+	{ "read_bytes", FIELD_UINT },	   { "written_bytes", FIELD_UINT },
+	{ "disk_read_bytes", FIELD_UINT }, { "disk_written_bytes", FIELD_UINT },
+	{ "minor_faults", FIELD_UINT },	   { "major_faults", FIELD_UINT },
+	{ "resident_bytes", FIELD_UINT },
+};
+static const struct event_type thread_type = { KIND_COUNTER, "thread_usage", "procfs", "",
+					       EVENT_FIELDS(thread_fields) };
+static const struct event_type process_type = { KIND_COUNTER, "process_usage", "procfs", "",
+						EVENT_FIELDS(process_fields) };
+
+/* The last reading of a thread or of a process. Its counts go on across an exec. */
+struct reading {
+	uint64_t start_time, image;
+	uint64_t counts[MAX_COUNTS];
+	int64_t time;
+	uint32_t tid;
+	bool exited;
+};
+
+struct poll {
+	struct capture *capture;
+	struct map processes, threads; /* readings, by pid and by tid */
+	VEC(pid_t) queue;
+	struct buffer text;
+	int64_t now, before; /* `before` is -1 in the first round */
+	struct traced_process *process;
+};
+
+static struct record head_of(const struct poll *poll, uint8_t type, uint64_t image, uint32_t tid)
+{
+	return (struct record){ .type = type,
+				.tid = tid,
+				.image = image,
+				.time = (uint64_t)(poll->now - capture_time(poll->capture, 0)) };
+}
+
+/* Emits what the counts gained. A task that began since the round before began with none. */
+static void emit_gains(struct poll *poll, struct reading *reading, struct event *event,
+		       const uint64_t *counts, size_t count)
+{
+	bool has_base = reading->time || poll->before >= 0 ||
+			poll->capture->options->scope == SCOPE_COMMAND;
+
+	event->ts = reading->time ? reading->time : MAX(poll->before, 0);
+	event->dur = poll->now - event->ts;
+	for (size_t i = 0; i < count; i++) {
+		bool known = counts[i] != NOT_SHOWN && counts[i] >= reading->counts[i];
+
+		event->values[i].u = counts[i] - reading->counts[i];
+		event->absent |= (uint32_t) !(known && has_base) << i;
+		reading->counts[i] = known ? counts[i] : reading->counts[i];
+	}
+	reading->time = poll->now;
+	capture_emit(poll->capture, event);
+}
+
+static struct reading *reading_of(struct map *readings, pid_t id, const struct task_stat *stat)
+{
+	struct reading *reading = map_obtain_id(readings, (uint64_t)id, sizeof(*reading), NULL);
+
+	if (reading->start_time != stat->start_time)
+		*reading =
+			(struct reading){ stat->start_time, reading->image, .tid = (uint32_t)id };
+	return reading;
+}
+
+static void poll_thread(void *context, pid_t tid)
+{
+	struct poll *poll = context;
+	pid_t pid = poll->process->process.pid;
+	uint64_t counts[] = { NOT_SHOWN, NOT_SHOWN };
+	struct event event = { .type = &thread_type };
+	struct traced_thread *thread;
+	struct reading *reading;
+	struct task_stat stat;
+	char *end;
+
+	if (!task_stat_read(pid, tid, &stat))
+		return;
+	thread = capture_thread(poll->capture, poll->process->image, (uint32_t)tid);
+	if (strcmp(thread->comm, stat.comm) != 0)
+		thread_rename(thread, stat.comm);
+	if (read_small_file(&poll->text, 128, "/proc/%d/task/%d/schedstat", pid, tid) == 0) {
+		counts[0] = strtoull(buffer_text(&poll->text), &end, 10);
+		counts[1] = strtoull(end, NULL, 10);
+	}
+	read_small_file(&poll->text, 128, "/proc/%d/task/%d/wchan", pid, tid);
+	event.thread = &thread->thread;
+	event.values[2].i = (unsigned char)stat.state;
+	event.values[3].text = buffer_text(&poll->text);
+	event.absent = (uint32_t)(poll->text.size <= 1 || stat.state == 'Z') << 3;
+	reading = reading_of(&poll->threads, tid, &stat);
+	reading->image = poll->process->image;
+	emit_gains(poll, reading, &event, counts, ARRAY_SIZE(counts));
+}
+
+static void poll_usage(struct poll *poll, struct reading *reading, const struct task_stat *stat)
+{
+	const char *io = read_small_file(&poll->text, 512, "/proc/%u/io", reading->tid) == 0
+				 ? buffer_text(&poll->text)
+				 : "";
+	const uint64_t counts[MAX_COUNTS] = {
+		labelled_number(io, "rchar:"),
+		labelled_number(io, "wchar:"),
+		labelled_number(io, "\nread_bytes:"),
+		labelled_number(io, "\nwrite_bytes:"),
+		stat->minor_faults,
+		stat->major_faults,
+	};
+	struct event event = { .type = &process_type,
+			       .thread = &poll->process->main_thread->thread };
+
+	event.values[MAX_COUNTS].u = stat->resident_pages * (uint64_t)getpagesize();
+	emit_gains(poll, reading, &event, counts, MAX_COUNTS);
+}
+
+static void start_image(struct poll *poll, struct reading *reading, uint64_t image,
+			const struct task_stat *stat)
+{
+	struct traced_process *old = map_find_id(capture_processes(poll->capture), reading->image);
+	struct thread_record record = {
+		.head = head_of(poll, RECORD_THREAD, image, reading->tid),
+		.task = { stat->start_time, (uint32_t)stat->ppid,
+			  .exec_id = old ? old->process.exec_count + 1 : 0 },
+	};
+
+	if (old)
+		process_end(poll->capture, old, poll->now);
+	read_small_file(&poll->text, 4096, "/proc/%u/status", reading->tid);
+	record.task.uid = (uint32_t)labelled_number(buffer_text(&poll->text), "\nUid:");
+	text_copy(record.task.comm, sizeof(record.task.comm), stat->comm);
+	reading->image = image;
+	stream_dispatch(poll->capture, &record.head, sizeof(record));
+}
+
+/* The status can be read only until the parent has collected it. */
+static void report_exit(struct poll *poll, struct reading *reading, const struct task_stat *zombie)
+{
+	struct exit_record record = { head_of(poll, RECORD_EXIT, reading->image, reading->tid),
+				      zombie ? (uint32_t)zombie->exit_status : 0 };
+
+	record.head.detail = 1;
+	record.head.flags = zombie ? 0 : RECORD_END_UNKNOWN;
+	if (!reading->exited)
+		stream_dispatch(poll->capture, &record.head, sizeof(record));
+	reading->exited = true;
+}
+
+static void enqueue(void *context, pid_t pid)
+{
+	if (pid != getpid())
+		*vec_add(&((struct poll *)context)->queue) = pid;
+}
+
+/* The held command is a copy of the tracer until it execs. */
+static bool is_held_command(const struct poll *poll, pid_t pid, const struct task_stat *stat)
+{
+	struct task_stat own;
+
+	return pid == poll->capture->options->command_pid && task_stat_read(getpid(), 0, &own) &&
+	       own.stack_start == stat->stack_start;
+}
+
+static void poll_process(struct poll *poll, pid_t pid)
+{
+	struct reading *reading;
+	struct task_stat stat;
+	char threads[32];
+	uint64_t image;
+
+	if (!task_stat_read(pid, 0, &stat) || is_held_command(poll, pid, &stat))
+		return;
+	reading = reading_of(&poll->processes, pid, &stat);
+	if (reading->time == poll->now || reading->exited) {
+		reading->time = poll->now;
+		return;
+	}
+	image = (hash_bytes(&stat.stack_start, sizeof(stat.stack_start)) ^ stat.start_time << 8)
+			<< 32 |
+		(uint32_t)pid;
+	if (!reading->time || (stat.stack_start && image != reading->image))
+		start_image(poll, reading, image, &stat);
+	poll->process = process_obtain(poll->capture, reading->image);
+	snprintf(threads, sizeof(threads), "/proc/%d/task", pid);
+	each_numbered(threads, poll_thread, poll);
+	poll_usage(poll, reading, &stat);
+	each_child(pid, enqueue, poll);
+	if (stat.state == 'Z' && stat.threads == 1)
+		report_exit(poll, reading, &stat);
+}
+
+static void forget_the_gone(struct poll *poll)
+{
+	struct reading *reading;
+
+	map_for_each(reading, &poll->threads) {
+		if (reading->time == poll->now)
+			continue;
+		if (map_find_id(capture_processes(poll->capture), reading->image))
+			thread_end(poll->capture,
+				   capture_thread(poll->capture, reading->image, reading->tid),
+				   poll->now);
+		map_remove(&poll->threads, reading);
+	}
+	map_for_each(reading, &poll->processes) {
+		if (reading->time != poll->now) {
+			report_exit(poll, reading, NULL);
+			map_remove(&poll->processes, reading);
+		}
+	}
+}
+
+static void poll_once(struct poll *poll)
+{
+	const struct capture_options *options = poll->capture->options;
+	struct reading *reading;
+
+	poll->now = capture_now(poll->capture);
+	poll->queue.count = 0;
+	map_for_each(reading, &poll->processes)
+		enqueue(poll, (pid_t)reading->tid);
+	for (size_t i = 0; i < options->pid_count && poll->before < 0; i++)
+		enqueue(poll, options->pids[i]);
+	if (options->command_pid)
+		enqueue(poll, options->command_pid);
+	for (size_t i = 0; i < poll->queue.count; i++)
+		poll_process(poll, poll->queue.items[i]);
+	forget_the_gone(poll);
+	poll->before = poll->now;
+}
+
+static void rest(const struct capture *capture, int64_t until)
+{
+	const struct timespec pause = { 0, STOP_NOTICED_WITHIN };
+
+	while (!capture->stopping && capture_now(capture) < until)
+		nanosleep(&pause, NULL);
+}
+
+void *polling_run(void *argument)
+{
+	struct poll poll = { .capture = argument, .before = -1 };
+	struct capture *capture = argument;
+
+	for (bool last = false; !last; rest(capture, poll.now + POLL_INTERVAL)) {
+		last = capture->stopping;
+		if (last)
+			for_each_hook(capture, stop);
+		poll_once(&poll);
+		capture->polled = true;
+		stream_flush(capture, NULL, poll.now, last);
+	}
+	map_clear(&poll.processes);
+	map_clear(&poll.threads);
+	vec_free(&poll.queue);
+	buffer_free(&poll.text);
+	return NULL;
+}

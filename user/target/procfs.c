@@ -1,0 +1,118 @@
+#include "target/procfs.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "target/memory.h"
+
+/* As numbered in proc(5). */
+enum {
+	PPID = 4,
+	MINOR_FAULTS = 10,
+	MAJOR_FAULTS = 12,
+	THREADS = 20,
+	START_TIME = 22,
+	RESIDENT = 24,
+	STACK_START = 28,
+	EXIT_CODE = 52
+};
+
+static bool parse_stat(char *text, struct task_stat *stat)
+{
+	char *name = strchr(text, '('), *at = strrchr(text, ')');
+	uint64_t fields[EXIT_CODE + 1] = { 0 };
+
+	if (!name || !at || strlen(at) < 4)
+		return false;
+	*at = '\0';
+	*stat = (struct task_stat){ .state = at[2] };
+	text_copy(stat->comm, sizeof(stat->comm), name + 1);
+	at += 3;
+	for (int field = PPID; field <= EXIT_CODE; field++)
+		fields[field] = strtoull(at, &at, 10);
+	stat->ppid = (pid_t)fields[PPID];
+	stat->minor_faults = fields[MINOR_FAULTS];
+	stat->major_faults = fields[MAJOR_FAULTS];
+	stat->threads = fields[THREADS];
+	stat->resident_pages = fields[RESIDENT];
+	stat->start_time = fields[START_TIME] * (uint64_t)(NS_PER_S / sysconf(_SC_CLK_TCK));
+	stat->stack_start = fields[STACK_START];
+	stat->exit_status = (int)fields[EXIT_CODE];
+	return true;
+}
+
+bool task_stat_read(pid_t pid, pid_t tid, struct task_stat *stat)
+{
+	struct buffer text = { 0 };
+	int rc = tid ? read_small_file(&text, 2048, "/proc/%d/task/%d/stat", pid, tid)
+		     : read_small_file(&text, 2048, "/proc/%d/stat", pid);
+	bool found = rc == 0 && parse_stat(buffer_text(&text), stat);
+
+	buffer_free(&text);
+	return found;
+}
+
+uint64_t labelled_number(const char *text, const char *label)
+{
+	const char *at = strstr(text, label);
+
+	return at ? strtoull(at + strlen(label), NULL, 10) : NOT_SHOWN;
+}
+
+void each_numbered(const char *directory, void (*visit)(void *context, pid_t id), void *context)
+{
+	DIR *list = opendir(directory);
+	const struct dirent *entry;
+	int64_t id;
+
+	while (list && (entry = readdir(list))) {
+		if (parse_integer(entry->d_name, 1, INT32_MAX, &id))
+			visit(context, (pid_t)id);
+	}
+	if (list)
+		closedir(list);
+}
+
+struct family {
+	pid_t parent;
+	void (*visit)(void *context, pid_t child);
+	void *context;
+};
+
+static void visit_children_of_thread(void *context, pid_t tid)
+{
+	const struct family *family = context;
+	struct buffer text = { 0 };
+	long child;
+
+	read_small_file(&text, 1 << 20, "/proc/%d/task/%d/children", family->parent, tid);
+	for (char *at = buffer_text(&text); (child = strtol(at, &at, 10)) > 0;)
+		family->visit(family->context, (pid_t)child);
+	buffer_free(&text);
+}
+
+static void visit_if_child(void *context, pid_t pid)
+{
+	const struct family *family = context;
+	struct task_stat stat;
+
+	if (task_stat_read(pid, 0, &stat) && stat.ppid == family->parent)
+		family->visit(family->context, pid);
+}
+
+void each_child(pid_t pid, void (*visit)(void *context, pid_t child), void *context)
+{
+	struct family family = { pid, visit, context };
+	char threads[32];
+
+	snprintf(threads, sizeof(threads), "/proc/%d/task", pid);
+	if (access("/proc/thread-self/children", R_OK) == 0)
+		each_numbered(threads, visit_children_of_thread, &family);
+	else
+		each_numbered("/proc", visit_if_child, &family);
+}
