@@ -9,6 +9,8 @@ static const struct lacking_state {
 	const char *state, *meaning;
 } lacking_states[] = {
 	{ "failed", "was not traced" },
+	{ "sampled", "was only sampled" },
+	{ "paused", "was not traced for a time" },
 	{ "stripped", "was stripped of symbols" },
 	{ "entry_only", "was traced without durations or results" },
 };

@@ -52,10 +52,15 @@ struct reading {
 	bool exited;
 };
 
+struct stranger {
+	pid_t ppid;
+	int64_t listed;
+};
+
 struct poll {
 	struct capture *capture;
 	struct map processes, threads; /* readings, by pid and by tid */
-	VEC(pid_t) queue;
+	struct map strangers;	       /* by pid: the others, each of which is read only once */
 	struct buffer text;
 	int64_t now, before; /* `before` is -1 in the first round */
 	struct traced_process *process;
@@ -181,12 +186,6 @@ static void report_exit(struct poll *poll, struct reading *reading, const struct
 	reading->exited = true;
 }
 
-static void enqueue(void *context, pid_t pid)
-{
-	if (pid != getpid())
-		*vec_add(&((struct poll *)context)->queue) = pid;
-}
-
 /* The held command is a copy of the tracer until it execs. */
 static bool is_held_command(const struct poll *poll, pid_t pid, const struct task_stat *stat)
 {
@@ -219,7 +218,6 @@ static void poll_process(struct poll *poll, pid_t pid)
 	snprintf(threads, sizeof(threads), "/proc/%d/task", pid);
 	each_numbered(threads, poll_thread, poll);
 	poll_usage(poll, reading, &stat);
-	each_child(pid, enqueue, poll);
 	if (stat.state == 'Z' && stat.threads == 1)
 		report_exit(poll, reading, &stat);
 }
@@ -245,21 +243,53 @@ static void forget_the_gone(struct poll *poll)
 	}
 }
 
+static void list_process(void *context, pid_t pid)
+{
+	struct poll *poll = context;
+	struct stranger *stranger;
+	struct task_stat stat;
+	bool is_new;
+
+	if (pid == getpid() || map_find_id(&poll->processes, (uint64_t)pid))
+		return;
+	stranger = map_obtain_id(&poll->strangers, (uint64_t)pid, sizeof(*stranger), &is_new);
+	stranger->listed = poll->now;
+	if (is_new && task_stat_read(pid, 0, &stat))
+		stranger->ppid = stat.ppid;
+}
+
+static void find_descendants(struct poll *poll)
+{
+	struct stranger *stranger;
+
+	each_numbered("/proc", list_process, poll);
+	for (bool found = true; found;) {
+		found = false;
+		map_for_each(stranger, &poll->strangers) {
+			bool is_child = map_find_id(&poll->processes, (uint64_t)stranger->ppid);
+
+			if (is_child)
+				poll_process(poll, (pid_t) * (const uint64_t *)map_key(stranger));
+			if (is_child || stranger->listed != poll->now)
+				map_remove(&poll->strangers, stranger);
+			found |= is_child;
+		}
+	}
+}
+
 static void poll_once(struct poll *poll)
 {
 	const struct capture_options *options = poll->capture->options;
 	struct reading *reading;
 
 	poll->now = capture_now(poll->capture);
-	poll->queue.count = 0;
-	map_for_each(reading, &poll->processes)
-		enqueue(poll, (pid_t)reading->tid);
 	for (size_t i = 0; i < options->pid_count && poll->before < 0; i++)
-		enqueue(poll, options->pids[i]);
+		poll_process(poll, options->pids[i]);
 	if (options->command_pid)
-		enqueue(poll, options->command_pid);
-	for (size_t i = 0; i < poll->queue.count; i++)
-		poll_process(poll, poll->queue.items[i]);
+		poll_process(poll, options->command_pid);
+	map_for_each(reading, &poll->processes)
+		poll_process(poll, (pid_t)reading->tid);
+	find_descendants(poll);
 	forget_the_gone(poll);
 	poll->before = poll->now;
 }
@@ -287,7 +317,7 @@ void *polling_run(void *argument)
 	}
 	map_clear(&poll.processes);
 	map_clear(&poll.threads);
-	vec_free(&poll.queue);
+	map_clear(&poll.strangers);
 	buffer_free(&poll.text);
 	return NULL;
 }

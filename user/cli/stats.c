@@ -250,6 +250,7 @@ const struct command stats_command = {
 		"        syscall_sum            all system calls, exactly counted\n"
 		"        osrt_sum               those that reached the threshold, with their spread\n"
 		"        io_sum                 I/O by file\n"
+		"        usage_sum              CPU time, I/O and faults by process, from record --no-bpf\n"
 		"        sched_sum              running, runnable and blocked time by thread\n"
 		"        callsite_sum           time by line of code\n"
 		"  -f, --format FORMAT          column (the default), csv or json\n"

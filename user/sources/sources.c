@@ -136,6 +136,9 @@ int sources_parse(const char *list, uint32_t *sources, struct error *err)
 		name += strspn(name, " ");
 		remove = *name == '-';
 		rc = find_sources(name + remove, &named, err);
+		/* Completions mean little without the queues and posts that they belong to. */
+		if (!remove && (named & SOURCE_BIT(SOURCE_VERBS_POLL)))
+			named |= SOURCE_BIT(SOURCE_VERBS);
 		*sources = remove ? *sources & ~named : *sources | named;
 	}
 	*sources |= SOURCE_BIT(SOURCE_PROCESS);

@@ -26,5 +26,3 @@ uint64_t labelled_number(const char *text, const char *label);
 
 /* Visits the entries of a directory whose names are numbers. */
 void each_numbered(const char *directory, void (*visit)(void *context, pid_t id), void *context);
-
-void each_child(pid_t pid, void (*visit)(void *context, pid_t child), void *context);
