@@ -45,19 +45,25 @@ struct {
 #define read_user(to, address) bpf_probe_read_user(to, sizeof(*(to)), (void *)(address))
 #define read_member(to, base, type, member) read_user(to, (base) + __builtin_offsetof(type, member))
 
-/*
- * The sum of the lengths in a list of ibv_sge or ibv_data_buf, which have them in the same place;
- * -1 if it cannot be read. Global, like the others that loops call, so that it is verified once.
- */
-__noinline __s64 total_length(__u64 list, __u64 count)
+/* Of an ibv_sge or an ibv_data_buf; -1 if it cannot be read. */
+static __always_inline __s64 piece_length(__u64 piece)
 {
 	__u32 length;
+
+	return read_member(&length, piece, struct abi_sge, length) ? -1 : (__s64)length;
+}
+
+/* Global, like the others that loops call, so that it is verified once. */
+__noinline __s64 total_length(__u64 list, __u64 count)
+{
 	__s64 total = 0;
 
 	if (count > MAX_PIECES)
 		return -1;
 	for (__u64 i = 0; i < MAX_PIECES && i < count; i++) {
-		if (read_member(&length, list + i * sizeof(struct abi_sge), struct abi_sge, length))
+		__s64 length = piece_length(list + i * sizeof(struct abi_sge));
+
+		if (length < 0)
 			return -1;
 		total += length;
 	}
@@ -73,12 +79,12 @@ static __always_inline void emit_post(const struct control *ctl, struct post_rec
 }
 
 /* Emits one request of a chain, and returns the next. */
-__noinline __u64 post_request(struct post_record *post, __u64 address)
+static __always_inline __u64 emit_request(struct post_record *post, __u64 address)
 {
 	const struct control *ctl = running_control();
 	struct abi_wr request;
 
-	if (!ctl || !post)
+	if (!ctl)
 		return 0;
 	if (read_user(&request, address)) {
 		count_lost(SOURCE_VERBS);
@@ -86,9 +92,15 @@ __noinline __u64 post_request(struct post_record *post, __u64 address)
 	}
 	post->head.detail = post->head.type == RECORD_POST_SEND ? request.opcode : OPCODE_RECV;
 	post->wr_id = request.wr_id;
-	post->bytes = total_length(request.sg_list, request.num_sge);
+	post->bytes = request.num_sge == 1 ? piece_length(request.sg_list)
+					   : total_length(request.sg_list, request.num_sge);
 	emit_post(ctl, post);
 	return request.next;
+}
+
+__noinline __u64 post_request(struct post_record *post, __u64 address)
+{
+	return post ? emit_request(post, address) : 0;
 }
 
 __noinline __u64 post_run(struct post_record *post, __u64 request)
@@ -108,6 +120,9 @@ static __always_inline int post(struct pt_regs *regs)
 		return 0;
 	record_init(&record.head, cookie, thread, bpf_ktime_get_ns());
 	read_member(&record.qpn, record.queue, struct abi_qp, qp_num);
+	/* Most calls post one request of one piece, which takes no call of a subprogram. */
+	if (request)
+		request = emit_request(&record, request);
 	for (int i = 0; i < RUN && request; i++)
 		request = post_run(&record, request);
 	if (request)
