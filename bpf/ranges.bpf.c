@@ -108,8 +108,9 @@ static __always_inline bool deliver(const struct range_spec *spec, struct range_
 }
 
 /* Apart from the program, so that the verifier does not multiply the paths through each. */
-__weak __noinline __u64 range_operand(struct pt_regs *regs, __u32 index, __u32 which)
+__weak __noinline __u64 range_operand(__u32 index, __u32 which)
 {
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	const struct range_spec *spec = bpf_map_lookup_elem(&range_specs, &index);
 
 	return spec && which < RANGE_OPERANDS ? evaluate(regs, &spec->operands[which]) : 0;
@@ -135,11 +136,11 @@ static __always_inline int on_edge(struct pt_regs *regs)
 	if (!thread || !spec || !running_control() || comes_again(regs, &spec->reentry))
 		return 0;
 	record_init(&record.head, RECORD_RANGE, thread, bpf_ktime_get_ns());
-	record.key = (struct range_key){ thread->image, range_operand(regs, index, RANGE_KEY),
+	record.key = (struct range_key){ thread->image, range_operand(index, RANGE_KEY),
 					 spec->process_wide ? 0 : thread->tid, spec->family };
-	record.text_address = range_operand(regs, index, RANGE_TEXT);
-	record.values[0] = range_operand(regs, index, RANGE_FIRST);
-	record.values[1] = range_operand(regs, index, RANGE_SECOND);
+	record.text_address = range_operand(index, RANGE_TEXT);
+	record.values[0] = range_operand(index, RANGE_FIRST);
+	record.values[1] = range_operand(index, RANGE_SECOND);
 	record.role = spec->role;
 	record.failed = spec->failed;
 	record.text_kind = spec->text_kind;

@@ -129,20 +129,25 @@ def test_stacks_stay_right_under_pending_return_probes(out, program, wait, state
     assert all(holds_chain(sample["stack"], *chain) for sample in samples)
 
 
+@pytest.mark.core
 def test_samples_make_a_flame_graph(out, program):
     with Job([program, "spin"]) as job:
         job.expect("there")
-        with attach(out, job, "--sample=cpu", "--sample-frequency=500") as capture:
+        with attach(out, job, "-t", "none", "--sample=cpu", "--sample-frequency=50") as capture:
             stacks.wait_for_event(capture, bool, "sample", "cpu")
-    assert {s["args"]["period_ns"] for s in capture.trace.events("sample", "cpu")} == {2_000_000}
-    assert "main;outer;middle;inner;spin" in sidelight("export", "-t", "folded", out).stdout
+            stacks.wait_for_event(capture, bool, "sample", "snapshot")
+    assert {s["args"]["period_ns"] for s in capture.trace.events("sample", "cpu")} == {20_000_000}
+    folded = sidelight("export", "-t", "folded", out).stdout.splitlines()
+    chain = "main;outer;middle;inner;spin"
+    assert {line.split(";")[0] for line in folded if chain in line} == {"cpu", "snapshot"}
 
 
+@pytest.mark.core
 def test_attaching_takes_a_snapshot(out, program):
     with Job([program, "block"]) as job:
         job.expect("there")
         stacks.main_thread(job.pid, syscall="read")
-        with attach(out, job) as capture:
+        with attach(out, job, "-t", "syscall") as capture:
             pass
     (sample,) = capture.trace.events("sample", "snapshot", tid=job.pid)
     assert sample["args"] == {"state": "blocked", "syscall": "read", "reason": "attach"}

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from support import Capture, Job, attach, pytorch, run, sidelight, sim, stacks, wait_until
+from support import Capture, Job, Trace, attach, pytorch, run, sidelight, sim, stacks, wait_until
 from support.paths import WORKLOADS
 from support.stacks import functions, python_frames
 
@@ -16,6 +16,7 @@ DEBIAN = ("debian", "3.11")
 STATIC = [pytest.param(("static", version), marks=full) for version in pytorch.VERSIONS]
 SHARED = [pytest.param(("shared", version), marks=full) for version in pytorch.VERSIONS]
 STRIPPED = pytest.param(("stripped", "3.14"), marks=full)
+NO_CALLBACK = pytest.param(("no-callback", "3.12"), marks=full)
 
 
 def interpreters(*which):
@@ -111,12 +112,14 @@ def test_a_spinning_thread_matches_traceback(python):
         assert python_frames(wait_until(spinning, "the spin")) == expected
 
 
+@pytest.mark.core
 def test_a_crash_of_a_launched_script_names_its_line(out, python):
-    with Capture(out, "--", python[0], "-X", "faulthandler", WORKLOADS / "frames.py", "crash") as c:
-        c.expect("ready")
-        stacks.wait_for_event(c, bool, "range", "gc")
-        c.resume()
-        trace = c.finish(128 + signal.SIGSEGV)
+    command = [python[0], "-X", "faulthandler", WORKLOADS / "frames.py", "crash"]
+    with Capture(out, "-t", "python", "--", *command) as capture:
+        capture.expect("ready")
+        wait_until(lambda: coverage(Trace(out), "python"), "the tracer to find the interpreter")
+        capture.resume()
+        trace = capture.finish(128 + signal.SIGSEGV)
     fault = trace.events("process", "signal")[0]
     assert [python_frames(fault["stack"])] == tracebacks(trace.stdout)
     assert fault["args"]["fault_address"] == "0x0"
@@ -150,9 +153,9 @@ def test_an_unknown_interpreter_gives_native_frames_and_a_note(out):
     assert capture.trace.events("sample", "snapshot")
 
 
-@interpreters(DEBIAN, *STATIC, SHARED[2], pytest.param(("no-callback", "3.12"), marks=full))
+@interpreters(pytest.param(DEBIAN, marks=pytest.mark.core), *STATIC, SHARED[2], NO_CALLBACK)
 def test_collections_match_gc_callbacks(out, python):
-    trace, printed = traced(out, python, "collect")
+    trace, printed = traced(out, python, "collect", "-t", "python")
     expected = json.loads(printed.split("generations ")[1].rsplit(" ", 1)[0])
     assert expected[:4] == [0, 1, 2, 1] and len(expected) > 4
     assert [gc["args"]["generation"] for gc in trace.events("range", "gc")] == expected

@@ -174,7 +174,9 @@ def test_ranges_end_where_exceptions_and_coroutines_end_them(hazards):
 def test_accumulation_and_two_optimizers_make_one_step_with_inferred_forward_passes(hazards):
     trace = hazards[2]
     (training,) = trace.events("range", "training")
-    after = [event for event in trace.events("range") if event["ts"] + event["dur"] > training["ts"]]
+    after = [
+        event for event in trace.events("range") if event["ts"] + event["dur"] > training["ts"]
+    ]
     names = collections.Counter(event["name"] for event in after)
     assert (names["step"], names["backward"], names["forward"]) == (2, 4, 4)
     assert all(event["args"]["inferred"] for event in after if event["name"] == "forward")

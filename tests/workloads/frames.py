@@ -98,7 +98,7 @@ async def coroutine(action):
     try:
         raise KeyError
     except KeyError:
-        return [item for item in 生成(action)]
+        return [item.result for item in 生成(action)]
 
 
 def main():

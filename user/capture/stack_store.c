@@ -1,7 +1,7 @@
 #include "capture/stack_store.h"
 
-/* An event that is lost or filtered never comes for its stack. */
 #define MAX_WAITING 1024
+#define MAX_AGE 3
 
 struct process_stacks *stack_store_find(const struct stack_store *store,
 					const struct traced_process *process)
@@ -48,6 +48,19 @@ void stack_store_free(struct stack_store *store)
 
 	map_for_each(stacks, &store->processes)
 		stack_store_drop(store, stacks);
+}
+
+void stack_store_expire(struct stack_store *store)
+{
+	struct process_stacks *stacks;
+	struct waiting_stack *waiting;
+
+	map_for_each(stacks, &store->processes) {
+		map_for_each(waiting, &stacks->waiting) {
+			if (++waiting->age > MAX_AGE)
+				free(waiting_remove(stacks, waiting));
+		}
+	}
 }
 
 struct waiting_stack *waiting_find(const struct process_stacks *stacks, pid_t tid, int64_t start)

@@ -15,6 +15,7 @@ struct stack_store {
 struct waiting_stack {
 	struct stack *stack; /* NULL while it is only wanted */
 	int64_t taken;
+	unsigned age; /* checkpoints since its event was last seen open */
 };
 
 struct process_stacks {
@@ -30,6 +31,9 @@ struct process_stacks *stack_store_find(const struct stack_store *store,
 struct process_stacks *stack_store_obtain(struct stack_store *store,
 					  const struct traced_process *process);
 void stack_store_drop(struct stack_store *store, struct process_stacks *stacks);
+
+/* At each checkpoint. An event that is lost or filtered never comes for its stack. */
+void stack_store_expire(struct stack_store *store);
 
 void process_stacks_map(struct process_stacks *stacks, const struct traced_mapping *mapping);
 

@@ -1,37 +1,20 @@
 /* Gives events their stacks: those that BPF copied, and snapshots of what does not move. */
+#include "capture/stacks.h"
+
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "base/clock.h"
 #include "capture/event_thread.h"
-#include "capture/snapshot.h"
 #include "capture/stack_options.h"
-#include "capture/stack_store.h"
+#include "capture/stack_requests.h"
 
 #define TAKES_STACKS (1U << KIND_CALL | 1U << KIND_SYSCALL | 1U << KIND_RANGE | 1U << KIND_PROCESS)
-#define OPEN_AFTER (100 * NS_PER_MS)
-#define STALL_AFTER (2 * NS_PER_S)
-#define STALL_SNAPSHOTS_APART (10 * NS_PER_S)
-#define MAX_OPEN_REQUESTS 512 /* for one checkpoint; the rest wait for the next */
 
-static const struct field snapshot_fields[] = {
-	{ "state", FIELD_ENUM, thread_activity_names },
-	{ "syscall", FIELD_TEXT },
-	{ "uninterruptible", FIELD_BOOL },
-	{ "reason", FIELD_TEXT },
-};
 static const struct field cpu_fields[] = { { "period_ns", FIELD_INT } };
-static const struct event_type snapshot_type = { KIND_SAMPLE, "snapshot", "stacks", "",
-						 EVENT_FIELDS(snapshot_fields) };
-static const struct event_type cpu_type = { KIND_SAMPLE, "cpu", "stacks", "",
+static const struct event_type cpu_type = { KIND_SAMPLE, "cpu", "stack", "",
 					    EVENT_FIELDS(cpu_fields) };
-
-/* A thread to look at in the next checkpoint: for a snapshot event, or else for its open call. */
-struct request {
-	struct traced_thread *thread;
-	const char *reason;
-	int64_t start;
-};
+/* Carries a request to the event thread, and goes no further than this module. */
+static const struct event_type request_type = { KIND_PROCESS, "request", "stack", "" };
 
 struct stacks {
 	struct capture *capture;
@@ -39,19 +22,13 @@ struct stacks {
 	int64_t sample_period;
 	int runtimes_fd;
 	struct stack_store store;
+	struct stack_requests requests;
 	struct stack *lent; /* to the event that is on its way out */
-
-	struct snapshotter *snapshotter; /* loaded when first needed */
-	bool snapshots_failed;
-	VEC(struct request) requests;
-	VEC(pid_t) attached;
-	int64_t stalled_since, last_stall_snapshot;
 };
 
-/* Under --all, most processes have nothing to do with training. */
-static bool is_of_interest(const struct stacks *stacks, const struct traced_process *process)
+void capture_ask_for_stacks(struct capture *capture)
 {
-	return capture_options(stacks->capture)->scope != SCOPE_ALL || process->process.rank >= 0;
+	capture_post(capture, &(struct event){ .type = &request_type });
 }
 
 static void take_record(void *state, struct traced_thread *thread, const struct record *head,
@@ -86,33 +63,13 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 	}
 }
 
-static void watch_open(struct stacks *stacks, const struct event *event, bool has_stack)
-{
-	struct traced_thread *thread = event_thread(event);
-	const char *category = event->type->category;
-
-	if (!(stacks->settings.wishes & STACK_IF_OPEN) || event->dur < OPEN_AFTER || thread->ended)
-		return;
-	if (event->dur >= STALL_AFTER &&
-	    (strcmp(category, "collective") == 0 || strcmp(category, "sync") == 0))
-		stacks->stalled_since = MAX(stacks->stalled_since, event->ts + STALL_AFTER);
-	if (has_stack || event->type->kind == KIND_RANGE ||
-	    stacks->requests.count >= MAX_OPEN_REQUESTS)
-		return;
-	if (event->type->kind != KIND_CALL && !is_of_interest(stacks, thread->process))
-		return;
-	*vec_add(&stacks->requests) = (struct request){ thread, NULL, event->ts };
-	waiting_put(stack_store_obtain(&stacks->store, thread->process), thread->thread.tid,
-		    event->ts, NULL, 0);
-}
-
 static void on_process_event(struct stacks *stacks, struct event *event)
 {
 	struct traced_process *process = event_thread(event)->process;
 	struct process_stacks *own = stack_store_find(&stacks->store, process);
 
 	if (strcmp(event->type->name, "attach") == 0 && stacks->settings.wishes & STACK_ON_ATTACH)
-		*vec_add(&stacks->attached) = process->process.pid;
+		*vec_add(&stacks->requests.attached) = process->process.pid;
 	if (own && strcmp(event->type->name, "exit") == 0)
 		event->stack = own->fatal;
 }
@@ -124,10 +81,14 @@ static bool add_stack(void *state, struct event *event)
 	struct waiting_stack *waiting;
 	struct process_stacks *own;
 
-	if (kind == KIND_PROCESS && event->thread)
-		on_process_event(stacks, event);
+	if (event->type == &request_type) {
+		stacks->requests.everyone = true;
+		return false;
+	}
 	if (!(TAKES_STACKS & 1U << kind) || !event->thread)
 		return true;
+	if (kind == KIND_PROCESS)
+		on_process_event(stacks, event);
 	own = stack_store_find(&stacks->store, event_thread(event)->process);
 	waiting = own ? waiting_find(own, event->thread->tid, event->ts) : NULL;
 	/* A snapshot is not of a call that turns out to have ended before it. */
@@ -135,7 +96,10 @@ static bool add_stack(void *state, struct event *event)
 	    (event->flags & EVENT_OPEN || event_end(event) >= waiting->taken))
 		event->stack = waiting->stack;
 	if (event->flags & EVENT_OPEN) {
-		watch_open(stacks, event, waiting != NULL);
+		if (waiting)
+			waiting->age = 0;
+		if (stacks->settings.wishes & STACK_IF_OPEN)
+			stack_requests_watch(&stacks->requests, event, waiting != NULL);
 	} else if (waiting) {
 		free(stacks->lent);
 		stacks->lent = waiting_remove(own, waiting);
@@ -143,132 +107,12 @@ static bool add_stack(void *state, struct event *event)
 	return true;
 }
 
-static void request_process(struct stacks *stacks, struct traced_process *process,
-			    const char *reason)
-{
-	struct traced_thread *thread;
-
-	if (!process || process->ended || !is_of_interest(stacks, process))
-		return;
-	map_for_each(thread, &process->threads) {
-		if (!thread->ended)
-			*vec_add(&stacks->requests) = (struct request){ thread, reason };
-	}
-}
-
-/* The rank that the others wait for may be in no call at all. */
-static void request_snapshots(struct stacks *stacks, int64_t now)
-{
-	struct traced_process *process;
-
-	vec_for_each(pid, &stacks->attached)
-		request_process(stacks, capture_find_process(stacks->capture, *pid), "attach");
-	vec_free(&stacks->attached);
-	if (stacks->stalled_since <= stacks->last_stall_snapshot ||
-	    (stacks->last_stall_snapshot &&
-	     now - stacks->last_stall_snapshot < STALL_SNAPSHOTS_APART)) {
-		stacks->stalled_since = 0;
-		return;
-	}
-	stacks->last_stall_snapshot = now;
-	map_for_each(process, capture_processes(stacks->capture))
-		request_process(stacks, process, "stall");
-}
-
-static void emit_snapshot(struct stacks *stacks, const struct request *request,
-			  const struct thread_snapshot *seen, int64_t now)
-{
-	struct event event = {
-		.type = &snapshot_type,
-		.thread = &request->thread->thread,
-		.stack = seen->stack,
-		.ts = now,
-		.absent = (uint32_t)!seen->syscall << 1 | (uint32_t)!seen->uninterruptible << 2,
-		.values = { { .i = seen->activity },
-			    { .text = seen->syscall },
-			    { .u = seen->uninterruptible },
-			    { .text = request->reason } },
-	};
-
-	capture_emit(stacks->capture, &event);
-}
-
-/* Looks once at each thread that is asked for, however often. `seen` is keyed by tid. */
-static int look(struct stacks *stacks, struct map *seen, struct error *err)
-{
-	VEC(struct thread_snapshot) threads = { 0 };
-	int result = stacks->snapshotter ? 0 : snapshotter_open(&stacks->snapshotter, err);
-
-	vec_for_each(request, &stacks->requests) {
-		struct traced_thread *thread = request->thread;
-		bool added;
-
-		map_obtain_id(seen, thread->thread.tid, sizeof(*threads.items), &added);
-		if (added)
-			*vec_add(&threads) = (struct thread_snapshot){
-				&stack_store_obtain(&stacks->store, thread->process)->reader,
-				thread->thread.tid
-			};
-	}
-	if (result == 0)
-		result = snapshotter_take(stacks->snapshotter, threads.items, threads.count, err);
-	vec_for_each(thread, &threads)
-		*(struct thread_snapshot *)map_find_id(seen, thread->tid) = *thread;
-	vec_free(&threads);
-	return result;
-}
-
-static void serve_requests(struct stacks *stacks, int64_t now)
-{
-	struct thread_snapshot *thread;
-	struct map seen = { 0 };
-	struct error err;
-
-	if (look(stacks, &seen, &err) < 0) {
-		stacks->snapshots_failed = true;
-		log_warning("threads that do not move will have no stacks: %s", err.text);
-	}
-	vec_for_each(request, &stacks->requests) {
-		thread = map_find_id(&seen, request->thread->thread.tid);
-		if (!thread || !thread->stack)
-			continue;
-		if (request->reason)
-			emit_snapshot(stacks, request, thread, now);
-		else
-			waiting_put(stack_store_obtain(&stacks->store, request->thread->process),
-				    thread->tid, request->start, stack_clone(thread->stack),
-				    capture_now(stacks->capture));
-	}
-	map_for_each(thread, &seen)
-		free(thread->stack);
-	map_clear(&seen);
-}
-
-/* Keeps the requests whose thread lives, and whose call is still open. */
-static void prune_requests(struct stacks *stacks)
-{
-	size_t kept = 0;
-
-	vec_for_each(request, &stacks->requests) {
-		const struct traced_thread *thread = request->thread;
-		const struct process_stacks *own =
-			stack_store_find(&stacks->store, thread->process);
-
-		if (!thread->ended && own && waiting_find(own, thread->thread.tid, request->start))
-			stacks->requests.items[kept++] = *request;
-	}
-	stacks->requests.count = kept;
-}
-
 static void checkpoint(void *state, int64_t now, bool last)
 {
 	struct stacks *stacks = state;
 
-	prune_requests(stacks);
-	request_snapshots(stacks, now);
-	if (stacks->requests.count && !stacks->snapshots_failed)
-		serve_requests(stacks, now);
-	stacks->requests.count = 0;
+	stack_requests_serve(&stacks->requests, now);
+	stack_store_expire(&stacks->store);
 }
 
 /* Tells BPF where the frames of the process are. */
@@ -347,6 +191,7 @@ static int start(void *state, struct capture *capture, struct error *err)
 	int result;
 
 	stacks->capture = capture;
+	stacks->requests = (struct stack_requests){ capture, &stacks->store };
 	stacks->runtimes_fd = bpf_object__find_map_fd_by_name(core, "python_runtimes");
 	stack_settings_parse(&stacks->settings, capture_options(capture), NULL);
 	sample_period_parse(&stacks->sample_period, capture_options(capture), NULL);
@@ -364,10 +209,8 @@ static void free_stacks(void *state)
 {
 	struct stacks *stacks = state;
 
-	snapshotter_close(stacks->snapshotter);
+	stack_requests_free(&stacks->requests);
 	stack_store_free(&stacks->store);
-	vec_free(&stacks->requests);
-	vec_free(&stacks->attached);
 	free(stacks->lent);
 }
 

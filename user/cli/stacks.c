@@ -8,6 +8,7 @@
 #include "capture/rings.h"
 #include "cli/record.h"
 #include "export/stacks_text.h"
+#include "sources/sources.h"
 
 #define NOTES_TIMEOUT NS_PER_S
 
@@ -48,7 +49,7 @@ static void take_event(void *context, const struct event *event)
 	if (event->type->kind == KIND_SAMPLE)
 		stack_groups_add(&survey->groups, event);
 	if (event->type->kind != KIND_COVERAGE || !*event_text(event, "detail", "") ||
-	    strcmp(event_text(event, "source", ""), "stacks") != 0)
+	    strcmp(event_text(event, "source", ""), source_name(SOURCE_STACK)) != 0)
 		return;
 	note = xasprintf("%s: %s", event_text(event, "path", ""), event_text(event, "detail", ""));
 	map_intern(&survey->notes, note);

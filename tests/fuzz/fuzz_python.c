@@ -1,0 +1,80 @@
+/*
+ * A libFuzzer target for the CPython frame reader, which is also the walker that BPF runs.
+ *
+ * The first byte chooses a version. The rest is the memory of the process, repeated over the low
+ * addresses so that small numbers are valid pointers, and also a code record as BPF would send it.
+ */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "target/python_build.h"
+#include "target/python_reader.h"
+
+#define FIRST_MINOR 10
+#define VERSIONS 5
+#define MAPPED_BYTES (1 << 16)
+
+struct memory {
+	const uint8_t *bytes;
+	size_t size;
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static size_t read_memory(void *context, uint64_t address, void *to, size_t size)
+{
+	const struct memory *memory = context;
+	size_t got = address < MAPPED_BYTES ? MIN(size, MAPPED_BYTES - address) : 0;
+
+	for (size_t done = 0, part; done < got; done += part) {
+		size_t at = (address + done) % memory->size;
+
+		part = MIN(got - done, memory->size - at);
+		memcpy((char *)to + done, memory->bytes + at, part);
+	}
+	return got;
+}
+
+static void describe(struct python_reader *reader, const struct python_frame *frame)
+{
+	struct frame described = python_reader_describe(reader, frame);
+	struct python_code_copy copy;
+
+	/* A character of one byte can take two in UTF-8. */
+	if (strlen(described.function) > 2 * sizeof(copy.name) ||
+	    strlen(described.file) > 2 * sizeof(copy.file))
+		abort();
+}
+
+static void take_as_record(struct python_reader *reader, struct memory memory)
+{
+	size_t size = MAX(memory.size, sizeof(struct code_record));
+	struct code_record *record = xcalloc(1, size);
+
+	memcpy(record, memory.bytes, memory.size);
+	python_reader_learn(reader, record, size);
+	describe(reader, &(struct python_frame){ .code = record->code,
+						 .check = record->check,
+						 .position = (int32_t)record->head.tid });
+	free(record);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct memory memory;
+	struct python_reader reader = { .read = read_memory, .context = &memory };
+	struct python_frames frames;
+
+	if (size < 2)
+		return 0;
+	memory = (struct memory){ data + 1, size - 1 };
+	reader.runtime.layout = *python_layout_of(FIRST_MINOR + data[0] % VERSIONS);
+	python_reader_walk(&reader, 2048, &frames);
+	if (frames.count > PYTHON_DEPTH)
+		abort();
+	for (size_t i = 0; i < frames.count; i++)
+		describe(&reader, &frames.frames[i]);
+	take_as_record(&reader, memory);
+	python_reader_free(&reader);
+	return 0;
+}
