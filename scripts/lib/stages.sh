@@ -47,7 +47,7 @@ tidy_file() {
 	elif [[ $1 == *.bpf.c ]]; then
 		how=(-- -target bpf -O2 "-D__TARGET_ARCH_$arch" -I"$ROOT/vmlinux" -I"$ROOT/bpf")
 	else
-		how=(-- -D_GNU_SOURCE -I"$ROOT"/{user,tests/sim,tests/workloads})
+		how=(-- -D_GNU_SOURCE -I"$ROOT"/{user,bpf,tests/sim,tests/workloads})
 	fi
 	clang-tidy --quiet "$ROOT/$1" "${how[@]}" 2>&1 | sed '/^[0-9]* warnings* generated/d'
 	return "${PIPESTATUS[0]}"

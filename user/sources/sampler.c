@@ -9,7 +9,8 @@
 
 #include "base/clock.h"
 
-#define PATIENCE (200 * NS_PER_MS)
+/* Reading eight InfiniBand ports is a hundred queries of their firmware. */
+#define PATIENCE (400 * NS_PER_MS)
 
 enum stage {
 	STAGE_STARTING,
