@@ -68,6 +68,24 @@ static __always_inline void fetch(struct call_frame *frame, const struct call_fe
 		call->failed_fetches |= 1 << bit;
 }
 
+/*
+ * Every launch has parameters on the stack. They come by way of the BPF stack, because a hardened
+ * kernel takes longer to check any other destination than to copy. Returns how many fetches it
+ * made.
+ */
+static __always_inline int fetch_parameters(struct call_frame *frame, const struct call_spec *spec)
+{
+	const struct call_fetch *first = &spec->fetches[0];
+	__u64 copy[6];
+
+	if (!spec->entry_fetches || first->from != WORD_STACK_POINTER ||
+	    first->size > sizeof(copy) ||
+	    bpf_probe_read_user(copy, sizeof(copy), (void *)frame->stack_pointer + first->offset))
+		return 0;
+	__builtin_memcpy(&frame->record.words[CALL_REGISTERS], copy, sizeof(copy));
+	return 1;
+}
+
 static __always_inline void number_call(const struct call_spec *spec, struct call_record *call)
 {
 	struct sequence_key key = {
@@ -174,7 +192,8 @@ static __always_inline int enter(struct pt_regs *regs)
 	call->head.flags = nested;
 	call->failed_fetches = call->text_size = 0;
 	copy_registers(regs, call->words);
-	for (int i = 0; i < CALL_FETCHES && i < spec->entry_fetches; i++)
+	for (int i = fetch_parameters(frame, spec); i < CALL_FETCHES && i < spec->entry_fetches;
+	     i++)
 		fetch(frame, &spec->fetches[i], i);
 	if (spec->sequence_word != WORD_NONE)
 		number_call(spec, call);

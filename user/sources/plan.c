@@ -363,7 +363,8 @@ void plan_decode(const struct call_plan *plan, const struct call_record *record,
 		if (slot->kind == SLOT_RESULT)
 			word = record->result;
 		else if (slot->kind == SLOT_WORDS)
-			memcpy(&word, (const char *)record->words + slot->at, slot->size);
+			word = record->words[(uint32_t)slot->at / WORD] >>
+			       (uint32_t)slot->at % WORD * 8;
 		word = narrow(word, slot);
 		value->u = slot->multiplies ? value->u * word : word;
 	}
