@@ -205,7 +205,8 @@ struct call_spec {
 	__u8 entry_fetches, fetch_count; /* the first are made on entry, the rest on return */
 	__u8 text_word;			 /* points to a string that goes with the record */
 	__u8 stack_wishes;
-	__u8 transparent; /* calls made inside this one are not marked as nested */
+	__u8 brief_when_nested; /* then it is seen only on entry, where the kernel allows */
+	__u8 transparent;	/* calls made inside this one are not marked as nested */
 	__u8 sequence_word, sequence_tag,
 		sequence_keys[2]; /* counted here, so losses shift nothing */
 	struct call_fetch fetches[CALL_FETCHES];
@@ -214,7 +215,8 @@ struct call_spec {
 /* A probe's cookie: the spec, and for a per-process probe the generation that it is meant for. */
 #define COOKIE_SPEC(cookie) ((__u32)(cookie) & (CALL_SPECS - 1))
 #define COOKIE_ENTRY_ONLY (1U << 16)
-#define COOKIE_UNPAIRED (1U << 17) /* its return is wanted but cannot be probed */
+#define COOKIE_UNPAIRED (1U << 17)  /* its return is wanted but cannot be probed */
+#define COOKIE_MEASURING (1U << 18) /* it takes both traps although the caller is out of scope */
 
 /* Ends after the spec's last word, unless a string follows: then after all of them. */
 struct call_record {

@@ -160,7 +160,8 @@ static __always_inline struct call_frame *innermost_call(const struct control *c
 	return NULL;
 }
 
-static __always_inline int enter(struct pt_regs *regs)
+/* Returns whether the call needs its return probe. */
+static __always_inline bool enter(struct pt_regs *regs, const bool in_session)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs);
 	struct thread_state *thread = probed_thread(cookie);
@@ -172,7 +173,7 @@ static __always_inline int enter(struct pt_regs *regs)
 	bool detached;
 
 	if (!thread || !spec || !ctl)
-		return 0;
+		return cookie & COOKIE_MEASURING;
 	/* After a detach, the calls that were under way are all behind us. */
 	detached = thread->depth && !pending_returns(bpf_get_current_task_btf());
 	outer = innermost_call(ctl, thread, detached ? ~0ULL : regs->sp, COOKIE_SPEC(cookie));
@@ -181,7 +182,7 @@ static __always_inline int enter(struct pt_regs *regs)
 	frame = frame_at(thread, thread->depth);
 	if (!frame) {
 		count_lost(spec->source);
-		return 0;
+		return false;
 	}
 
 	frame->stack_pointer = regs->sp;
@@ -199,17 +200,19 @@ static __always_inline int enter(struct pt_regs *regs)
 		number_call(spec, call);
 	call->start = bpf_ktime_get_ns();
 
+	if (in_session && nested && spec->brief_when_nested)
+		cookie |= COOKIE_UNPAIRED;
 	if (!(cookie & (COOKIE_ENTRY_ONLY | COOKIE_UNPAIRED))) {
 		barrier(); /* a checkpoint may read the frame as soon as it is counted */
 		thread->depth++;
-		return 0;
+		return true;
 	}
 	if (cookie & COOKIE_UNPAIRED)
 		call->head.flags |= RECORD_END_UNKNOWN;
 	call->head.time = call->start;
 	call->result = 0;
 	emit_call(regs, ctl, thread, spec, call);
-	return 0;
+	return false;
 }
 
 static __always_inline int leave(struct pt_regs *regs)
@@ -239,18 +242,33 @@ static __always_inline int leave(struct pt_regs *regs)
 	return 0;
 }
 
-/* A program is loaded for one kind of link: multi-uprobe, or perf event. */
+/* A program is loaded for one kind of link: session, multi-uprobe, or perf event. */
+
+/*
+ * Runs at both ends, and on entry decides whether there is to be a return probe at all: a process
+ * outside the scope takes one trap instead of two. The kfunc that tells the ends apart has changed
+ * its signature since it came; the instruction pointer has not.
+ */
+SEC("uprobe")
+int call_session(struct pt_regs *regs)
+{
+	if (PT_REGS_IP(regs) != bpf_get_func_ip(regs))
+		return leave(regs);
+	return enter(regs, true) ? 0 : 1;
+}
 
 SEC("uprobe")
 int enter_multi(struct pt_regs *regs)
 {
-	return enter(regs);
+	enter(regs, false);
+	return 0;
 }
 
 SEC("uprobe")
 int enter_single(struct pt_regs *regs)
 {
-	return enter(regs);
+	enter(regs, false);
+	return 0;
 }
 
 SEC("uretprobe")

@@ -23,7 +23,7 @@ int multi_uprobe_link(const struct multi_uprobe *request)
 		uint32_t count, flags, pid, padding;
 	} attributes = {
 		.program_fd = (uint32_t)request->program_fd,
-		.attach_type = ATTACH_UPROBE_MULTI,
+		.attach_type = request->session ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI,
 		.path = (uintptr_t)request->path,
 		.offsets = (uintptr_t)request->offsets,
 		.reference_counters = (uintptr_t)request->semaphores,
@@ -37,25 +37,26 @@ int multi_uprobe_link(const struct multi_uprobe *request)
 	return fd < 0 ? -errno : fd;
 }
 
-/* Neither request can succeed. What counts is how far the kernel gets with each. */
-static void try_multi_uprobe(struct features *features)
+/* Asks for a link on a directory. That cannot succeed; what counts is how far the kernel gets. */
+static int try_link(bool session, pid_t pid)
 {
 	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 					    { .code = BPF_JMP | BPF_EXIT } };
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+	LIBBPF_OPTS(bpf_prog_load_opts, options,
+		    .expected_attach_type = session ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI);
 	const uint64_t offset = 0;
-	struct multi_uprobe request = { .path = "/", .offsets = &offset, .count = 1 };
+	struct multi_uprobe request = {
+		.path = "/", .offsets = &offset, .count = 1, .session = session, .pid = pid
+	};
+	int rc;
 
 	request.program_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
 					   ARRAY_SIZE(nothing), &options);
 	if (request.program_fd < 0)
-		return;
-	features->multi_uprobe = multi_uprobe_link(&request) == -EBADF;
-	/* The change that mended the pid filter also began to refuse a negative pid outright. */
-	request.pid = -1;
-	features->multi_uprobe_pid =
-		features->multi_uprobe && multi_uprobe_link(&request) == -EINVAL;
+		return request.program_fd;
+	rc = multi_uprobe_link(&request);
 	close(request.program_fd);
+	return rc;
 }
 
 #if defined(__x86_64__)
@@ -142,7 +143,10 @@ struct features features_detect(void)
 		.task_filter = enabled("task-filter"),
 	};
 
-	if (enabled("multi-uprobe"))
-		try_multi_uprobe(&features);
+	features.multi_uprobe = enabled("multi-uprobe") && try_link(false, 0) == -EBADF;
+	/* The change that mended the pid filter also began to refuse a negative pid outright. */
+	features.multi_uprobe_pid = features.multi_uprobe && try_link(false, -1) == -EINVAL;
+	features.session_uprobe =
+		features.multi_uprobe_pid && enabled("session") && try_link(true, 0) == -EBADF;
 	return features;
 }

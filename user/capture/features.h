@@ -1,6 +1,6 @@
 /*
  * What this kernel can do, found by trying it. SIDELIGHT_DISABLE, a comma-separated list of
- * "multi-uprobe", "return-probes" and "task-filter", turns off one that misbehaves.
+ * "session", "multi-uprobe", "return-probes" and "task-filter", turns off one that misbehaves.
  */
 #pragma once
 
@@ -9,10 +9,12 @@
 #include <sys/types.h>
 
 #define ATTACH_UPROBE_MULTI 48
+#define ATTACH_UPROBE_SESSION 57
 
 struct features {
 	bool multi_uprobe;
 	bool multi_uprobe_pid; /* its pid filter matches every thread, not just one */
+	bool session_uprobe;   /* one program for both ends, which can decline the return */
 	bool perf_uprobe;
 	bool return_probes;
 	bool return_probes_under_seccomp; /* they do not kill a process that has a filter */
@@ -26,7 +28,7 @@ struct multi_uprobe {
 	const char *path;
 	const uint64_t *offsets, *semaphores, *cookies;
 	uint32_t count;
-	bool on_return;
+	bool on_return, session;
 	pid_t pid; /* 0 for every process */
 };
 

@@ -88,6 +88,13 @@ static void choose_programs(struct kernel *kernel, const struct capture_options 
 		(struct uprobe_program){ core->progs.leave_multi, core->progs.leave_single };
 	kernel_prepare_uprobes(kernel, kernel->enter);
 	kernel_prepare_uprobes(kernel, kernel->leave);
+	kernel->session.multi = core->progs.call_session;
+	bpf_program__set_expected_attach_type(kernel->session.multi, ATTACH_UPROBE_SESSION);
+	bpf_program__set_autoload(kernel->session.multi, kernel->features.session_uprobe);
+	if (kernel->features.session_uprobe) {
+		bpf_program__set_autoload(kernel->enter.multi, false);
+		bpf_program__set_autoload(kernel->leave.multi, false);
+	}
 }
 
 static void *map_memory(struct bpf_map *map, size_t size)

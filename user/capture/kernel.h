@@ -22,7 +22,7 @@ struct kernel {
 	struct features features;
 	struct control *control; /* shared with the programs */
 	struct call_spec *specs;
-	struct uprobe_program enter, leave;
+	struct uprobe_program enter, leave, session;
 	struct rings *rings;
 	struct closer *closer;
 	int cgroup_fd;

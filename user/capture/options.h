@@ -20,6 +20,7 @@ struct capture_options {
 	bool no_bpf; /* only sample /proc and /sys, which needs no privileges */
 	uint32_t sources;
 	int64_t syscall_threshold;
+	bool brief_nested;  /* a frequent driver call inside another call is seen on entry only */
 	double budget;	    /* the share of a thread's time that probes may take; 0 for no limit */
 	uint64_t ring_size; /* for each CPU; 0 chooses */
 

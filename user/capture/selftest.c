@@ -51,7 +51,10 @@ static uint64_t own_offset(void)
 int64_t capture_call_cost(struct capture *capture)
 {
 	struct kernel *kernel = &capture->kernel;
-	struct site site = { .offset = own_offset(), .is_row = true, .on_return = true };
+	struct site site = { .offset = own_offset(),
+			     .cookie = COOKIE_MEASURING,
+			     .is_row = true,
+			     .on_return = true };
 	struct uprobe_target target = { .fd = open_regular("/proc/self/exe"),
 					.image = (uint64_t)getpid(),
 					.entry_only =
@@ -155,6 +158,7 @@ static int trace_caller(struct selftest *test, pid_t caller, int go, int done, s
 		capture_stop(capture);
 		test->call_cost = capture_call_cost(capture);
 		test->multi_uprobe = capture->kernel.features.multi_uprobe_pid;
+		test->session_uprobe = capture->kernel.features.session_uprobe;
 		test->returns_under_seccomp = capture->kernel.features.return_probes_under_seccomp;
 	}
 	capture_close(capture);

@@ -9,7 +9,7 @@
 struct selftest {
 	uint32_t made, seen;
 	int64_t call_cost;
-	bool multi_uprobe, returns_under_seccomp;
+	bool multi_uprobe, session_uprobe, returns_under_seccomp;
 };
 
 /* Fails unless every call came back, with its argument. */

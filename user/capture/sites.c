@@ -71,6 +71,9 @@ static const struct planned *plan_for(struct planner *planner, const struct row 
 		return NULL;
 	}
 	planned->spec = spec;
+	planned->plan.spec.brief_when_nested = planner->capture->options->brief_nested &&
+					       row->function->group == GROUP_HOT &&
+					       row->table->source == SOURCE_CUDA_DRIVER;
 	planner->capture->kernel.specs[spec] = planned->plan.spec;
 	planner->by_spec[spec] = &planned->plan;
 	return planned;

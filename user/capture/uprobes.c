@@ -48,6 +48,8 @@ static int attach_multi(const struct probe_run *run, const char *path, pid_t pid
 		.cookies = run->cookies.items,
 		.count = (uint32_t)run->offsets.count,
 		.on_return = run->on_return,
+		.session = (int)bpf_program__expected_attach_type(run->program.multi) ==
+			   ATTACH_UPROBE_SESSION,
 		.pid = pid,
 	};
 	int fd = multi_uprobe_link(&request);
@@ -104,6 +106,11 @@ int uprobes_attach(const struct kernel *kernel, const struct uprobe_target *targ
 		uint64_t cookie = generation | site->cookie;
 		bool unpaired = site->on_return && target->entry_only;
 
+		if (site->is_row && kernel->features.session_uprobe) {
+			add_probe(run_of(&runs, kernel->session, false), site,
+				  cookie | (unpaired ? COOKIE_UNPAIRED : 0));
+			continue;
+		}
 		if (site->on_return && !unpaired)
 			add_probe(run_of(&runs, site->is_row ? kernel->leave : site->program, true),
 				  site, cookie);

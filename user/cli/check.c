@@ -38,8 +38,10 @@ static void print_text(const struct check *check)
 		return;
 	}
 	printf("%-5s %-20s %s\n", test->multi_uprobe ? "ok" : "warn", "uprobes",
-	       test->multi_uprobe ? "multi-uprobe links"
-				  : "perf events, which are slow to detach; Linux 6.10 has better");
+	       test->session_uprobe ? "multi-uprobe links, with sessions"
+	       : test->multi_uprobe
+		       ? "multi-uprobe links"
+		       : "perf events, which are slow to detach; Linux 6.10 has better");
 	printf("%-5s %-20s %s\n", test->returns_under_seccomp ? "ok" : "warn", "return_probes",
 	       test->returns_under_seccomp
 		       ? "safe under seccomp"
@@ -71,6 +73,7 @@ static void print_json(const struct check *check)
 	if (check->ok) {
 		json_text(&json, "probes",
 			  check->test.multi_uprobe ? "multi-uprobe" : "perf-event");
+		json_bool(&json, "session_uprobes", check->test.session_uprobe);
 		json_bool(&json, "return_probes_under_seccomp", check->test.returns_under_seccomp);
 		json_int(&json, "calls_traced", check->test.seen);
 		json_int(&json, "call_cost_ns", check->test.call_cost);

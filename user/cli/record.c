@@ -345,6 +345,7 @@ const struct command record_command = {
 		"  --run-as USER              default: whoever ran sudo\n"
 		"  --syscall-threshold US     shorter system calls are counted, not stored; default 10\n"
 		"  --buffer-size SIZE         of each CPU's ring buffer\n"
+		"  --brief-nested             save a trap on driver launches and copies inside other calls\n"
 		"  --budget PERCENT           sample the probes that would take more of a thread's time\n"
 		"  --nic-metrics              add the nic source\n"
 		"  --stacks WHEN              which events get a stack: default, none, all, or a list\n"

@@ -20,6 +20,7 @@ enum {
 	OPTION_CGROUP,
 	OPTION_ALL,
 	OPTION_NO_BPF,
+	OPTION_BRIEF_NESTED,
 	OPTION_RUN_AS,
 	OPTION_THRESHOLD,
 	OPTION_BUFFER_SIZE,
@@ -44,6 +45,7 @@ static const struct option options[] = {
 	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
 	{ "all", no_argument, NULL, OPTION_ALL },
 	{ "no-bpf", no_argument, NULL, OPTION_NO_BPF },
+	{ "brief-nested", no_argument, NULL, OPTION_BRIEF_NESTED },
 	{ "run-as", required_argument, NULL, OPTION_RUN_AS },
 	{ "syscall-threshold", required_argument, NULL, OPTION_THRESHOLD },
 	{ "buffer-size", required_argument, NULL, OPTION_BUFFER_SIZE },
@@ -183,6 +185,9 @@ static int take_option(struct parser *parser, int option, struct error *err)
 		return STATUS_DONE;
 	case OPTION_NO_BPF:
 		capture->no_bpf = true;
+		return STATUS_DONE;
+	case OPTION_BRIEF_NESTED:
+		capture->brief_nested = true;
 		return STATUS_DONE;
 	case OPTION_THRESHOLD:
 		return take_duration("--syscall-threshold", NS_PER_US, 0,
