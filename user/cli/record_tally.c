@@ -9,6 +9,7 @@
 #include "cli/command.h"
 
 #define PROBLEMS_SHOWN 6
+#define FILES_SHOWN 2
 #define THREADS_LIMIT 4096
 #define SHORTEST_SPAN (200 * NS_PER_MS)
 #define WORTH_MEASURING 1000 /* calls a second */
@@ -55,21 +56,25 @@ static void count_call(struct tally *tally, const struct event *event)
 	tally->calls++;
 }
 
+/* Files with the same lack share a line. */
 static void note_coverage(struct tally *tally, const struct event *event)
 {
 	const char *state = event_text(event, "state", ""),
 		   *source = event_text(event, "source", "");
 	const char *path = event_text(event, "path", NULL);
+	struct map *files;
 	char *line;
 
-	if (strcmp(state, "absent") == 0)
+	if (strcmp(state, "absent") == 0 && !event->thread)
 		map_intern(&tally->absent, source);
-	if (strcmp(state, "absent") == 0 || strcmp(state, "live") == 0 ||
-	    map_count(&tally->problems) > PROBLEMS_SHOWN)
+	if (strcmp(state, "absent") == 0 || strcmp(state, "live") == 0)
 		return;
-	line = xasprintf("%s%s%s: %s: %s", source, path ? " in " : "",
-			 path ? path_basename(path) : "", state, event_text(event, "detail", ""));
-	map_intern(&tally->problems, line);
+	line = xasprintf("%s, %s: %s", source, state, event_text(event, "detail", ""));
+	files = map_count(&tally->problems) <= PROBLEMS_SHOWN
+			? map_obtain_text(&tally->problems, line, sizeof(*files), NULL)
+			: NULL;
+	if (files && path && map_count(files) <= FILES_SHOWN)
+		map_intern(files, path_basename(path));
 	free(line);
 }
 
@@ -119,6 +124,10 @@ void tally_flush(struct tally *tally, int64_t now, uint64_t bytes, bool last)
 
 void tally_free(struct tally *tally)
 {
+	struct map *files;
+
+	map_for_each(files, &tally->problems)
+		map_clear(files);
 	map_clear(&tally->problems);
 	map_clear(&tally->absent);
 	map_clear(&tally->threads);
@@ -165,6 +174,30 @@ static void warn_of_cost(const struct tally *tally, struct capture *capture)
 			format_duration(cost).text);
 }
 
+static void describe_problems(const struct tally *tally, struct buffer *text)
+{
+	const struct map *files;
+	size_t shown = 0;
+
+	map_for_each(files, &tally->problems) {
+		size_t named = 0;
+		const void *file;
+
+		if (shown++ == PROBLEMS_SHOWN) {
+			buffer_add_text(text,
+					"\n'sidelight info' lists more that was not covered.");
+			break;
+		}
+		buffer_printf(text, "\nNot covered: %s", (const char *)map_key(files));
+		map_for_each(file, files) {
+			buffer_printf(text, "%s%s", named ? ", " : " (",
+				      named < FILES_SHOWN ? (const char *)map_key(file) : "...");
+			named++;
+		}
+		buffer_add_text(text, named ? ")." : ".");
+	}
+}
+
 static void describe_coverage(const struct tally *tally, struct buffer *text)
 {
 	size_t shown = 0;
@@ -188,11 +221,7 @@ static void describe_coverage(const struct tally *tally, struct buffer *text)
 			      "\nNot covered: %s gap%s before probes were live, the longest %s.",
 			      format_count(tally->unprobed).text, tally->unprobed == 1 ? "" : "s",
 			      format_duration(tally->longest_gap).text);
-	map_for_each(entry, &tally->problems)
-		buffer_printf(text, "\nNot covered: %s.",
-			      shown++ < PROBLEMS_SHOWN ? (const char *)map_key(entry)
-						       : "more, which 'sidelight info' lists");
-	shown = 0;
+	describe_problems(tally, text);
 	map_for_each(entry, &tally->absent)
 		buffer_printf(text, "%s%s", shown++ ? ", " : "\nAbsent, with nothing to trace: ",
 			      (const char *)map_key(entry));

@@ -12,7 +12,7 @@ struct tally {
 	uint64_t counted, calls, ranges, unprobed, filtered;
 	uint64_t open_events, open_calls; /* in the latest checkpoint */
 	int64_t longest_gap, end;
-	struct map problems; /* lines about coverage */
+	struct map problems; /* by a line about coverage: a map of the files that it is about */
 	struct map absent;   /* names of sources */
 	struct map threads;  /* by index: how busy each that made calls was */
 	struct thread_calls *last_thread;

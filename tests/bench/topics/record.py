@@ -188,7 +188,7 @@ def host_bound(bench):
     """A job of 10,000 launches in each 150 ms step, on the stand-in libraries."""
     steps = bench.size(10, 1)
     command = [sim.program("host_bound.c"), steps]
-    warned = {"default": [], "-t cuda-driver": []}
+    warned = {"default": [], "-t cuda-driver": [], "--brief-nested": []}
 
     @contextlib.contextmanager
     def recording(pid, *options):
@@ -204,6 +204,7 @@ def host_bound(bench):
             "untraced": step_ms(lambda _: contextlib.nullcontext()),
             "default": step_ms(recording),
             "-t cuda-driver": step_ms(lambda pid: recording(pid, "-t", "cuda-driver")),
+            "--brief-nested": step_ms(lambda pid: recording(pid, "--brief-nested")),
         }
     )
     for name, warnings in warned.items():
