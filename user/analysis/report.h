@@ -31,7 +31,7 @@ struct fact {
 	union value value;
 };
 
-struct call_site {
+struct site_cost {
 	const char *call, *where; /* `where` is "" if no stack was taken */
 	double calls_per_step;
 	int64_t time_per_step;
@@ -51,22 +51,22 @@ struct finding {
 	const char *where; /* the line of Python, or else the native function; may be "" */
 	struct stack stack;
 	VEC(struct fact) evidence;
-	VEC(struct call_site) sites;
+	VEC(struct site_cost) sites;
 	int64_t order; /* among those of its severity: causes before their consequences */
 };
 
 /* Where the time of a step goes. The parts add up to the step. */
-enum part {
-	PART_WAIT, /* for the GPU or for other ranks */
-	PART_CPU_THROTTLED,
-	PART_CPU_CONTENTION,
-	PART_GC,
-	PART_PAGE_FAULTS,
-	PART_IO,
-	PART_DATALOADER,
-	PART_ALLOC,
-	PART_OTHER,
-	PART_COUNT,
+enum time_part {
+	TIME_WAIT, /* for the GPU or for other ranks */
+	TIME_CPU_THROTTLED,
+	TIME_CPU_CONTENTION,
+	TIME_GC,
+	TIME_PAGE_FAULTS,
+	TIME_IO,
+	TIME_DATALOADER,
+	TIME_ALLOC,
+	TIME_OTHER,
+	TIME_PARTS,
 };
 
 /* Times are means over the steps after warm-up. */
@@ -74,7 +74,7 @@ struct rank_row {
 	int32_t rank, pid;
 	const char *host;
 	size_t steps;
-	int64_t step, parts[PART_COUNT];
+	int64_t step, parts[TIME_PARTS];
 	int64_t late;  /* behind the ranks that do the same work */
 	int64_t *heat; /* the same for each of the table's columns; NULL without pictures */
 };
@@ -106,7 +106,7 @@ struct series {
 };
 
 /* Ranks that were last seen in the same place. */
-struct stack_group {
+struct place {
 	const char *ranks, *state;
 	size_t count;
 	struct stack stack;
@@ -119,12 +119,12 @@ struct report {
 	VEC(struct step_table) tables;
 	VEC(struct missing_host) missing_hosts;
 	VEC(struct series) series;
-	VEC(struct stack_group) stacks;
+	VEC(struct place) places;
 	struct buffer not_covered; /* a line each; the holder may add its own */
 	struct map texts;
 };
 
 const char *severity_name(enum severity severity);
-const char *part_name(enum part part);
+const char *time_part_name(enum time_part part);
 
 void report_free(struct report *report);

@@ -1,0 +1,11 @@
+# Embeds the files of the report's page as strings: report.css becomes report_css.
+set(page_source "")
+foreach(extension html css js)
+  set(path ${PROJECT_SOURCE_DIR}/user/export/html/report.${extension})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${bytes}")
+  string(APPEND page_source "const char report_${extension}[] = { ${bytes} 0 };\n")
+endforeach()
+file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/report_page.c CONTENT "${page_source}")
+target_sources(reading PRIVATE ${CMAKE_BINARY_DIR}/generated/report_page.c)

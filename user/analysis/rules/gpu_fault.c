@@ -1,0 +1,174 @@
+/* gpu_fault: the driver reported an error, or a GPU was slowed down by heat or power. */
+#include <inttypes.h>
+
+#include "analysis/inquiry/inquiry.h"
+
+#define THROTTLED_SHARE 0.1 /* of the readings */
+/* A busy GPU is at its power cap by design. It is at fault if it is this much slower than the rest.
+ */
+#define SLOW_CLOCK 0.85
+/* The log's line can be stamped after the failures that the error has caused. */
+#define LOG_DELAY NS_PER_S
+
+#define JOB_ADVICE "This is usually a bug in a kernel of the job. Run it under compute-sanitizer."
+#define HOST_ADVICE "Take this host out of service and run NVIDIA's diagnostics (dcgmi diag) on it."
+
+static const struct xid {
+	int64_t number;
+	enum severity severity;
+	const char *meaning, *advice;
+} xids[] = {
+	{ 13, SEVERITY_ERROR, "graphics engine exception", JOB_ADVICE },
+	{ 31, SEVERITY_ERROR, "GPU memory page fault", JOB_ADVICE },
+	{ 43, SEVERITY_ERROR, "GPU stopped processing", JOB_ADVICE },
+	{ 45, SEVERITY_INFO, "clean-up after an earlier error or a kill", "" },
+	{ 48, SEVERITY_ERROR, "double-bit ECC error", HOST_ADVICE },
+	{ 63, SEVERITY_WARNING, "memory row remapped", "Reset this GPU when it is next idle." },
+	{ 64, SEVERITY_ERROR, "memory row remapping failed", HOST_ADVICE },
+	{ 74, SEVERITY_ERROR, "NVLink error", HOST_ADVICE },
+	{ 79, SEVERITY_ERROR, "GPU has fallen off the bus", HOST_ADVICE },
+	{ 92, SEVERITY_WARNING, "high single-bit ECC error rate", HOST_ADVICE },
+	{ 94, SEVERITY_ERROR, "contained memory error",
+	  "Restart the job; reset this GPU when it is idle." },
+	{ 95, SEVERITY_ERROR, "uncontained memory error", HOST_ADVICE },
+	{ 119, SEVERITY_ERROR, "GSP time-out", HOST_ADVICE },
+	{ 120, SEVERITY_ERROR, "GSP error", HOST_ADVICE },
+	{ -1, SEVERITY_ERROR, "a driver error", "Look this number up in NVIDIA's Xid catalogue." },
+};
+
+static const struct {
+	enum gpu_counter counter;
+	const char *cause, *phrase, *advice;
+} throttles[] = {
+	{ GPU_THERMAL, "thermal", "by heat",
+	  "Check this host's cooling; until then, keep jobs off it." },
+	{ GPU_POWER_BRAKE, "power", "by its hardware's brake",
+	  "Check this host's power supplies and cables." },
+	{ GPU_POWER_CAP, "power", "by its power cap",
+	  "Compare its power limit (nvidia-smi -q -d POWER) with the others'." },
+};
+
+/* By convention a rank uses the visible device that its local rank numbers. */
+static bool uses_gpu(const struct tracked *process, const char *device)
+{
+	const char *list = process->visible_devices;
+	int64_t number;
+
+	if (!*list)
+		return parse_integer(device, 0, INT32_MAX, &number) &&
+		       number == process->local_rank;
+	for (int32_t i = 0; strchr(process->visible_devices, ',') && i < process->local_rank; i++) {
+		list = strchr(list, ',');
+		if (!list++)
+			return false;
+	}
+	return strcspn(list, ",") == strlen(device) && text_starts_with(list, device);
+}
+
+/* NULL unless exactly one rank fits. */
+static const struct tracked *user_of(const struct host *host, const char *device, int64_t time)
+{
+	const struct tracked *found = NULL;
+	struct tracked **process;
+
+	map_for_each(process, &host->by_pid) {
+		if (!(*process)->activity ||
+		    ((*process)->ended && (*process)->end < time - LOG_DELAY) ||
+		    !uses_gpu(*process, device))
+			continue;
+		if (found)
+			return NULL;
+		found = *process;
+	}
+	return found;
+}
+
+static struct finding *add_fault(struct report *report, const struct host *host,
+				 enum severity severity, const char *cause, const char *device,
+				 const struct tracked *process)
+{
+	struct finding *finding = add_finding(report, "gpu_fault", severity, cause, process);
+
+	finding->host = say(report, "%s", host->name);
+	finding->summary = say(report, "GPU %s of %s%s", device, host->name,
+			       process ? say(report, " (%s)", say_who(report, process)) : "");
+	fact_text(report, finding, "gpu", device);
+	return finding;
+}
+
+static void report_xid(struct report *report, const struct host *host, const struct event *event)
+{
+	const struct tracked *process = host_process(host, event_integer(event, "pid", -1));
+	int64_t number = event_integer(event, "xid", -1);
+	const char *device = event_label(event, "device");
+	const struct xid *xid = xids;
+	struct finding *finding;
+
+	while (xid->number >= 0 && xid->number != number)
+		xid++;
+	finding = add_fault(report, host, xid->severity, "xid", device,
+			    process ? process : user_of(host, device, event->ts));
+	finding_began(finding, event->ts - LOG_DELAY, PRECEDENCE_HARDWARE);
+	finding->since = event->ts;
+	finding->summary = say(report, "%s reported Xid %" PRId64 ": %s.", finding->summary, number,
+			       xid->meaning);
+	finding->advice = xid->advice;
+	fact_number(finding, "xid", number);
+	fact_text(report, finding, "pci", event_label(event, "pci"));
+	fact_text(report, finding, "message", event_label(event, "message"));
+}
+
+static int64_t mean_of(const struct reading *total, enum gpu_counter counter)
+{
+	return total->sums[counter] / MAX(total->count, 1);
+}
+
+static void report_throttling(struct report *report, const struct host *host,
+			      const struct device *gpu, int64_t best_clock)
+{
+	struct reading total = device_total(gpu);
+	int64_t clock = mean_of(&total, GPU_SM_MHZ);
+
+	for (size_t i = 0; i < ARRAY_SIZE(throttles); i++) {
+		int64_t count = total.sums[throttles[i].counter];
+		struct finding *finding;
+
+		if (count < 2 || (double)count < THROTTLED_SHARE * (double)total.count ||
+		    (throttles[i].counter == GPU_POWER_CAP &&
+		     (double)clock >= SLOW_CLOCK * (double)best_clock))
+			continue;
+		finding = add_fault(report, host, SEVERITY_WARNING, throttles[i].cause, gpu->name,
+				    user_of(host, gpu->name, total.start));
+		finding_began(finding, total.start, PRECEDENCE_HARDWARE);
+		finding->summary =
+			say(report, "%s was slowed down %s in %" PRId64 " of %" PRId64 " readings.",
+			    finding->summary, throttles[i].phrase, count, total.count);
+		finding->advice = throttles[i].advice;
+		if (gpu->known >> GPU_SM_MHZ & 1) {
+			fact_number(finding, "clock_mhz", clock);
+			fact_number(finding, "fastest_busy_gpu_mhz", best_clock ? best_clock : -1);
+		}
+		if (gpu->known >> GPU_TEMPERATURE & 1)
+			fact_number(finding, "temperature", mean_of(&total, GPU_TEMPERATURE));
+		if (gpu->known >> GPU_POWER_MW & 1)
+			fact_number(finding, "power_watts", mean_of(&total, GPU_POWER_MW) / 1000);
+		return;
+	}
+}
+
+void rule_gpu_fault(const struct host *host, struct report *report)
+{
+	const struct device *gpu;
+	int64_t best_clock = 0;
+
+	vec_for_each(xid, &host->xids)
+		report_xid(report, host, *xid);
+	map_for_each(gpu, &host->gpus) {
+		struct reading total = device_total(gpu);
+
+		if (mean_of(&total, GPU_UTILIZATION) >= 50)
+			best_clock = MAX(best_clock, mean_of(&total, GPU_SM_MHZ));
+	}
+	map_for_each(gpu, &host->gpus)
+		report_throttling(report, host, gpu, best_clock);
+}

@@ -1,0 +1,226 @@
+/* A report for a terminal: the answer, then where the steps went, then what was not seen. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "export/fields.h"
+#include "export/report.h"
+
+#define FINDINGS_SHOWN 12
+#define FRAMES_SHOWN 12
+#define ROWS_SHOWN 16
+#define LABEL_WIDTH 18
+
+/* Text from a trace is escaped; `label` is a key, or NULL on the later lines of a list. */
+static void add_line(struct buffer *out, const char *label, const char *text)
+{
+	size_t length = label ? strlen(label) - (text_ends_with(label, "_ns") ? 3 : 0) : 0;
+
+	if (!*text)
+		return;
+	buffer_add_text(out, "    ");
+	for (size_t i = 0; i < length; i++)
+		buffer_add(out, label[i] == '_' ? " " : &label[i], 1);
+	buffer_printf(out, "%*s", (int)(length < LABEL_WIDTH ? LABEL_WIDTH - length : 0) + 2, "");
+	text_escape(out, text);
+	buffer_add_text(out, "\n");
+}
+
+static void add_buffer(struct buffer *out, const char *label, struct buffer *text)
+{
+	add_line(out, label, buffer_text(text));
+	text->size = 0;
+}
+
+static void describe_fact(struct buffer *out, const struct fact *fact)
+{
+	switch (fact->type) {
+	case FACT_NUMBER:
+		buffer_printf(out, "%" PRId64, fact->value.i);
+		break;
+	case FACT_DURATION:
+		buffer_add_text(out, format_duration(fact->value.i).text);
+		break;
+	case FACT_ADDRESS:
+		buffer_printf(out, "0x%" PRIx64, fact->value.u);
+		break;
+	case FACT_BOOL:
+		buffer_add_text(out, fact->value.u ? "yes" : "no");
+		break;
+	default:
+		buffer_add_text(out, fact->value.text);
+	}
+}
+
+static void describe_subject(struct buffer *out, const struct finding *finding)
+{
+	if (finding->pid >= 0)
+		buffer_printf(out, "pid %d on ", finding->pid);
+	buffer_add_text(out, finding->host);
+	if (*finding->job)
+		buffer_printf(out, "%sjob %s", out->size ? ", " : "", finding->job);
+	if (finding->attempt)
+		buffer_printf(out, "%safter restart %d", out->size ? ", " : "", finding->attempt);
+}
+
+/* However deep the native frames are, the user's own are shown. */
+static void add_stack(struct buffer *out, const struct stack *stack, bool everything)
+{
+	struct buffer text = { 0 };
+	size_t shown[2] = { 0, 0 }, skipped = 0;
+
+	for (uint32_t i = 0; i <= stack->frame_count; i++) {
+		const struct frame *frame = i < stack->frame_count ? &stack->frames[i] : NULL;
+
+		if (frame && !everything && shown[frame->python]++ >= FRAMES_SHOWN / 2) {
+			skipped++;
+			continue;
+		}
+		if (skipped)
+			buffer_printf(&text, "(%zu more)", skipped);
+		add_buffer(out, NULL, &text);
+		skipped = 0;
+		if (frame)
+			frame_describe(&text, frame);
+		add_buffer(out, i ? NULL : "stack", &text);
+	}
+	buffer_free(&text);
+}
+
+static void add_finding(struct buffer *out, const struct finding *finding, bool everything)
+{
+	struct buffer text = { 0 };
+	const char *key = "";
+
+	buffer_printf(out, "%s: %s: ", severity_name(finding->severity), finding->rule);
+	text_escape(out, finding->summary);
+	buffer_add_text(out, "\n");
+	if (finding->severity == SEVERITY_INFO && !everything) {
+		buffer_add_text(out, "\n");
+		return;
+	}
+	add_line(out, "cause", finding->cause);
+	describe_subject(&text, finding);
+	add_buffer(out, "who", &text);
+	add_line(out, "where", finding->where);
+	if (finding->since >= 0)
+		buffer_printf(&text, "%s into the trace", format_duration(finding->since).text);
+	add_buffer(out, "since", &text);
+	if (finding->cost >= 0)
+		add_line(out, "cost", format_duration(finding->cost).text);
+	vec_for_each(fact, &finding->evidence) {
+		describe_fact(&text, fact);
+		add_buffer(out, strcmp(key, fact->key) ? fact->key : NULL, &text);
+		key = fact->key;
+	}
+	vec_for_each(site, &finding->sites) {
+		buffer_printf(&text, "%s a step in %.1f x %s%s%s",
+			      format_duration(site->time_per_step).text, site->calls_per_step,
+			      site->call, *site->where ? " at " : "", site->where);
+		add_buffer(out, site == finding->sites.items ? "call sites" : NULL, &text);
+	}
+	add_stack(out, &finding->stack, everything);
+	add_line(out, "try", finding->advice);
+	buffer_add_text(out, "\n");
+	buffer_free(&text);
+}
+
+static int compare_lateness(const void *left, const void *right)
+{
+	const struct rank_row *a = left, *b = right;
+
+	return a->late != b->late ? COMPARE(b->late, a->late) : COMPARE(a->rank, b->rank);
+}
+
+static void add_milliseconds(struct buffer *out, int64_t ns)
+{
+	if (ns < 0)
+		buffer_printf(out, " %10s", "-");
+	else
+		buffer_printf(out, " %10.1f", (double)ns / 1e6);
+}
+
+static void add_table(struct buffer *out, const struct step_table *table, bool everything)
+{
+	static const char *const titles[TIME_PARTS] = { "wait",	      "throttled", "run queue",
+							"gc",	      "faults",	   "io",
+							"dataloader", "alloc",	   "other" };
+	size_t count = table->rows.count, shown = everything ? count : MIN(count, ROWS_SHOWN);
+	struct rank_row *rows;
+	bool used[TIME_PARTS] = { [TIME_WAIT] = true, [TIME_OTHER] = true };
+
+	if (!count)
+		return;
+	rows = xmemdup(table->rows.items, count * sizeof(*rows));
+	if (shown < count)
+		qsort(rows, count, sizeof(*rows), compare_lateness);
+	buffer_add_text(out, "Where the mean step went, in ms");
+	buffer_add_text(out, *table->job ? ", job " : "");
+	text_escape(out, table->job);
+	if (table->attempt)
+		buffer_printf(out, ", after restart %d", table->attempt);
+	buffer_printf(out, "%s:\n%6s %6s %10s %10s",
+		      table->inferred ? " (a step runs from one wait for a collective to the next)"
+				      : "",
+		      "rank", "steps", "step", "late");
+	for (enum time_part part = 0; part < TIME_PARTS; part++) {
+		for (size_t i = 0; i < shown; i++)
+			used[part] |= rows[i].parts[part] >= 50000;
+		if (used[part])
+			buffer_printf(out, " %10s", titles[part]);
+	}
+	buffer_add_text(out, "  host, pid\n");
+	for (const struct rank_row *row = rows; row < rows + shown; row++) {
+		buffer_printf(out, row->rank < 0 ? "     -" : "%6d", row->rank);
+		buffer_printf(out, " %6zu", row->steps);
+		add_milliseconds(out, row->step);
+		add_milliseconds(out, row->late);
+		for (enum time_part part = 0; part < TIME_PARTS; part++) {
+			if (used[part])
+				add_milliseconds(out, row->parts[part]);
+		}
+		buffer_add_text(out, "  ");
+		text_escape(out, row->host);
+		buffer_printf(out, ", %d\n", row->pid);
+	}
+	if (shown < count)
+		buffer_printf(out, "These are the latest %zu of %zu ranks; --all shows the rest.\n",
+			      shown, count);
+	buffer_add_text(out, "\n");
+	free(rows);
+}
+
+static void add_not_covered(struct buffer *out, const struct buffer *source)
+{
+	struct buffer lines = { 0 };
+
+	buffer_add_text(
+		out,
+		"Not covered:\n  what ran on the GPU, and when: only the host's calls are seen\n");
+	if (source->size)
+		buffer_add(&lines, source->data, source->size);
+	for (char *line = buffer_text(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
+		*end = '\0';
+		buffer_add_text(out, "  ");
+		text_escape(out, line);
+		buffer_add_text(out, "\n");
+	}
+	buffer_free(&lines);
+}
+
+void report_print_text(const struct report *report, bool everything, struct buffer *out)
+{
+	size_t count = report->findings.count,
+	       shown = everything ? count : MIN(count, FINDINGS_SHOWN);
+
+	if (!count || report->findings.items[0].severity == SEVERITY_INFO)
+		buffer_printf(out, "No problem was found in %zu rank%s on %zu host%s.\n\n",
+			      report->rank_count, report->rank_count == 1 ? "" : "s",
+			      report->host_count, report->host_count == 1 ? "" : "s");
+	for (size_t i = 0; i < shown; i++)
+		add_finding(out, &report->findings.items[i], everything);
+	if (shown < count)
+		buffer_printf(out, "--all shows %zu more findings.\n\n", count - shown);
+	vec_for_each(table, &report->tables)
+		add_table(out, table, everything);
+	add_not_covered(out, &report->not_covered);
+}
