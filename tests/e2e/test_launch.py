@@ -161,3 +161,9 @@ def test_a_command_hidden_by_sudos_path_is_met_with_the_spelling_that_works(work
 def test_run_as_overrides_sudos_user(workstation):
     line = f"sudo {workstation.sidelight} record -o job.sltrace --run-as root -- id -u"
     assert workstation.shell(line).stdout == "0\n"
+
+
+def test_closed_standard_descriptors_stay_closed_and_the_trace_stays_whole(out):
+    job = ["sh", "-c", "test ! -e /proc/$$/fd/0 -a ! -e /proc/$$/fd/2"]
+    run(["sh", "-c", 'exec "$@" <&- 2>&-', "sh", SIDELIGHT, "record", "-o", out, "--", *job])
+    assert Trace(out).info["complete"]

@@ -2,6 +2,7 @@
 #include "cli/record.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -96,6 +97,16 @@ static void take_signals(struct recording *recording)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
+/* If stderr is closed, the trace must not get its number, and with it our messages. */
+static void occupy_standard_descriptors(void)
+{
+	int fd;
+
+	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	close(fd);
+}
+
 /* Everything that can be found wrong before the kernel is touched. Returns an exit status. */
 static int prepare(struct recording *recording, struct error *err)
 {
@@ -103,6 +114,7 @@ static int prepare(struct recording *recording, struct error *err)
 	struct capture_options *options = &request->options;
 	int status;
 
+	occupy_standard_descriptors();
 	account_of_invoker(&recording->invoker);
 	if (request->run_as && account_find(&recording->runner, request->run_as, err) < 0)
 		return STATUS_FAILED;
