@@ -108,12 +108,14 @@ static __always_inline bool deliver(const struct range_spec *spec, struct range_
 }
 
 /* Apart from the program, so that the verifier does not multiply the paths through each. */
-__weak __noinline __u64 range_operand(__u32 index, __u32 which)
+__weak __noinline __u64 range_operand(__u32 index, __u64 which)
 {
 	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	const struct range_spec *spec = bpf_map_lookup_elem(&range_specs, &index);
 
-	return spec && which < RANGE_OPERANDS ? evaluate(regs, &spec->operands[which]) : 0;
+	if (!spec || which >= RANGE_OPERANDS)
+		return 0;
+	return evaluate(regs, &spec->operands[which]);
 }
 
 static __always_inline bool comes_again(struct pt_regs *regs, const struct range_reentry *reentry)

@@ -64,7 +64,7 @@ int catch_thread(void *ctx)
 	if (!work)
 		return 1;
 	work->record.head.tid = tid;
-	copy_frames(work, runtime->address ? runtime : NULL);
+	copy_frames(work, runtime);
 	send_stack(&caught, &work->record, 0);
 	return 1; /* lets the kernel count the shot, and stop the timer */
 }

@@ -114,7 +114,7 @@ __weak __noinline int stack_python_step(void)
 	return work && python_step(NULL, &work->runtime, &work->cursor, &work->record.copy.python);
 }
 
-/* `runtime` is NULL if the process is not Python. */
+/* `runtime` is NULL or all zeros if the process is not Python. */
 static __always_inline void copy_frames(struct stack_work *work,
 					const struct python_runtime *runtime)
 {
@@ -124,7 +124,7 @@ static __always_inline void copy_frames(struct stack_work *work,
 	bpf_probe_read_user(copy->below, STACK_RED_ZONE,
 			    (void *)copy->registers.values[STACK_POINTER] - STACK_RED_ZONE);
 	copy->python.count = copy->python.truncated = 0;
-	if (!runtime)
+	if (!runtime || !runtime->address)
 		return;
 	work->runtime = *runtime;
 	python_begin(NULL, runtime, copy->registers.thread_pointer, &work->cursor);

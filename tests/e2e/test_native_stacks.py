@@ -142,7 +142,6 @@ def test_samples_make_a_flame_graph(out, program):
     assert {line.split(";")[0] for line in folded if chain in line} == {"cpu", "snapshot"}
 
 
-@pytest.mark.core
 def test_attaching_takes_a_snapshot(out, program):
     with Job([program, "block"]) as job:
         job.expect("there")
