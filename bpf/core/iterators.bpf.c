@@ -61,8 +61,8 @@ int search(struct bpf_iter__task *ctx)
 	thread = thread_of(task);
 	if (thread ? !ctl->announce_all
 		   : !(lives_in_scope(ctl, task) ||
-		       ((ctl->scope == SCOPE_PIDS || ctl->scope == SCOPE_JOBS) && traceable(ctl, task) &&
-			descends_from_root(ctl, task))))
+		       ((ctl->scope == SCOPE_PIDS || ctl->scope == SCOPE_JOBS) &&
+			traceable(ctl, task) && descends_from_root(ctl, task))))
 		return 0;
 	describe_thread(ctl, task, ORIGIN_FOUND, &record);
 	if (thread)

@@ -150,7 +150,8 @@ static __noinline void announce_stranger(const struct control *ctl, struct pt_re
 		return;
 	record.head.tid = visible_tgid(ctl, task);
 	record.head.time = bpf_ktime_get_ns();
-	bpf_probe_read_kernel_str(record.name, sizeof(record.name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
+	bpf_probe_read_kernel_str(record.name, sizeof(record.name),
+				  BPF_CORE_READ(file, f_path.dentry, d_name.name));
 	emit_life(&record, sizeof(record), false);
 }
 
@@ -190,7 +191,8 @@ int BPF_PROG(on_sys_exit, struct pt_regs *regs, long result)
 	thread = current_thread();
 	if (thread && thread->syscall.start)
 		end_syscall(ctl, thread, result);
-	if (number != SYS_MMAP || !(syscall_argument_2(regs) & PROT_EXEC) || (syscall_argument_3(regs) & MAP_ANONYMOUS) || is_error(result))
+	if (number != SYS_MMAP || !(syscall_argument_2(regs) & PROT_EXEC) ||
+	    (syscall_argument_3(regs) & MAP_ANONYMOUS) || is_error(result))
 		return 0;
 	if (thread)
 		announce_mapping(thread, regs, result);

@@ -16,11 +16,15 @@
 #define PROGRAM_SHARE 1.2 /* the programs' own work, on top of the measured traps */
 
 static const struct field decision_fields[] = {
-	{ "source", FIELD_TEXT }, { "group", FIELD_TEXT }, { "decision", FIELD_TEXT }, { "calls_per_s", FIELD_UINT }, { "estimated", FIELD_BOOL }, { "call_cost_ns", FIELD_UINT },
+	{ "source", FIELD_TEXT },      { "group", FIELD_TEXT },	    { "decision", FIELD_TEXT },
+	{ "calls_per_s", FIELD_UINT }, { "estimated", FIELD_BOOL }, { "call_cost_ns", FIELD_UINT },
 };
-static const struct field overhead_fields[] = { { "calls", FIELD_UINT }, { "estimated_ns", FIELD_UINT } };
-static const struct event_type decision_type = { KIND_COUNTER, "budget", "process", "", EVENT_FIELDS(decision_fields) };
-static const struct event_type overhead_type = { KIND_COUNTER, "overhead", "process", "", EVENT_FIELDS(overhead_fields) };
+static const struct field overhead_fields[] = { { "calls", FIELD_UINT },
+						{ "estimated_ns", FIELD_UINT } };
+static const struct event_type decision_type = { KIND_COUNTER, "budget", "process", "",
+						 EVENT_FIELDS(decision_fields) };
+static const struct event_type overhead_type = { KIND_COUNTER, "overhead", "process", "",
+						 EVENT_FIELDS(overhead_fields) };
 
 enum meter_state {
 	METER_LIVE,
@@ -45,14 +49,17 @@ struct account {
 struct budget {
 	struct capture *capture;
 	double share, call_cost;
-	struct map accounts; /* by image */
+	struct map accounts;	     /* by image */
 	const struct event *charged; /* the call that has just been paid for */
 };
 
-static void decide(struct budget *budget, struct account *account, struct meter *meter, const char *decision, int64_t span, int64_t now)
+static void decide(struct budget *budget, struct account *account, struct meter *meter,
+		   const char *decision, int64_t span, int64_t now)
 {
 	size_t index = (size_t)(meter - account->meters);
-	struct event event = { .type = &decision_type, .thread = &account->process->main_thread->thread, .ts = now };
+	struct event event = { .type = &decision_type,
+			       .thread = &account->process->main_thread->thread,
+			       .ts = now };
 
 	event.values[0].text = source_name(index / GROUP_COUNT);
 	event.values[1].text = probe_group_name(index % GROUP_COUNT);
@@ -64,11 +71,13 @@ static void decide(struct budget *budget, struct account *account, struct meter 
 	capture_emit(budget->capture, &event);
 }
 
-static void steer(struct budget *budget, struct account *account, struct meter *meter, int64_t live_for, int64_t now)
+static void steer(struct budget *budget, struct account *account, struct meter *meter,
+		  int64_t live_for, int64_t now)
 {
 	size_t index = (size_t)(meter - account->meters);
 
-	prober_steer(budget->capture->prober, account->process, index / GROUP_COUNT, index % GROUP_COUNT, live_for, now);
+	prober_steer(budget->capture->prober, account->process, index / GROUP_COUNT,
+		     index % GROUP_COUNT, live_for, now);
 	for_each_hook(budget->capture, paused, account->process, index / GROUP_COUNT, now);
 }
 
@@ -82,7 +91,8 @@ static void put_off(struct meter *meter, int64_t now)
 
 static void restart_count(struct account *account, int64_t now)
 {
-	for (struct meter *meter = account->meters; meter < account->meters + ARRAY_SIZE(account->meters); meter++)
+	for (struct meter *meter = account->meters;
+	     meter < account->meters + ARRAY_SIZE(account->meters); meter++)
 		meter->calls = meter->state == METER_LIVE ? 0 : meter->calls;
 	account->counting_since = now;
 }
@@ -91,8 +101,10 @@ static void pause_costliest(struct budget *budget, struct account *account, int6
 {
 	struct meter *costliest = NULL;
 
-	for (struct meter *meter = account->meters; meter < account->meters + ARRAY_SIZE(account->meters); meter++) {
-		if (meter->state == METER_LIVE && meter->calls && (!costliest || meter->calls > costliest->calls))
+	for (struct meter *meter = account->meters;
+	     meter < account->meters + ARRAY_SIZE(account->meters); meter++) {
+		if (meter->state == METER_LIVE && meter->calls &&
+		    (!costliest || meter->calls > costliest->calls))
 			costliest = meter;
 	}
 	if (!costliest)
@@ -104,7 +116,8 @@ static void pause_costliest(struct budget *budget, struct account *account, int6
 	steer(budget, account, costliest, 0, now);
 }
 
-static void charge(struct budget *budget, const struct event *event, enum source_id source, enum probe_group group)
+static void charge(struct budget *budget, const struct event *event, enum source_id source,
+		   enum probe_group group)
 {
 	struct traced_process *process = ((const struct traced_thread *)event->thread)->process;
 	struct account *account = map_find_id(&budget->accounts, process->image);
@@ -164,20 +177,24 @@ static void review(struct budget *budget, struct account *account, struct meter 
 		meter->calls = 0;
 		meter->due = now + WINDOW_SETTLES;
 		steer(budget, account, meter, WINDOW, now);
-	} else if ((double)meter->calls * budget->call_cost < RESUME_BELOW * budget->share * WINDOW) {
+	} else if ((double)meter->calls * budget->call_cost <
+		   RESUME_BELOW * budget->share * WINDOW) {
 		decide(budget, account, meter, "resume", WINDOW, now);
 		meter->state = METER_LIVE;
 		steer(budget, account, meter, INT64_MAX, now);
 	} else {
 		decide(budget, account, meter, "sample", WINDOW, now);
 		put_off(meter, now);
-		for_each_hook(budget->capture, paused, account->process, (meter - account->meters) / GROUP_COUNT, now);
+		for_each_hook(budget->capture, paused, account->process,
+			      (meter - account->meters) / GROUP_COUNT, now);
 	}
 }
 
 static void report(struct budget *budget, struct account *account, int64_t now)
 {
-	struct event event = { .type = &overhead_type, .thread = &account->process->main_thread->thread, .ts = account->reported_until };
+	struct event event = { .type = &overhead_type,
+			       .thread = &account->process->main_thread->thread,
+			       .ts = account->reported_until };
 
 	event.dur = MAX(now - event.ts, 0);
 	event.values[0].u = account->unreported;
@@ -195,7 +212,8 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 
 	map_for_each(account, &budget->accounts) {
 		report(budget, account, now);
-		for (struct meter *meter = account->meters; meter < account->meters + ARRAY_SIZE(account->meters); meter++) {
+		for (struct meter *meter = account->meters;
+		     meter < account->meters + ARRAY_SIZE(account->meters); meter++) {
 			if (meter->state != METER_LIVE && meter->due <= now && !last)
 				review(budget, account, meter, now);
 		}
@@ -205,9 +223,11 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 static void on_started(void *state, struct traced_process *process, struct traced_process *parent)
 {
 	struct budget *budget = state;
-	struct account *account = map_obtain_id(&budget->accounts, process->image, sizeof(*account), NULL);
+	struct account *account =
+		map_obtain_id(&budget->accounts, process->image, sizeof(*account), NULL);
 
-	*account = (struct account){ process, budget->share * CREDIT_SPAN, .reported_until = capture_now(budget->capture) };
+	*account = (struct account){ process, budget->share * CREDIT_SPAN,
+				     .reported_until = capture_now(budget->capture) };
 }
 
 static void on_ended(void *state, struct traced_process *process, int64_t time)
@@ -228,7 +248,8 @@ static int start(void *state, struct capture *capture, struct error *err)
 
 	if (cost < 0)
 		return error_set_errno(err, (int)-cost, "cannot measure what a probe costs");
-	*budget = (struct budget){ capture, capture->options->budget, (double)cost * PROGRAM_SHARE };
+	*budget =
+		(struct budget){ capture, capture->options->budget, (double)cost * PROGRAM_SHARE };
 	return 0;
 }
 

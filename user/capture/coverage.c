@@ -112,7 +112,8 @@ static void end_intervals(struct capture *capture, uint64_t image, const struct 
 
 		if (notice->image == image &&
 		    (!successor ||
-		     (notice->source == successor->source && notice->file == successor->file && notice->group == successor->group &&
+		     (notice->source == successor->source && notice->file == successor->file &&
+		      notice->group == successor->group &&
 		      !notice->functions == !successor->functions))) {
 			emit_interval(capture, notice, time, 0);
 			free(notice);
@@ -144,7 +145,8 @@ static void emit_library(struct capture *capture, const struct traced_process *p
 static bool knows_library(const struct coverage *coverage, const struct notice *about)
 {
 	vec_for_each(notice, &coverage->open) {
-		if ((*notice)->image == about->image && (*notice)->file == about->file && (*notice)->source == about->source && (*notice)->functions)
+		if ((*notice)->image == about->image && (*notice)->file == about->file &&
+		    (*notice)->source == about->source && (*notice)->functions)
 			return true;
 	}
 	return false;

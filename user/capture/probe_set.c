@@ -22,13 +22,17 @@ enum probe_group group_of(const struct site *site)
 
 static bool holds(const struct probes *probes, const struct probe_set *set, const struct site *site)
 {
-	return share_of(probes, site) == set->share && (set->source == EVERY || (set->source == (int)site->source && set->group == (int)group_of(site)));
+	return share_of(probes, site) == set->share &&
+	       (set->source == EVERY ||
+		(set->source == (int)site->source && set->group == (int)group_of(site)));
 }
 
-void probe_set_attach(struct probes *probes, struct probe_set *set, const struct probe_place *place, const struct probe_request *request)
+void probe_set_attach(struct probes *probes, struct probe_set *set, const struct probe_place *place,
+		      const struct probe_request *request)
 {
 	const struct kernel *kernel = &probes->capture->kernel;
-	bool endangered = request && request->seccomp && !kernel->features.return_probes_under_seccomp;
+	bool endangered =
+		request && request->seccomp && !kernel->features.return_probes_under_seccomp;
 	struct uprobe_target target = {
 		.fd = binary_fd(place->binary),
 		.image = request ? request->image : 0,
@@ -44,7 +48,8 @@ void probe_set_attach(struct probes *probes, struct probe_set *set, const struct
 	if (probes->given_up || (request && request->ended))
 		set->error = -ECANCELED;
 	else
-		set->error = uprobes_attach(kernel, &target, chosen.items, chosen.count, &set->links);
+		set->error =
+			uprobes_attach(kernel, &target, chosen.items, chosen.count, &set->links);
 	if (set->error)
 		closer_add(kernel->closer, &set->links);
 	set->tried = true;
@@ -61,7 +66,8 @@ void probe_set_detach(struct probes *probes, struct probe_set *set)
 	closer_add(probes->capture->kernel.closer, &set->links);
 }
 
-static struct notice *notice_about(const struct probe_place *place, const struct probe_request *request, enum source_id source)
+static struct notice *notice_about(const struct probe_place *place,
+				   const struct probe_request *request, enum source_id source)
 {
 	struct notice *notice = notice_new(NOTICE_COVERAGE, binary_path(place->binary));
 
@@ -82,21 +88,25 @@ static void describe_state(const struct probe_set *set, struct notice *notice)
 	} else if (set->error) {
 		notice->state = "failed";
 		notice->since = notice->mapped;
-		snprintf(notice->detail, sizeof(notice->detail), "cannot attach uprobes: %s; see 'sidelight check'", strerror(-set->error));
+		snprintf(notice->detail, sizeof(notice->detail),
+			 "cannot attach uprobes: %s; see 'sidelight check'", strerror(-set->error));
 		return;
 	} else if (set->paused) {
 		notice->state = "paused";
 		detail = "detached to keep within the overhead budget";
 	} else if (set->entry_only) {
 		notice->state = "entry_only";
-		detail = "return probes are off, or would kill a process under seccomp on this kernel";
+		detail =
+			"return probes are off, or would kill a process under seccomp on this kernel";
 	} else {
 		notice->state = "live";
 	}
 	text_copy(notice->detail, sizeof(notice->detail), detail);
 }
 
-void probe_set_report(struct probes *probes, const struct probe_set *set, const struct probe_place *place, const struct probe_request *request, bool first)
+void probe_set_report(struct probes *probes, const struct probe_set *set,
+		      const struct probe_place *place, const struct probe_request *request,
+		      bool first)
 {
 	uint32_t functions[SOURCE_COUNT] = { 0 };
 
@@ -112,14 +122,17 @@ void probe_set_report(struct probes *probes, const struct probe_set *set, const 
 		notice->functions = functions[source];
 		notice->gap_reason = request->reason;
 		notice->is_new_library = first;
-		text_copy(notice->version, sizeof(notice->version), sites_version(place->list, source));
-		text_copy(notice->build_id, sizeof(notice->build_id), binary_build_id(place->binary));
+		text_copy(notice->version, sizeof(notice->version),
+			  sites_version(place->list, source));
+		text_copy(notice->build_id, sizeof(notice->build_id),
+			  binary_build_id(place->binary));
 		describe_state(set, notice);
 		mailbox_send(&probes->capture->notices, notice);
 	}
 }
 
-void probe_notes_report(struct probes *probes, const struct probe_place *place, const struct probe_request *request)
+void probe_notes_report(struct probes *probes, const struct probe_place *place,
+			const struct probe_request *request)
 {
 	vec_for_each(note, &place->list->notes) {
 		struct notice *notice = notice_about(place, request, note->source);

@@ -32,9 +32,13 @@ enum share share_of(const struct probes *probes, const struct site *site);
 enum probe_group group_of(const struct site *site);
 
 /* `request` is NULL for a whole file. */
-void probe_set_attach(struct probes *probes, struct probe_set *set, const struct probe_place *place, const struct probe_request *request);
+void probe_set_attach(struct probes *probes, struct probe_set *set, const struct probe_place *place,
+		      const struct probe_request *request);
 void probe_set_detach(struct probes *probes, struct probe_set *set);
 
 /* `first` is for the first word on this file to this process. */
-void probe_set_report(struct probes *probes, const struct probe_set *set, const struct probe_place *place, const struct probe_request *request, bool first);
-void probe_notes_report(struct probes *probes, const struct probe_place *place, const struct probe_request *request);
+void probe_set_report(struct probes *probes, const struct probe_set *set,
+		      const struct probe_place *place, const struct probe_request *request,
+		      bool first);
+void probe_notes_report(struct probes *probes, const struct probe_place *place,
+			const struct probe_request *request);

@@ -10,8 +10,8 @@ enum job_kind {
 	JOB_PREDICT,
 	JOB_MAP,
 	JOB_FORK,
-JOB_STEER,
-JOB_RELEASE,
+	JOB_STEER,
+	JOB_RELEASE,
 	JOB_STOP,
 };
 
@@ -158,9 +158,11 @@ void prober_fork(struct prober *prober, const struct traced_process *child,
 	ask(prober, (struct job){ JOB_FORK, request_for(child, time, "fork"), parent->image });
 }
 
-void prober_steer(struct prober *prober, const struct traced_process *process, enum source_id source, enum probe_group group, int64_t live_for, int64_t time)
+void prober_steer(struct prober *prober, const struct traced_process *process,
+		  enum source_id source, enum probe_group group, int64_t live_for, int64_t time)
 {
-	ask(prober, (struct job){ JOB_STEER, request_for(process, time, NULL), .source = source, .group = group, .live_for = live_for });
+	ask(prober, (struct job){ JOB_STEER, request_for(process, time, NULL), .source = source,
+				  .group = group, .live_for = live_for });
 }
 
 void prober_release(struct prober *prober, const struct traced_process *process, int64_t time)

@@ -19,7 +19,8 @@ void prober_map(struct prober *prober, const struct traced_process *process, str
 void prober_fork(struct prober *prober, const struct traced_process *child,
 		 const struct traced_process *parent, int64_t time);
 /* Makes a group live for so many ns: 0 pauses it, and INT64_MAX resumes it. */
-void prober_steer(struct prober *prober, const struct traced_process *process, enum source_id source, enum probe_group group, int64_t live_for, int64_t time);
+void prober_steer(struct prober *prober, const struct traced_process *process,
+		  enum source_id source, enum probe_group group, int64_t live_for, int64_t time);
 /* Answered by a NOTICE_RELEASED. */
 void prober_release(struct prober *prober, const struct traced_process *process, int64_t time);
 

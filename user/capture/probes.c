@@ -2,7 +2,6 @@
 
 #include <glob.h>
 
-
 #include "base/text.h"
 #include "capture/probe_set.h"
 #include "capture/state.h"
@@ -41,7 +40,8 @@ void probes_init(struct probes *probes, struct capture *capture)
 	probes->capture = capture;
 	/* A file's return probes reach every container on the node, and might kill one. */
 	probes->per_file = (scope == SCOPE_COMMAND || scope == SCOPE_ALL) &&
-			   capture->kernel.features.return_probes_under_seccomp && capture->options->budget == 0;
+			   capture->kernel.features.return_probes_under_seccomp &&
+			   capture->options->budget == 0;
 	planner_init(&probes->planner, capture);
 }
 
@@ -88,7 +88,9 @@ static struct probed_file *file_of(struct probes *probes, struct binary *binary)
 				 key.modified };
 	file = map_obtain(&probes->files, &key, sizeof(key), sizeof(*file), &is_new);
 	if (is_new) {
-		*file = (struct probed_file){ .examined = examined, .set = { SHARE_FILE, EVERY, EVERY }, .binary = binary_get(binary) };
+		*file = (struct probed_file){ .examined = examined,
+					      .set = { SHARE_FILE, EVERY, EVERY },
+					      .binary = binary_get(binary) };
 		examined->users++;
 	}
 	return file;
@@ -115,17 +117,21 @@ static void choose_sets(const struct probes *probes, struct use *use)
 	bool by_group = probes->capture->options->budget > 0;
 
 	vec_for_each(site, &use->place.list->sites) {
-		struct probe_set wanted = { share_of(probes, site), by_group ? (int)site->source : EVERY, by_group ? (int)group_of(site) : EVERY };
+		struct probe_set wanted = { share_of(probes, site),
+					    by_group ? (int)site->source : EVERY,
+					    by_group ? (int)group_of(site) : EVERY };
 		bool known = wanted.share == SHARE_FILE;
 
 		vec_for_each(set, &use->sets)
-			known |= set->share == wanted.share && set->source == wanted.source && set->group == wanted.group;
+			known |= set->share == wanted.share && set->source == wanted.source &&
+				 set->group == wanted.group;
 		if (!known)
 			*vec_add(&use->sets) = wanted;
 	}
 }
 
-static void attach_due(struct probes *probes, struct probed_process *process, const struct probe_request *request)
+static void attach_due(struct probes *probes, struct probed_process *process,
+		       const struct probe_request *request)
 {
 	vec_for_each(use, &process->uses) {
 		vec_for_each(set, &use->sets) {
@@ -137,9 +143,11 @@ static void attach_due(struct probes *probes, struct probed_process *process, co
 	}
 }
 
-static void add_use(struct probes *probes, const struct probe_request *request, struct probed_file *file, struct binary *binary)
+static void add_use(struct probes *probes, const struct probe_request *request,
+		    struct probed_file *file, struct binary *binary)
 {
-	struct probed_process *process = map_obtain_id(&probes->processes, request->image, sizeof(*process), NULL);
+	struct probed_process *process =
+		map_obtain_id(&probes->processes, request->image, sizeof(*process), NULL);
 	struct use *added;
 
 	vec_for_each(use, &process->uses) {
@@ -158,7 +166,8 @@ static void add_use(struct probes *probes, const struct probe_request *request, 
 	attach_due(probes, process, request);
 }
 
-void probes_steer(struct probes *probes, const struct probe_request *request, enum source_id source, enum probe_group group, bool live)
+void probes_steer(struct probes *probes, const struct probe_request *request, enum source_id source,
+		  enum probe_group group, bool live)
 {
 	struct probed_process *process = map_find_id(&probes->processes, request->image);
 
@@ -166,7 +175,8 @@ void probes_steer(struct probes *probes, const struct probe_request *request, en
 		struct use *use = &process->uses.items[i];
 
 		vec_for_each(set, &use->sets) {
-			if (set->source != (int)source || set->group != (int)group || !set->tried || set->paused != live)
+			if (set->source != (int)source || set->group != (int)group || !set->tried ||
+			    set->paused != live)
 				continue;
 			if (live)
 				probe_set_attach(probes, set, &use->place, request);
@@ -190,7 +200,8 @@ void probes_fork(struct probes *probes, const struct probe_request *request, uin
 	const struct probed_process *parent = map_find_id(&probes->processes, parent_image);
 
 	for (size_t i = 0; parent && i < parent->uses.count; i++)
-		add_use(probes, request, parent->uses.items[i].file, parent->uses.items[i].place.binary);
+		add_use(probes, request, parent->uses.items[i].file,
+			parent->uses.items[i].place.binary);
 }
 
 static const struct site_list *predict_one(struct probes *probes, struct binary *binary)

@@ -2,7 +2,8 @@
  * Which probes are on which file for which process. Belongs to the prober's thread.
  *
  * A launched command and --all probe a file once, for all its users, so that a new process needs
- * no time to be covered. --pid and --cgroup probe each process, so that others take no trap; so does a capture with a budget, which is kept for each process.
+ * no time to be covered. --pid and --cgroup probe each process, so that others take no trap; so
+ * does a capture with a budget, which is kept for each process.
  */
 #pragma once
 
@@ -35,6 +36,7 @@ void probes_free(struct probes *probes);
 void probes_predict(struct probes *probes, struct binary *binary);
 void probes_map(struct probes *probes, const struct probe_request *request, struct binary *binary);
 void probes_fork(struct probes *probes, const struct probe_request *request, uint64_t parent);
-void probes_steer(struct probes *probes, const struct probe_request *request, enum source_id source, enum probe_group group, bool live);
+void probes_steer(struct probes *probes, const struct probe_request *request, enum source_id source,
+		  enum probe_group group, bool live);
 void probes_release(struct probes *probes, uint64_t image);
 void probes_release_all(struct probes *probes);
