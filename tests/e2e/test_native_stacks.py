@@ -32,14 +32,14 @@ def with_stacks(trace):
 def test_each_allocation_has_the_stack_of_its_own_call_site(calls):
     seen = collections.Counter()
     for call in calls.calls("cudaMalloc"):
-        site = call["stack"][0]["function"]
-        assert holds_chain(call["stack"], site, "make_calls", *CHAIN)
+        site = call["stack"][1]["function"]
+        assert holds_chain(call["stack"], "allocate", site, "make_calls", *CHAIN)
         assert not call["stack_truncated"]
         seen[site, call["args"]["bytes"]] += 1
     assert seen == {("allocate_here", 1): 100, ("allocate_there", 2): 25}
     rows = [row for row in calls.stats("callsite_sum") if row["Name"] == "cudaMalloc"]
     counts = {row["Function"]: row["Num Calls"] for row in rows}
-    assert counts == {"allocate_here": 100, "allocate_there": 25}
+    assert counts == {"allocate": 125}
 
 
 def test_slow_synchronisations_and_failures_have_stacks_and_other_calls_do_not(calls):

@@ -24,18 +24,22 @@ static void run_kernel(uint64_t duration_ns)
 			 (void *[]){ &duration_ns }, 0, NULL);
 }
 
-KEPT static void allocate_here(void)
+KEPT static int allocate(size_t bytes)
 {
 	void *pointer;
 
-	sink = cudaMalloc(&pointer, 1);
+	return cudaMalloc(&pointer, bytes) != 0;
+}
+
+/* These two differ only in a return address half way up the stack. */
+KEPT static void allocate_here(void)
+{
+	sink = allocate(1);
 }
 
 KEPT static void allocate_there(void)
 {
-	void *pointer;
-
-	sink = cudaMalloc(&pointer, 2);
+	sink = allocate(2);
 }
 
 KEPT static void make_calls(void)

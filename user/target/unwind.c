@@ -1,13 +1,10 @@
 #include "target/unwind.h"
 
 #include <elfutils/libdwfl.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/memory.h"
-#include "target/memory.h"
 #include "target/unwind_table.h"
+#include "target/vdso.h"
 
 #if defined(__x86_64__)
 #define TABLE_REGISTERS STACK_REGISTERS /* the rules for a PLT use the program counter */
@@ -24,6 +21,18 @@ struct code_range {
 	bool reported;
 };
 
+#define MAX_TRAILS 128
+
+/* What libdw found of one frame. */
+struct footprint {
+	uint64_t pc, stack_pointer;
+	uint64_t address; /* within the instruction that was running */
+};
+
+struct trail {
+	VEC(struct footprint) frames;
+};
+
 struct walk {
 	struct thread_registers registers;
 	const uint8_t *below;
@@ -31,7 +40,7 @@ struct walk {
 	uint64_t slice_start;
 	native_visitor *visit;
 	void *context;
-	unsigned depth;
+	struct trail trail;
 	bool ran_out; /* the last read went beyond the slice */
 };
 
@@ -40,7 +49,8 @@ struct unwinder {
 	pid_t pid;
 	VEC(struct code_range) ranges;
 	bool tried_vdso;
-	Dwfl *dwfl; /* knows only the ranges that stacks have passed through */
+	Dwfl *dwfl;	   /* knows only the ranges that stacks have passed through */
+	struct map trails; /* whole stacks, by where they start */
 	struct walk *walk;
 };
 
@@ -64,8 +74,18 @@ struct unwinder *unwinder_new(struct map *tables, pid_t pid)
 	return unwinder;
 }
 
+static void forget_trails(struct unwinder *unwinder)
+{
+	struct trail *trail;
+
+	map_for_each(trail, &unwinder->trails)
+		vec_free(&trail->frames);
+	map_clear(&unwinder->trails);
+}
+
 static void forget_modules(struct unwinder *unwinder)
 {
+	forget_trails(unwinder);
 	dwfl_end(unwinder->dwfl);
 	unwinder->dwfl = NULL;
 	vec_for_each(range, &unwinder->ranges)
@@ -104,29 +124,14 @@ void unwinder_map(struct unwinder *unwinder, uint64_t start, uint64_t end, uint6
 	*vec_add(&unwinder->ranges) = added;
 }
 
-/* The vDSO is in no file, but the tracer's own is the same. */
 static void map_vdso(struct unwinder *unwinder)
 {
-	const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR);
-	size_t size = own ? own->e_shoff + (size_t)own->e_shnum * own->e_shentsize : 0;
-	int fd = memfd_create("vdso", MFD_CLOEXEC);
-	struct buffer vector = { 0 };
-	struct binary *binary = NULL;
+	uint64_t start, size;
+	struct binary *binary = vdso_open(unwinder->pid, &start, &size);
 
-	if (fd >= 0 && write(fd, own, size) == (ssize_t)size)
-		binary = binary_open(fd, "[vdso]");
-	else if (fd >= 0)
-		close(fd);
-	read_small_file(&vector, 4096, "/proc/%d/auxv", unwinder->pid);
-	for (size_t i = 0; i < vector.size / sizeof(Elf64_auxv_t); i++) {
-		const Elf64_auxv_t *entry = (const Elf64_auxv_t *)vector.data + i;
-
-		if (entry->a_type == AT_SYSINFO_EHDR)
-			unwinder_map(unwinder, entry->a_un.a_val, entry->a_un.a_val + size, 0,
-				     binary);
-	}
+	if (binary)
+		unwinder_map(unwinder, start, start + size, 0, binary);
 	binary_put(binary);
-	buffer_free(&vector);
 }
 
 static struct code_range *range_at(const struct unwinder *unwinder, uint64_t address)
@@ -243,7 +248,7 @@ static int visit_frame(Dwfl_Frame *state, void *argument)
 	struct unwinder *unwinder = argument;
 	struct walk *walk = unwinder->walk;
 	struct native_frame frame = { .function = "" };
-	bool interrupted = !walk->depth, unwinds = false;
+	bool interrupted = !walk->trail.frames.count, unwinds = false;
 	Dwarf_Addr pc;
 
 	if (!dwfl_frame_pc(state, &pc, NULL) ||
@@ -253,7 +258,7 @@ static int visit_frame(Dwfl_Frame *state, void *argument)
 	 * A return address lies just past its call, but a signal interrupts at the address itself.
 	 * To say which this is, libdw may unwind a step, so it must be ready for either.
 	 */
-	if (walk->depth) {
+	if (!interrupted) {
 		describe(unwinder, pc, &frame);
 		unwinds = describe(unwinder, pc - 1, &frame);
 		dwfl_frame_pc(state, &pc, &interrupted);
@@ -263,8 +268,10 @@ static int visit_frame(Dwfl_Frame *state, void *argument)
 	if (!frame.binary)
 		frame.address = pc;
 	walk->visit(walk->context, &frame);
+	*vec_add(&walk->trail.frames) =
+		(struct footprint){ pc, frame.stack_pointer, pc - !interrupted };
 	/* Without an entry libdw would guess from the frame pointer, and could skip frames. */
-	return unwinds && ++walk->depth < NATIVE_DEPTH ? DWARF_CB_OK : DWARF_CB_ABORT;
+	return unwinds && walk->trail.frames.count < NATIVE_DEPTH ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
 static bool attach(struct unwinder *unwinder, struct code_range *first)
@@ -305,6 +312,51 @@ static void leave_wild_call(struct walk *walk)
 #endif
 }
 
+/*
+ * Training repeats itself. A stack that starts where an earlier one did, and has each of that one's
+ * return addresses in the same slot, is the same stack, and libdw can be spared.
+ */
+static bool retrace(struct unwinder *unwinder, struct walk *walk, const struct trail *trail)
+{
+	for (size_t i = 1; i < trail->frames.count; i++) {
+		const struct footprint *frame = &trail->frames.items[i];
+		uint64_t pc;
+
+		if (!read_slot(walk, frame->stack_pointer - sizeof(pc), &pc) || pc != frame->pc)
+			return false;
+	}
+	vec_for_each(footprint, &trail->frames) {
+		struct native_frame frame = { .stack_pointer = footprint->stack_pointer };
+
+		describe(unwinder, footprint->address, &frame);
+		walk->visit(walk->context, &frame);
+	}
+	return true;
+}
+
+static bool follow(struct unwinder *unwinder, struct walk *walk)
+{
+	uint64_t key[] = { walk->registers.values[STACK_PC], walk->slice_start };
+	struct trail *trail = map_find(&unwinder->trails, key, sizeof(key));
+	int result;
+
+	if (trail && retrace(unwinder, walk, trail))
+		return true;
+	unwinder->walk = walk;
+	result = dwfl_getthread_frames(unwinder->dwfl, unwinder->pid, visit_frame, unwinder);
+	unwinder->walk = NULL;
+	if (result != 0 || walk->ran_out) {
+		vec_free(&walk->trail.frames);
+		return false;
+	}
+	if (map_count(&unwinder->trails) >= MAX_TRAILS)
+		forget_trails(unwinder);
+	trail = map_obtain(&unwinder->trails, key, sizeof(key), sizeof(*trail), NULL);
+	vec_free(&trail->frames);
+	*trail = walk->trail;
+	return true;
+}
+
 bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 		   struct stack_slice slice, native_visitor *visit, void *context)
 {
@@ -313,7 +365,6 @@ bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 			     visit,	 context };
 	__u64 *values = walk.registers.values;
 	struct code_range *first;
-	int result;
 
 #ifdef STACK_LINK_REGISTER
 	values[STACK_LINK_REGISTER] = true_return(registers, walk.slice_start,
@@ -331,8 +382,5 @@ bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 						       walk.slice_start });
 		return false;
 	}
-	unwinder->walk = &walk;
-	result = dwfl_getthread_frames(unwinder->dwfl, unwinder->pid, visit_frame, unwinder);
-	unwinder->walk = NULL;
-	return result == 0 && !walk.ran_out;
+	return follow(unwinder, &walk);
 }

@@ -8,13 +8,6 @@ from bench import Result, row
 from support import attach, nsys, pytorch, run, sandbox, stacks
 
 RANKS = 2
-# The job of the tests as it is, and the same with enough arithmetic to be bound by it.
-JOBS = {"toy": (32, 8, 400), "wide": (1024, 64, 40)}
-
-
-def options_of(bench, name):
-    width, batch, steps = JOBS[name]
-    return [f"--width={width}", f"--batch={batch}", f"--steps={bench.size(steps, 5)}"]
 
 
 def steps_in(printed):
@@ -33,7 +26,7 @@ def take_turns(bench, options):
         with attach(bench.directory / "job.sltrace", job, "-f") as capture:
             stacks.wait_for_event(capture, bool, "sample", "snapshot")
             yield
-            memory.append(int(sandbox.status_of(capture.pid, "VmHWM").split()[0]) / 1024)
+            memory.append(int(sandbox.status_of(capture.pid, "VmHWM")[0]) / 1024)
         assert capture.trace.info["lost"] == 0
 
     with pytorch.running("train.py", *options, *script, "pause") as job:
@@ -48,7 +41,7 @@ def take_turns(bench, options):
 
 def launched(bench, options, under_nsys):
     """nsys cannot attach, so it is compared with a launch of its own."""
-    command = pytorch.torchrun("train.py", *options, *["time"] * bench.size(5, 1))
+    command = pytorch.torchrun("train.py", *options, *["time"] * bench.size(3, 1))
     if under_nsys:
         report = bench.directory / "nsys"
         profile = ["profile", "-t", "cuda,nvtx,osrt", "--sample=none", "-f", "true", "-o", report]
@@ -59,17 +52,26 @@ def launched(bench, options, under_nsys):
     return statistics.median(steps_in(printed))
 
 
+def step_rows(bench, steps, *options):
+    options = [*options, f"--steps={bench.size(steps, 5)}"]
+    (plain, traced, profiled), memory = take_turns(bench, options)
+    yield Result("default sources", traced, "ms", "untraced", plain, at_most=1.03)
+    yield Result("torch.profiler", profiled, "ms", "untraced", plain)
+    plain, profiled = (launched(bench, options, under_nsys) for under_nsys in (False, True))
+    yield Result("nsys", profiled, "ms", "untraced", plain)
+    yield Result("tracer memory, rings counted twice", memory, "MiB")
+
+
 @row
 def torch_step(bench):
-    """A step of two gloo ranks with DataLoader workers, on CPUs that the tracer shares."""
-    for name in JOBS:
-        options = options_of(bench, name)
-        (plain, traced, profiled), memory = take_turns(bench, options)
-        yield Result(f"{name}: default sources", traced, "ms", "untraced", plain, at_most=1.03)
-        yield Result(f"{name}: torch.profiler", profiled, "ms", "untraced", plain)
-        plain, profiled = (launched(bench, options, under_nsys) for under_nsys in (False, True))
-        yield Result(f"{name}: nsys", profiled, "ms", "untraced", plain)
-        yield Result(f"{name}: tracer memory, rings counted twice", memory, "MiB")
+    """The tests' job: two gloo ranks with DataLoader workers, on CPUs that the tracer shares."""
+    yield from step_rows(bench, 300)
+
+
+@row
+def torch_step_wide(bench):
+    """The same job with 3 M parameters, so that arithmetic and not Python fills its step."""
+    yield from step_rows(bench, 30, "--width=1024", "--batch=64")
 
 
 @row
