@@ -9,6 +9,8 @@ PYTHON=/usr/bin/python3
 export ROOT PYTHON
 export PYTHONDONTWRITEBYTECODE=1
 PATH=$PATH:/usr/sbin:/sbin
+BUILD_LIBRARIES=(libc6-dev libbpf-dev libelf-dev libdw-dev libzstd-dev zlib1g-dev liblzma-dev
+	libbz2-dev libsqlite3-dev libevent-dev libcapstone-dev libiberty-dev uthash-dev)
 
 say() {
 	printf '%s\n' "$*" >&2
@@ -26,6 +28,24 @@ need_root() {
 
 need_cache() {
 	[[ -d $SIDELIGHT_CACHE ]] || install -d -m 755 "$SIDELIGHT_CACHE"
+}
+
+# fill_once DIRECTORY WHAT FUNCTION: runs FUNCTION in a new directory of the cache, which appears
+# under its name only when whole.
+fill_once() {
+	[[ -d $1 ]] && return 0
+	need_root "fetching $2"
+	need_cache
+	(
+		flock 9
+		[[ -d $1 ]] && exit 0
+		say "fetching $2"
+		rm -rf "$1.part"
+		mkdir "$1.part"
+		cd "$1.part"
+		"$3"
+		mv "$1.part" "$1"
+	) 9>"$1.lock"
 }
 
 missing_packages() {
@@ -57,9 +77,7 @@ need_packages() {
 
 # need_build_packages: everything that cmake looks for.
 need_build_packages() {
-	need_packages gcc libc6-dev make cmake ninja-build clang llvm bpftool libbpf-dev libelf-dev \
-		libdw-dev libzstd-dev zlib1g-dev liblzma-dev libbz2-dev libsqlite3-dev \
-		libevent-dev libcapstone-dev libiberty-dev uthash-dev
+	need_packages gcc make cmake ninja-build clang llvm bpftool "${BUILD_LIBRARIES[@]}"
 }
 
 # build DIRECTORY [CMAKE_OPTION...]: configures and builds, speaking only of failures.
