@@ -1,6 +1,7 @@
 /*
  * An ELF file that a traced process uses. It is only ever read, with pread(), so a file that is
- * truncated or hostile cannot fault the tracer. Reference-counted and safe to share among threads.
+ * truncated or hostile cannot fault the tracer, and every count and size in it is bounded first,
+ * which libelf does not do. Reference-counted and safe to share among threads.
  */
 #pragma once
 
@@ -52,6 +53,17 @@ size_t binary_read(const struct binary *binary, uint64_t address, void *to, size
 bool binary_section(const struct binary *binary, const char *name, uint64_t *address,
 		    uint64_t *size);
 
+struct note {
+	const char *owner;
+	uint32_t type;
+	const char *data;
+	size_t size;
+};
+
+/* Visits the notes in the section of that name. */
+void binary_each_note(const struct binary *binary, const char *name,
+		      void (*visit)(void *context, const struct note *note), void *context);
+
 /* Visits the functions, objects and imports of .dynsym and .symtab; one in both comes twice. */
 void binary_each_symbol(const struct binary *binary,
 			void (*visit)(void *context, const struct symbol *symbol), void *context);
@@ -63,5 +75,5 @@ void binary_each_dynamic(const struct binary *binary, int64_t tag,
 /* The demangled name of the function that holds a linked address, for free(), or NULL. */
 char *binary_function_at(struct binary *binary, uint64_t address);
 
-/* Always returns a string for free(): the name itself if it is not a C++ one. */
+/* Always returns a string for free(): the name itself if it is not a C++ one, or too large. */
 char *demangle(const char *name);

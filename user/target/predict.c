@@ -15,6 +15,7 @@
 
 #define MAX_FILES 512
 #define MAX_ARGUMENTS 64
+#define MAX_SEARCH_PATH 65536
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
 
 /* Where wheels and conda put libraries, under the prefix of a Python environment. */
@@ -76,7 +77,7 @@ static void add_directories(void *context, const char *list)
 {
 	struct needs *needs = context;
 
-	while (*list) {
+	while (*list && needs->directories.size < MAX_SEARCH_PATH) {
 		size_t skip = text_starts_with(list, "$ORIGIN")	    ? 7
 			      : text_starts_with(list, "${ORIGIN}") ? 9
 								    : 0;

@@ -1,13 +1,11 @@
 #include "target/usdt.h"
 
-#include <gelf.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
 
 #define NT_STAPSDT 3
-#define MAX_NOTE_BYTES (1 << 20)
 
 #if defined(__x86_64__)
 /* In the order of struct pt_regs: the whole register, and its lower half. */
@@ -73,29 +71,23 @@ static bool parse_note(const char *note, size_t size, struct usdt_point *point)
 	return true;
 }
 
+struct visitor {
+	void (*visit)(void *context, const struct usdt_point *point);
+	void *context;
+};
+
+static void visit_note(void *context, const struct note *note)
+{
+	const struct visitor *visitor = context;
+	struct usdt_point point;
+
+	if (note->type == NT_STAPSDT && strcmp(note->owner, "stapsdt") == 0 &&
+	    parse_note(note->data, note->size, &point))
+		visitor->visit(visitor->context, &point);
+}
+
 void usdt_each(const struct binary *binary,
 	       void (*visit)(void *context, const struct usdt_point *point), void *context)
 {
-	Elf *elf = elf_begin(binary_fd(binary), ELF_C_READ, NULL);
-
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		size_t at = 0, name_at, note_at;
-		struct usdt_point point;
-		GElf_Shdr header;
-		GElf_Nhdr note;
-		Elf_Data *data;
-
-		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_NOTE ||
-		    header.sh_size > MAX_NOTE_BYTES || !(data = elf_getdata(section, NULL)))
-			continue;
-		while ((at = gelf_getnote(data, at, &note, &name_at, &note_at))) {
-			const char *bytes = data->d_buf;
-
-			if (note.n_type == NT_STAPSDT && note.n_namesz == sizeof("stapsdt") &&
-			    memcmp(bytes + name_at, "stapsdt", note.n_namesz) == 0 &&
-			    parse_note(bytes + note_at, note.n_descsz, &point))
-				visit(context, &point);
-		}
-	}
-	elf_end(elf);
+	binary_each_note(binary, ".note.stapsdt", visit_note, &(struct visitor){ visit, context });
 }

@@ -1,0 +1,195 @@
+/* A binary's symbol tables, which are streamed and never held whole. */
+#include <string.h>
+#include <unistd.h>
+
+#include "target/binary_state.h"
+
+#define SYMBOLS_A_READ 131072
+#define VERSION_HIDDEN 0x8000
+#define MAX_TABLE_BYTES (UINT64_C(256) << 20)
+
+static const uint32_t symbol_tables[] = { SHT_DYNSYM, SHT_SYMTAB };
+
+static bool is_function(const Elf64_Sym *symbol)
+{
+	return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+}
+
+/* A view of part of a string table: libtorch's is 77 MB, and is never held whole. */
+struct name_window {
+	int fd;
+	uint64_t table_at, table_size;
+	uint64_t start, size;
+	char text[4 * SYMBOL_NAME_LIMIT + 1];
+};
+
+/* Cheap while the offsets rise. A longer name than the limit may be cut. */
+static const char *name_at(struct name_window *window, uint64_t offset)
+{
+	uint64_t wanted = offset < window->table_size
+				  ? MIN(window->table_size - offset, sizeof(window->text) - 1)
+				  : 0;
+
+	if (offset < window->start ||
+	    offset + MIN(wanted, SYMBOL_NAME_LIMIT) > window->start + window->size || !wanted) {
+		ssize_t got =
+			pread(window->fd, window->text, wanted, (off_t)(window->table_at + offset));
+
+		window->start = offset;
+		window->size = got > 0 ? (uint64_t)got : 0;
+		window->text[window->size] = '\0';
+	}
+	return window->text + (offset - window->start);
+}
+
+struct symbol_table {
+	Elf64_Shdr symbols, names;
+	uint64_t versions_at; /* 0 if it has none */
+};
+
+static bool find_symbol_table(const struct binary *binary, uint32_t type,
+			      struct symbol_table *table)
+{
+	const Elf64_Shdr *symbols = binary_section_of_type(binary, type);
+	const Elf64_Shdr *versions = binary_section_of_type(binary, SHT_GNU_versym);
+
+	if (!symbols || symbols->sh_size > MAX_TABLE_BYTES ||
+	    symbols->sh_link >= binary->section_count)
+		return false;
+	*table = (struct symbol_table){ *symbols, binary->sections[symbols->sh_link],
+					type == SHT_DYNSYM && versions ? versions->sh_offset : 0 };
+	return true;
+}
+
+/*
+ * Reads the functions, objects and imports among the next entries. An old version of a function is
+ * left out: it has another signature, and is usually a wrapper of the default one.
+ */
+static size_t read_symbols(int fd, const struct symbol_table *table, size_t first,
+			   Elf64_Sym *entries)
+{
+	size_t count = MIN(table->symbols.sh_size / sizeof(*entries) - first, SYMBOLS_A_READ),
+	       kept = 0;
+	ssize_t got = pread(fd, entries, count * sizeof(*entries),
+			    (off_t)(table->symbols.sh_offset + first * sizeof(*entries)));
+	uint16_t *versions = xcalloc(count, sizeof(*versions));
+
+	if (table->versions_at &&
+	    pread(fd, versions, count * sizeof(*versions),
+		  (off_t)(table->versions_at + first * sizeof(*versions))) < 0)
+		got = 0;
+	for (size_t i = 0; got > 0 && i < (size_t)got / sizeof(*entries); i++) {
+		const Elf64_Sym *entry = &entries[i];
+
+		if (entry->st_name && !(versions[i] & VERSION_HIDDEN) &&
+		    (is_function(entry) || entry->st_shndx == SHN_UNDEF ||
+		     ELF64_ST_TYPE(entry->st_info) == STT_OBJECT))
+			entries[kept++] = *entry;
+	}
+	free(versions);
+	return kept;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	return COMPARE(((const Elf64_Sym *)left)->st_name, ((const Elf64_Sym *)right)->st_name);
+}
+
+void binary_each_symbol(const struct binary *binary,
+			void (*visit)(void *context, const struct symbol *symbol), void *context)
+{
+	Elf64_Sym *entries = xrealloc(NULL, SYMBOLS_A_READ, sizeof(*entries));
+	struct name_window *window = xcalloc(1, sizeof(*window));
+	struct symbol_table table;
+
+	for (size_t kind = 0; kind < ARRAY_SIZE(symbol_tables); kind++) {
+		if (!find_symbol_table(binary, symbol_tables[kind], &table))
+			continue;
+		*window = (struct name_window){ binary->fd, table.names.sh_offset,
+						table.names.sh_size };
+		for (size_t first = 0; first < table.symbols.sh_size / sizeof(*entries);
+		     first += SYMBOLS_A_READ) {
+			size_t count = read_symbols(binary->fd, &table, first, entries);
+
+			qsort(entries, count, sizeof(*entries), compare_names);
+			for (const Elf64_Sym *entry = entries; entry < entries + count; entry++)
+				visit(context, &(struct symbol){ name_at(window, entry->st_name),
+								 entry->st_value, entry->st_size,
+								 is_function(entry),
+								 entry->st_shndx != SHN_UNDEF });
+		}
+	}
+	free(window);
+	free(entries);
+}
+
+/* Of aliases, the exported one sorts last, which is the one that a search finds. */
+static int compare_functions(const void *left, const void *right)
+{
+	const struct function *a = left, *b = right;
+
+	if (a->address != b->address)
+		return COMPARE(a->address, b->address);
+	return a->in_symtab != b->in_symtab ? b->in_symtab - a->in_symtab
+					    : COMPARE(b->name, a->name);
+}
+
+static void index_functions(struct binary *binary)
+{
+	Elf64_Sym *entries = xrealloc(NULL, SYMBOLS_A_READ, sizeof(*entries));
+	struct symbol_table table;
+
+	for (size_t kind = 0; kind < ARRAY_SIZE(symbol_tables); kind++) {
+		if (!find_symbol_table(binary, symbol_tables[kind], &table))
+			continue;
+		binary->names_at[kind] = table.names.sh_offset;
+		for (size_t first = 0; first < table.symbols.sh_size / sizeof(*entries);
+		     first += SYMBOLS_A_READ) {
+			size_t count = read_symbols(binary->fd, &table, first, entries);
+
+			for (const Elf64_Sym *entry = entries; entry < entries + count; entry++) {
+				if (is_function(entry) && entry->st_shndx != SHN_UNDEF)
+					*vec_add(&binary->functions) =
+						(struct function){ entry->st_value,
+								   (uint32_t)entry->st_size,
+								   entry->st_name, kind };
+			}
+		}
+	}
+	free(entries);
+	vec_sort(&binary->functions, compare_functions);
+	binary->indexed = true;
+}
+
+char *binary_function_at(struct binary *binary, uint64_t address)
+{
+	const struct function *function;
+	size_t low = 0, high;
+	char name[SYMBOL_NAME_LIMIT];
+	ssize_t got;
+
+	pthread_mutex_lock(&binary->lock);
+	if (!binary->indexed)
+		index_functions(binary);
+	pthread_mutex_unlock(&binary->lock);
+
+	for (high = binary->functions.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (binary->functions.items[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low)
+		return NULL;
+	function = &binary->functions.items[low - 1];
+	if (address - function->address >= MAX(function->size, 1))
+		return NULL;
+	got = pread(binary->fd, name, sizeof(name) - 1,
+		    (off_t)(binary->names_at[function->in_symtab] + function->name));
+	if (got <= 0)
+		return NULL;
+	name[got] = '\0';
+	return demangle(name);
+}
