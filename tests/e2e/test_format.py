@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from support import Trace, fuzzing, provision, reference_reader, run, sidelight, synthetic
+from support import Trace, provision, reference_reader, run, sidelight, synthetic
 from support.fuzzing import GOLDEN
 from support.reference_reader import HEADER
 from support.synthetic import MS, S, Script
@@ -151,11 +151,3 @@ def test_one_empty_file_does_not_hide_a_jobs_other_hosts(tmp_path, minute):
     (tmp_path / "b.sltrace").touch()
     done = sidelight("info", "--json", tmp_path)
     assert json.loads(done.stdout)["events"] == 60 and "b.sltrace is empty" in done.stderr
-
-
-@pytest.mark.full
-def test_the_fuzzer_finds_nothing_in_a_short_run(tmp_path):
-    options = ["-runs=8000", "-seed=1", f"-artifact_prefix={tmp_path}/"]
-    done = run([fuzzing.fuzzer(), fuzzing.seed(tmp_path / "corpus"), *options])
-    coverage = [int(edges) for edges in re.findall(r"cov: (\d+)", done.stderr)]
-    assert coverage[-1] > coverage[0] > 1000

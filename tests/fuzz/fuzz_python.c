@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "fuzz.h"
 #include "target/python_build.h"
 #include "target/python_reader.h"
 
@@ -18,8 +19,6 @@ struct memory {
 	const uint8_t *bytes;
 	size_t size;
 };
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static size_t read_memory(void *context, uint64_t address, void *to, size_t size)
 {

@@ -15,13 +15,12 @@
 #include "analysis/overview.h"
 #include "analysis/stats/catalog.h"
 #include "analysis/stats/run.h"
+#include "fuzz.h"
 #include "trace/block.h"
 #include "trace/filter.h"
 #include "trace/format.h"
 
 #define SEPARATOR "|BLOCK|"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void add_block(struct buffer *file, uint32_t number, const uint8_t *content, size_t size)
 {
