@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/text.h"
 #include "export/digits.h"
 
 #define MAX_EVICTABLE_BYTES (48 << 20)
@@ -53,15 +54,30 @@ static void create_table(struct database *database, enum table_id id)
 	buffer_free(&insert);
 }
 
+/*
+ * SQLite opens the file again by name, and must not follow a link put in its place since. It can
+ * only refuse links anywhere in a path, so the directory's are resolved first.
+ */
+static char *resolve_directory(const char *path)
+{
+	const char *name = path_basename(path);
+	char *directory = xasprintf("%.*s.", (int)(name - path), path);
+	char *real = realpath(directory, NULL);
+	char *resolved = xasprintf("%s/%s", real ? real : directory, name);
+
+	free(real);
+	free(directory);
+	return resolved;
+}
+
 void database_open(struct database *database, struct sink *sink)
 {
-	/* With a directory in front, a name that starts with "file:" is no URI. */
-	char *path = xasprintf("%s%s", *sink->temporary == '/' ? "" : "./", sink->temporary);
+	const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
+	char *path = resolve_directory(sink->temporary);
 
 	*database = (struct database){ .sink = sink };
 	/* The file is private until it is whole, so it needs no locks and no journal. */
-	check(database, sqlite3_open_v2(path, &database->handle,
-					SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, "unix-none"));
+	check(database, sqlite3_open_v2(path, &database->handle, flags, "unix-none"));
 	free(path);
 	execute(database, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
 	for (int id = 0; id < TABLE_COUNT && !sink->failure; id++)
