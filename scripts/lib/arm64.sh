@@ -3,6 +3,9 @@
 # arm64 guest. The machine's own packages and architectures stay as they are.
 
 ARM64_ROOT=$SIDELIGHT_CACHE/arm64-root
+# How the tree's file `packages` names each package and its source.
+# shellcheck disable=SC2016 # for dpkg
+PACKAGE_FORMAT='${Package} ${source:Package}=${source:Version}\n'
 # What the tests and the guest's first process run.
 ARM64_PROGRAMS=(bash dash coreutils grep sed mount util-linux kmod iproute2 busybox-static gcc g++
 	python3 python3-pytest)
@@ -26,6 +29,7 @@ fill_arm64_root() {
 	done
 	for package in "$archives"/*.deb; do
 		dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink
+		dpkg-deb -W --showformat "$PACKAGE_FORMAT" "$package" >>packages
 		rm "$package"
 	done
 	# Compiling Python's library anew for every program is slow under emulation.

@@ -42,7 +42,7 @@ fill_once() {
 		say "fetching $2"
 		rm -rf "$1.part"
 		mkdir "$1.part"
-		cd "$1.part"
+		cd "$1.part" || exit
 		"$3"
 		mv "$1.part" "$1"
 	) 9>"$1.lock"

@@ -23,7 +23,8 @@ c_files() {
 stage_style() {
 	local ruff
 	c_files '*.[ch]' '*.cc' '*.cpp' '*.cu' | xargs clang-format --dry-run -Werror
-	grep -rlE '^#(!/bin/(ba)?sh| shellcheck shell=)' scripts .ci tests | xargs shellcheck -x
+	grep -rlE '^#(!/bin/(ba)?sh| shellcheck shell=)' scripts .ci cmake deploy tests |
+		xargs shellcheck -x
 	ruff=$(PYTHONPATH=tests "$PYTHON" -c 'from support import provision; print(provision.ruff())')
 	"$ruff" check --no-cache
 	"$ruff" format --no-cache --check
@@ -81,7 +82,7 @@ stage_static() {
 	if readelf -l build/static/sidelight | grep INTERP; then
 		die "the static build needs a dynamic loader"
 	fi
-	SIDELIGHT=$ROOT/build/static/sidelight pytest -m core
+	SIDELIGHT=$ROOT/build/static/sidelight pytest ${full:+--full} --static -m 'core or static'
 }
 
 stage_e2e() {

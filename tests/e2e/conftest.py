@@ -13,6 +13,7 @@ from support.process import forget_sudo
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked full")
+    parser.addoption("--static", action="store_true", help="$SIDELIGHT is the static build")
 
 
 def pytest_configure():
@@ -25,7 +26,8 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
-    wanted = {"full": config.getoption("--full"), "vm": "SIDELIGHT_VM" in os.environ}
+    wanted = {marker: config.getoption(marker) for marker in ("full", "static")}
+    wanted["vm"] = "SIDELIGHT_VM" in os.environ
 
     def runs_here(item):
         return all(on or not item.get_closest_marker(marker) for marker, on in wanted.items())
