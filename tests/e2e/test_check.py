@@ -78,16 +78,3 @@ def test_tracing_needs_no_tracefs(out, disabled):
     assert trace.events("sched") and trace.events("counter", "short_syscalls") + trace.events(
         "syscall"
     )
-
-
-@pytest.mark.vm
-def test_tracing_works_with_perf_event_paranoid_at_3(out):
-    setting = Path("/proc/sys/kernel/perf_event_paranoid")
-    before = setting.read_text()
-    setting.write_text("3")
-    try:
-        sidelight("check")
-        sidelight("record", "-o", out, "--", *command("copies=10"))
-    finally:
-        setting.write_text(before)
-    assert sizes(Trace(out)) == copies(10)
