@@ -101,12 +101,17 @@ static void check_lockdown(struct obstacle *check)
 
 static void check_other_processes(struct obstacle *check)
 {
-	found(check,
-	      !capable(CAP_SYS_PTRACE) ||
-		      !(capable(CAP_SYS_ADMIN) || capable(CAP_CHECKPOINT_RESTORE)),
-	      "without CAP_SYS_PTRACE and CAP_SYS_ADMIN, other users' libraries may be out of reach",
+	bool files = capable(CAP_DAC_READ_SEARCH) || capable(CAP_DAC_OVERRIDE);
+	bool mappings = capable(CAP_CHECKPOINT_RESTORE) || capable(CAP_SYS_ADMIN);
+	char detail[160];
+
+	snprintf(detail, sizeof(detail),
+		 "other users' libraries may be out of reach, for lack of%s%s%s",
+		 capable(CAP_SYS_PTRACE) ? "" : " CAP_SYS_PTRACE",
+		 mappings ? "" : " CAP_CHECKPOINT_RESTORE", files ? "" : " CAP_DAC_READ_SEARCH");
+	found(check, !capable(CAP_SYS_PTRACE) || !mappings || !files, detail,
 	      "their libraries can be read");
-	check->fix = "Run it as root with all capabilities.";
+	check->fix = "Grant that, or run it as root with all capabilities.";
 }
 
 static void check_selinux(struct obstacle *check)

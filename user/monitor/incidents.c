@@ -1,0 +1,85 @@
+#include "monitor/incidents.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "export/report.h"
+
+#define AFTERMATH (2 * NS_PER_S)   /* lets the stacks and the first consequences in */
+#define REMEMBERED (10 * NS_PER_S) /* a finding that flickers is still the same one */
+
+static bool calls_for_incident(const struct finding *finding)
+{
+	static const char *const rules[] = { "crash", "oom", "hang", "collective_mismatch",
+					     "gpu_fault" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+		if (strcmp(finding->rule, rules[i]) == 0)
+			return finding->severity == SEVERITY_ERROR;
+	}
+	return false;
+}
+
+static bool is_new(struct incidents *incidents, const struct finding *finding, int64_t now)
+{
+	char *key = xasprintf("%s %d %d %d %s", finding->rule, finding->attempt, finding->rank,
+			      finding->pid, finding->job);
+	bool added;
+
+	*(int64_t *)map_obtain_text(&incidents->known, key, sizeof(now), &added) = now;
+	free(key);
+	return added;
+}
+
+static void trigger(struct incidents *incidents, const struct finding *finding, int64_t now)
+{
+	incidents->triggers++;
+	log_note("%s: %s", finding->rule, finding->summary);
+	if (*incidents->pending.rule)
+		return;
+	text_copy(incidents->pending.rule, sizeof(incidents->pending.rule), finding->rule);
+	incidents->pending_since = now;
+	incidents->due = MAX(now + AFTERMATH, incidents->next_allowed);
+}
+
+bool incidents_review(struct incidents *incidents, const struct report *report)
+{
+	struct incident *pending = &incidents->pending;
+	uint64_t before = incidents->triggers;
+	bool any = false;
+	int64_t *seen;
+
+	vec_for_each(finding, &report->findings) {
+		if (!calls_for_incident(finding))
+			continue;
+		any = true;
+		if (is_new(incidents, finding, report->now))
+			trigger(incidents, finding, report->now);
+	}
+	map_for_each(seen, &incidents->known) {
+		if (report->now - *seen > REMEMBERED)
+			map_remove(&incidents->known, seen);
+	}
+	/* The latest report knows most, unless the trouble has passed meanwhile. */
+	if (*pending->rule && any) {
+		pending->text.size = pending->json.size = 0;
+		report_print_text(report, false, &pending->text);
+		report_print_json(report, &pending->json);
+	}
+	return incidents->triggers != before;
+}
+
+struct incident *incidents_due(struct incidents *incidents, int64_t now, bool last)
+{
+	if (!*incidents->pending.rule || (now < incidents->due && !last))
+		return NULL;
+	incidents->pending.span = incidents->span + now - incidents->pending_since;
+	incidents->next_allowed = now + incidents->interval;
+	return &incidents->pending;
+}
+
+void incidents_free(struct incidents *incidents)
+{
+	map_clear(&incidents->known);
+	buffer_free(&incidents->pending.text);
+	buffer_free(&incidents->pending.json);
+}

@@ -1,0 +1,24 @@
+/*
+ * Turns the event stream into series, for one thread at a time. Event types must outlive it.
+ * All zeros is a start. After each checkpoint: perhaps metrics_print(), then metrics_sweep().
+ */
+#pragma once
+
+#include "analysis/report.h"
+#include "monitor/ranks.h"
+
+struct metrics {
+	struct ranks ranks;
+	struct prom_set host;
+	struct map devices; /* by name */
+	uint64_t events, lost;
+};
+
+void metrics_add(struct metrics *metrics, const struct event *event);
+
+void metrics_print(struct metrics *metrics, const struct report *report, struct buffer *out);
+
+/* Forgets what was open, and the ranks and devices that were last seen `before`. */
+void metrics_sweep(struct metrics *metrics, int64_t now, int64_t before);
+
+void metrics_free(struct metrics *metrics);
