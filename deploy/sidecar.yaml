@@ -1,0 +1,46 @@
+# A monitor for one pod, which sees only that pod's processes. Needs Kubernetes 1.30.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: trainer
+  annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
+spec:
+  shareProcessNamespace: true
+  restartPolicy: Never
+  initContainers:
+    - name: sidelight
+      restartPolicy: Always # a sidecar: it starts before the job and is stopped after it
+      image: sidelight:0.1.0 # built from deploy/Dockerfile, in a registry of yours
+      args: [monitor, --dir, /recorder, --max-disk, 200M, --listen, ":9464"]
+      ports:
+        - {name: metrics, containerPort: 9464}
+      resources:
+        requests: {cpu: 50m, memory: 128Mi}
+        limits: {memory: 512Mi}
+      securityContext:
+        runAsUser: 0
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        seccompProfile: {type: Unconfined}
+        capabilities:
+          drop: [ALL]
+          add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, DAC_READ_SEARCH]
+      volumeMounts:
+        - {name: recorder, mountPath: /recorder, subPathExpr: $(POD_NAME)}
+      env:
+        - name: POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  containers:
+    - name: trainer
+      image: trainer:latest # yours, unchanged
+      command: [torchrun, --nproc-per-node=8, train.py]
+      env: # these become the labels pod and namespace
+        - name: POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+      resources:
+        limits: {nvidia.com/gpu: 8}
+  volumes:
+    - name: recorder # a claim, because incidents must outlive the pod
+      persistentVolumeClaim: {claimName: sidelight}
