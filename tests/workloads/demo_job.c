@@ -1,22 +1,26 @@
 /*
  * The job that scripts/demo records: four ranks that each load a batch, copy it to the GPU, run
- * kernels and meet the others. It needs only libcuda.so.1, NVIDIA's or the stand-in.
+ * kernels and reduce their gradients. One of them is late, because its batches come from a slow
+ * file. It needs libcuda.so.1, NVIDIA's or the stand-in, and the NCCL stand-in, which works on
+ * either.
  */
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "cuda.h"
+#include "nccl.h"
 #include "workload.h"
 
 #define RANKS 4
 #define STEPS 50
 #define LAYERS 12
 #define BATCH_BYTES (1 << 20)
-#define BARRIER_FD 9
+#define SLOW_RANK 2
+#define SLOW_READ_US 12000
 
 #define CUDA(call) REQUIRE((call) == CUDA_SUCCESS)
 
@@ -36,12 +40,12 @@ static const char ptx[] = ".version 6.0\n.target sm_70\n.address_size 64\n" PTX_
 	PTX_KERNEL(BACKWARD) PTX_KERNEL(UPDATE);
 
 struct rank {
-	pthread_barrier_t *barrier;
+	ncclComm_t comm;
 	CUstream stream;
 	CUfunction forward, backward, update;
 	CUdeviceptr device_batch;
 	void *host_batch;
-	int data;
+	int data, requests;
 };
 
 static int count_gpus(void)
@@ -51,18 +55,30 @@ static int count_gpus(void)
 	return cuInit(0) == CUDA_SUCCESS && cuDeviceGetCount(&count) == CUDA_SUCCESS ? count : 0;
 }
 
-static pthread_barrier_t *map_barrier(void)
+/* A named pipe beside the program stands for slow storage: it takes time to answer each request. */
+static int open_slow_shard(const char *program, int *requests)
 {
-	void *barrier = mmap(NULL, sizeof(pthread_barrier_t), PROT_READ | PROT_WRITE, MAP_SHARED,
-			     BARRIER_FD, 0);
+	char path[4096];
+	int shard;
 
-	REQUIRE(barrier != MAP_FAILED);
-	return barrier;
+	snprintf(path, sizeof(path), "%s-shard-%d.bin", program, SLOW_RANK);
+	mkfifo(path, 0600);
+	shard = open(path, O_RDWR);
+	*requests = eventfd(0, 0);
+	if (fork())
+		return shard;
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	for (eventfd_t asked; eventfd_read(*requests, &asked) == 0;) {
+		usleep(SLOW_READ_US);
+		REQUIRE(write(shard, path, sizeof(path)) > 0);
+	}
+	_exit(0);
 }
 
 static void set_up(struct rank *rank, int number)
 {
 	int gpus = count_gpus();
+	ncclUniqueId id = { 0 };
 	CUcontext context;
 	CUmodule module;
 
@@ -78,9 +94,8 @@ static void set_up(struct rank *rank, int number)
 	CUDA(cuStreamCreate(&rank->stream, 0));
 	CUDA(cuMemAlloc(&rank->device_batch, BATCH_BYTES));
 	CUDA(cuMemHostAlloc(&rank->host_batch, BATCH_BYTES, 0));
-	rank->barrier = map_barrier();
-	rank->data = open("/dev/zero", O_RDONLY);
-	REQUIRE(rank->data >= 0);
+	snprintf(id.internal, sizeof(id.internal), "demo-%d", (int)getppid());
+	REQUIRE(ncclCommInitRank(&rank->comm, RANKS, id, number) == ncclSuccess);
 }
 
 static void launch(const struct rank *rank, CUfunction kernel, uint64_t duration_ns)
@@ -91,48 +106,41 @@ static void launch(const struct rank *rank, CUfunction kernel, uint64_t duration
 
 static void step(const struct rank *rank)
 {
+	if (rank->requests)
+		eventfd_write(rank->requests, 1);
 	REQUIRE(read(rank->data, rank->host_batch, BATCH_BYTES) > 0);
 	CUDA(cuMemcpyHtoDAsync(rank->device_batch, rank->host_batch, BATCH_BYTES, rank->stream));
 	for (int layer = 0; layer < LAYERS; layer++)
 		launch(rank, rank->forward, 500000);
 	for (int layer = 0; layer < LAYERS; layer++)
 		launch(rank, rank->backward, 1000000);
+	REQUIRE(ncclAllReduce(NULL, NULL, BATCH_BYTES, ncclFloat32, ncclSum, rank->comm,
+			      rank->stream) == ncclSuccess);
 	launch(rank, rank->update, 2000000);
 	CUDA(cuStreamSynchronize(rank->stream));
-	pthread_barrier_wait(rank->barrier);
 }
 
-static int train(int number)
+static int train(const char *program, int number)
 {
-	struct rank rank;
+	struct rank rank = { 0 };
 
+	rank.data = number == SLOW_RANK ? open_slow_shard(program, &rank.requests)
+					: open("/dev/zero", O_RDONLY);
+	REQUIRE(rank.data >= 0);
 	set_up(&rank, number);
 	for (int i = 0; i < STEPS; i++)
 		step(&rank);
+	REQUIRE(ncclCommDestroy(rank.comm) == ncclSuccess);
 	CUDA(cuMemFree(rank.device_batch));
 	CUDA(cuMemFreeHost(rank.host_batch));
 	return 0;
 }
 
-static void set_number(const char *variable, int number)
-{
-	char text[16];
-
-	snprintf(text, sizeof(text), "%d", number);
-	setenv(variable, text, 1);
-}
-
 /* Starts the ranks with the variables that torchrun sets. When one fails, they all end. */
 static int launch_ranks(char *program)
 {
-	pthread_barrierattr_t shared;
 	int status;
 
-	REQUIRE(dup2(memfd_create("barrier", 0), BARRIER_FD) == BARRIER_FD);
-	REQUIRE(ftruncate(BARRIER_FD, sizeof(pthread_barrier_t)) == 0);
-	pthread_barrierattr_init(&shared);
-	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-	pthread_barrier_init(map_barrier(), &shared, RANKS);
 	set_number("WORLD_SIZE", RANKS);
 	for (int number = 0; number < RANKS; number++) {
 		pid_t child = fork();
@@ -156,6 +164,6 @@ int main(int argc, char **argv)
 	if (argc == 2 && strcmp(argv[1], "--find-gpu") == 0)
 		return count_gpus() == 0;
 	if (argc == 3 && strcmp(argv[1], "--rank") == 0)
-		return train(atoi(argv[2]));
+		return train(argv[0], atoi(argv[2]));
 	return launch_ranks(argv[0]);
 }

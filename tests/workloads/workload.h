@@ -49,6 +49,14 @@ static inline void pause_at(const char *label)
 	await_line();
 }
 
+static inline void set_number(const char *variable, int number)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%d", number);
+	setenv(variable, text, 1);
+}
+
 static inline long long now_ns(void)
 {
 	struct timespec now;

@@ -69,36 +69,44 @@ void report_from_input(struct input *input, const struct diagnosis_options *opti
 	describe_clocks(input->reader, &report->not_covered);
 }
 
+static int print_report(const struct request *request, const struct report *report,
+			struct error *err)
+{
+	struct sink sink;
+	int rc = sink_open(&sink, &(struct sink_options){ 0 }, err);
+
+	if (rc < 0)
+		return rc;
+	if (request->json)
+		report_print_json(report, &sink.buffer);
+	else
+		report_print_text(report, request->everything, &sink.buffer);
+	return sink_commit(&sink, err);
+}
+
 static int write_report(struct request *request, struct error *err)
 {
 	struct input *input = &request->input;
 	struct sink_options output = { request->html, false, input->paths, input->path_count };
 	struct report report;
-	struct sink sink;
-	int rc = sink_open(&sink, &output, err);
+	struct sink page;
+	int rc = 0;
 
-	if (rc < 0)
+	/* A page that cannot be written is refused before the traces are read. */
+	if (request->html && sink_open(&page, &output, err) < 0)
 		return STATUS_FAILED;
 	request->options.pictures = request->html != NULL;
 	report_from_input(input, &request->options, &report);
 	input_warn_of_files(input);
 	if (request->html) {
-		report_print_html(&report, &sink.buffer);
-		rc = sink_commit(&sink, err);
-		if (rc == 0 && strcmp(request->html, "-") != 0)
+		report_print_html(&report, &page.buffer);
+		rc = sink_commit(&page, err);
+	}
+	if (rc == 0 && !(request->html && strcmp(request->html, "-") == 0)) {
+		rc = print_report(request, &report, err);
+		if (request->html)
 			log_note("wrote %s", request->html);
-		else
-			goto done;
-		rc = sink_open(&sink, &(struct sink_options){ 0 }, err);
 	}
-	if (rc == 0) {
-		if (request->json)
-			report_print_json(&report, &sink.buffer);
-		else
-			report_print_text(&report, request->everything, &sink.buffer);
-		rc = sink_commit(&sink, err);
-	}
-done:
 	report_free(&report);
 	return rc < 0 ? STATUS_FAILED : STATUS_DONE;
 }

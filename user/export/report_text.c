@@ -8,7 +8,7 @@
 #define FINDINGS_SHOWN 12
 #define FRAMES_SHOWN 12
 #define ROWS_SHOWN 16
-#define LABEL_WIDTH 18
+#define LABEL_WIDTH 24
 
 /* Text from a trace is escaped; `label` is a key, or NULL on the later lines of a list. */
 static void add_line(struct buffer *out, const char *label, const char *text)

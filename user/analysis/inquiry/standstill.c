@@ -76,6 +76,13 @@ static const struct stack *best_stack(const struct standing *rank, bool by_snaps
 	return NULL;
 }
 
+/* A capture can end between a signal and the exit that it leads to. */
+static bool was_given_up(const struct tracked *process)
+{
+	return tracked_died(process) ||
+	       (process->signal && process->signal->ts > process->last_progress);
+}
+
 static void place_rank(const struct inquiry *inquiry, struct standing *rank, int64_t threshold)
 {
 	const struct tracked *process = rank->process;
@@ -91,7 +98,7 @@ static void place_rank(const struct inquiry *inquiry, struct standing *rank, int
 		consider(rank, kept, threshold);
 	/* A hang is over by the time that someone has given up on it. */
 	vec_for_each(kept, &process->unfinished) {
-		if (tracked_died(process) || event_integer(kept->event, "failed", 0))
+		if (was_given_up(process) || event_integer(kept->event, "failed", 0))
 			consider(rank, kept, threshold);
 	}
 

@@ -273,7 +273,9 @@ static void take_major_fault(const struct intake *in)
 		ledger_mark(in->ledger, TIME_PAGE_FAULTS, start, end);
 	if (thread->drives || !in->process->activity)
 		ledger_tally(in->diagnosis, in->process, TALLY_FAULTS,
-			     event_text(in->event, "path", "swap"), in->event, end - start);
+			     event_text(in->event, "path",
+					event_integer(in->event, "swap", 0) ? "swap" : ""),
+			     in->event, end - start);
 }
 
 static void take_throttled(const struct intake *in)

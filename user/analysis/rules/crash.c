@@ -36,9 +36,18 @@ static bool is_ancestor(const struct tracked *process, int64_t pid)
 	return false;
 }
 
+/* Dumping core can take minutes, and the capture may end first. */
+static bool is_dying(const struct tracked *process)
+{
+	return !process->ended && process->activity && process->signal &&
+	       process->signal->ts > process->last_progress &&
+	       is_among(FAULTS, event_integer(process->signal, "signal", 0));
+}
+
 static struct death death_of(const struct tracked *process)
 {
-	struct death death = { process, process->exit, event_integer(process->exit, "signal", 0) };
+	const struct event *end = process->exit ? process->exit : process->signal;
+	struct death death = { process, end, event_integer(end, "signal", 0) };
 	const struct event *signal = process->signal;
 	int64_t number = signal ? event_integer(signal, "signal", 0) : 0;
 
@@ -146,7 +155,7 @@ static void add_consequences(const struct inquiry *inquiry, struct finding *find
 
 static void describe(struct report *report, struct finding *finding, const struct death *death)
 {
-	const struct event *exit = death->process->exit;
+	const struct event *exit = death->process->exit ? death->process->exit : death->blow;
 	const char *who = say_who(report, death->process), *sender = say_sender(report, death);
 	const struct stack *stack = death->blow->stack ? death->blow->stack : exit->stack;
 	const char *library = is_among(FAULTS, death->signal) ? library_of(stack) : "";
@@ -189,7 +198,7 @@ void rule_crash(const struct inquiry *inquiry)
 	vec_for_each(process, &inquiry->processes) {
 		struct death death;
 
-		if (!tracked_died(*process))
+		if (!tracked_died(*process) && !is_dying(*process))
 			continue;
 		death = death_of(*process);
 		if ((!first.process || death.order < first.order) && matters(inquiry, &death))

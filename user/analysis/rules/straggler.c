@@ -213,7 +213,7 @@ static struct finding *add_straggler(const struct inquiry *inquiry, const struct
 	int64_t steps = (int64_t)delay->steps, explained = 0;
 	struct finding *finding = add_job_finding(inquiry, "straggler", SEVERITY_WARNING,
 						  cause_name(cause), rotation ? NULL : process);
-	const struct member *member;
+	const struct member *member, *latest = NULL;
 	const char *detail;
 
 	finding_began(finding, delay->first,
@@ -239,15 +239,15 @@ static struct finding *add_straggler(const struct inquiry *inquiry, const struct
 	fact_duration(finding, "unexplained_ns", MAX(delay->total - explained, 0) / steps);
 	detail = explain(inquiry, finding, process, cause);
 	map_for_each(member, &process->members) {
-		if (!*finding->where && member->where)
-			finding->where = say(report, "%s", member->where);
+		if (!latest || member->time > latest->time)
+			latest = member;
 	}
-	finding->summary =
-		say(report, "%s %s %s late in %zu of %zu steps%s: %s%s.",
-		    rotation ? say_ranks(report, rotation) : say_who(report, process),
-		    rotation ? "take turns to arrive" : "arrives",
-		    format_duration(delay->total / steps).text, delay->steps, period->steps,
-		    rotation ? ", each for one reason" : "", causes[cause].phrase, detail);
+	fact_text(report, finding, "late_for_collective_at", latest ? latest->where : NULL);
+	finding->summary = say(report, "%s %s %s late in %zu of %zu steps: %s%s.",
+			       rotation ? say_ranks(report, rotation) : say_who(report, process),
+			       rotation ? "take turns to arrive" : "arrives",
+			       format_duration(delay->total / steps).text, delay->steps,
+			       period->steps, causes[cause].phrase, detail);
 	fact_number(finding, "percent_of_time",
 		    (int64_t)(percent(finding->cost, period->time) + 0.5));
 	return finding;
