@@ -94,6 +94,7 @@ stage_demo() {
 	output=$(scripts/demo)
 	echo "$output"
 	[[ $output == *cuLaunchKernel* ]] || die "the demo's summary shows no launches"
+	[[ $output == *"straggler: rank 2 arrives"*shard-2.bin* ]] || die "the demo's report misses the straggler"
 }
 
 stage_vm() {

@@ -14,8 +14,6 @@ from .tracer import Capture, attach, record, sidelight
 
 HANG_AFTER = 0.7
 STEPS = 24
-# On a loaded machine ranks really do wait for CPUs, which would be a second truth.
-SHIELD = ["nice", "-n", "-20"]
 
 
 class Truth(NamedTuple):
@@ -78,21 +76,38 @@ def expected(truth, victim):
 
 @contextlib.contextmanager
 def cpu_cgroup(quota_us, period_us):
-    """A cgroup whose processes share that much CPU time."""
+    """A cgroup that comes before other work, and has at most that much CPU time; -1 is no limit."""
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     old = [m[1] for m in mounts if m[2] == "cgroup" and "cpu" in m[3].split(",")]
     if old:
         lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
         [own] = [path for _, controllers, path in lines if "cpu" in controllers.split(",")]
         parent = Path(old[0] + own)
-        settings = {"cpu.cfs_period_us": period_us, "cpu.cfs_quota_us": quota_us, "cpu.shares": 90_000}
+        settings = {
+            "cpu.cfs_period_us": period_us,
+            "cpu.cfs_quota_us": quota_us,
+            "cpu.shares": 90_000,
+        }
     else:
         parent = Path(next(m[1] for m in mounts if m[2] == "cgroup2"))
-        settings = {"cpu.max": f"{quota_us} {period_us}", "cpu.weight": 10_000}
+        settings = {
+            "cpu.max": f"{quota_us if quota_us > 0 else 'max'} {period_us}",
+            "cpu.weight": 10_000,
+        }
     with sandbox.cgroup(1 if old else 2, parent) as directory:
         for name, value in settings.items():
             (directory / name).write_text(str(value))
         yield directory
+
+
+@contextlib.contextmanager
+def _priority(shielded):
+    """A prefix for a job. Unshielded ranks on a loaded machine have a second fault, a real one."""
+    if not shielded:
+        yield []
+        return
+    with cpu_cgroup(-1, 100_000) as directory:
+        yield sandbox.in_cgroup(directory)
 
 
 def _surroundings(fault, strength):
@@ -127,14 +142,14 @@ def _record_hang(out, command, stuck, seconds, env=None):
         return capture.finish(None)
 
 
-def run_stand_in(out, fault, victim, strength=10, ranks=3, prefix=SHIELD):
+def run_stand_in(out, fault, victim, strength=10, ranks=3, shielded=True):
     """Records one run, with its scratch files beside `out`, and returns its problems."""
-    command = [*prefix, *stand_in_job(out.parent, fault, victim, strength, ranks)]
+    command = stand_in_job(out.parent, fault, victim, strength, ranks)
     if fault in STAND_IN_FAULTS and STAND_IN_FAULTS[fault].hangs:
         _record_hang(out, command, ranks, HANG_AFTER + 0.4)
         return problems("--hang-after", HANG_AFTER, out)
-    with _surroundings(fault, strength) as cgroup:
-        record(out, command, env={"VICTIM_CGROUP": cgroup}, status=None)
+    with _priority(shielded) as prefix, _surroundings(fault, strength) as cgroup:
+        record(out, [*prefix, *command], env={"VICTIM_CGROUP": cgroup}, status=None)
     return problems(out)
 
 
@@ -146,14 +161,14 @@ def attach_to_hung_stand_in(out, fault, victim, ranks=3):
     return problems("--hang-after", HANG_AFTER, out)
 
 
-def run_torch(out, fault, victim, strength=20, restarts=0, prefix=SHIELD):
+def run_torch(out, fault, victim, strength=20, shielded=True):
     """The same for two ranks of real PyTorch on gloo."""
     command = pytorch.torchrun("faulty_train.py", fault, victim, strength, out.parent)
-    command = [*prefix, command[0], f"--max-restarts={restarts}", *command[1:]]
     if fault in TORCH_FAULTS and TORCH_FAULTS[fault].hangs:
         _record_hang(out, command, 1, 2.5, pytorch.ENVIRONMENT)
         return problems("--hang-after", 2, out)
-    record(out, command, env=pytorch.ENVIRONMENT, status=None)
+    with _priority(shielded) as prefix:
+        record(out, [*prefix, *command], env=pytorch.ENVIRONMENT, status=None)
     return problems(out)
 
 

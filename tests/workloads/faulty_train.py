@@ -19,8 +19,7 @@ STEPS, FAULT_STEP, WIDTH = 30, 8, 16
 GPU_SECONDS = 0.03
 
 fault, victim, strength, directory = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
-restarted = os.environ["TORCHELASTIC_RESTART_COUNT"] != "0"
-if int(os.environ["RANK"]) != victim or restarted:
+if int(os.environ["RANK"]) != victim:
     fault = "nothing"
 
 

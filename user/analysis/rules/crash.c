@@ -77,9 +77,7 @@ static bool matters(const struct inquiry *inquiry, const struct death *death)
 		if (rank->process == process)
 			return true;
 	}
-	if (death->signal == KILL)
-		return !is_ancestor(process, sender);
-	return process->rank < 0 && process->call_count;
+	return death->signal == KILL && !is_ancestor(process, sender);
 }
 
 static const char *say_sender(struct report *report, const struct death *death)

@@ -1,6 +1,8 @@
 /* cuda_error: the first call of a job that really failed. Later ones mostly repeat it. */
 #include "analysis/inquiry/inquiry.h"
 
+#define GIVING_UP (3 * NS_PER_S)
+
 /* After these the context is unusable, and the call that reports one did not cause it. */
 static const int64_t sticky_results[] = { 214, 220, 700, 702, 710, 714, 715, 716, 717, 718, 719 };
 
@@ -40,7 +42,7 @@ static void consider(struct failure *first, const struct tracked *process, const
 static void consider_process(struct failure *first, const struct tracked *process)
 {
 	const struct event *calls[] = { process->failure, process->allocations.pending };
-	const struct event *probe = process->probe_failure;
+	const struct event *probe = process->is_launcher ? NULL : process->probe_failure;
 
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
 		if (calls[i])
@@ -51,7 +53,7 @@ static void consider_process(struct failure *first, const struct tracked *proces
 	}
 	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
 	if (probe && !process->activity && process->exit &&
-	    event_integer(process->exit, "exit_code", 0))
+	    event_integer(process->exit, "exit_code", 0) && process->end - probe->ts < GIVING_UP)
 		consider(first, process, probe, SEVERITY_ERROR);
 	else if (probe)
 		consider(first, process, probe, SEVERITY_INFO);

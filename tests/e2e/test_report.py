@@ -1,0 +1,247 @@
+"""The rules on traces whose every event is dictated: what cannot be planted here, and the traps."""
+
+import pytest
+
+from support import injection, sidelight
+from support.injection import problems, report, verdict
+from support.synthetic import MS, OPEN, US, Hex, S, Script
+
+STEP = 100 * MS
+
+
+def job(ranks):
+    script = Script()
+    for rank in range(ranks):
+        script.process(100 + rank, rank)
+    return script
+
+
+def reduce(script, rank, seq, ts, name="ncclAllReduce", comm=1, origin="create", **more):
+    fields = {"comm": Hex(comm), "comm_rank": rank, "seq": seq, "seq_origin": origin, **more}
+    category = "p2p" if "peer" in more else "collective"
+    script.call(name, ts, US, category, "nccl", pid=100 + rank, count=8, dtype="int8", **fields)
+
+
+def wait(script, rank, ts, dur, **more):
+    script.call("cudaStreamSynchronize", ts, dur, "sync", pid=100 + rank, **more)
+
+
+def train(script, ranks, busy, steps=20):
+    """Each rank works for busy(rank, step), and then waits for the end of the step."""
+    for step in range(steps):
+        for rank in range(ranks):
+            start, ready = step * STEP, step * STEP + busy(rank, step)
+            reduce(script, rank, step + 1, ready)
+            wait(script, rank, ready + US, start + STEP - ready - US)
+            script.step(step, start, STEP, pid=100 + rank)
+    return script
+
+
+def hang(script, *ranks):
+    for rank in ranks:
+        wait(script, rank, S, 60 * S, flags=OPEN)
+    return script
+
+
+def host_counter(script, source, event, ts, **fields):
+    script.event("counter", source, "", event, ts, 0 if source == "gpu" else S, pid=0, **fields)
+
+
+def test_the_rank_that_waits_least_is_the_straggler_and_the_rest_is_unexplained(out):
+    script = train(job(4), 4, lambda rank, step: (60 if rank == 2 else 20) * MS)
+    for step in range(20):
+        script.event("range", "torch", "dataloader", "loader", step * STEP, 30 * MS, pid=102)
+    result = report(script.write(out).path)
+    [finding] = result["findings"]
+    assert verdict([finding]) == ("straggler", "dataloader", 2)
+    evidence = finding["evidence"]
+    assert (evidence["dataloader_ns"], evidence["unexplained_ns"]) == (30 * MS, 10 * MS)
+    assert finding["cost_ns"] == 17 * 40 * MS
+    row = result["jobs"][0]["ranks"][2]
+    assert (row["step_ns"], row["late_ns"], row["dataloader_ns"]) == (STEP, 40 * MS, 30 * MS)
+
+
+def test_collections_that_strike_one_rank_after_another_are_a_rotating_straggler(out):
+    def collects(rank, step):
+        return step % 2 and step // 2 % 4 == rank
+
+    script = train(job(4), 4, lambda rank, step: (70 if collects(rank, step) else 20) * MS)
+    for step in range(1, 20, 2):
+        script.event("range", "python", "gc", "gc", step * STEP, 50 * MS, pid=100 + step // 2 % 4)
+    [finding] = problems(script.write(out).path)
+    assert (finding["cause"], finding["evidence"]["ranks"]) == ("gc", "0-3")
+
+
+def test_host_work_that_the_gpu_hides_is_not_lateness(out):
+    script = job(3)
+    for step in range(20):
+        for rank in range(3):
+            logged = (60 if rank == 0 else 21) * MS
+            reduce(script, rank, step + 1, step * STEP + 20 * MS)
+            wait(script, rank, step * STEP + logged, STEP - logged)
+    assert problems(script.write(out).path) == []
+
+
+@pytest.mark.parametrize("slow", [None, 3])
+def test_pipeline_stages_are_compared_only_with_their_own_kind(out, slow):
+    script = train(job(4), 4, lambda rank, step: (20 + rank % 2 * 30 + (rank == slow) * 30) * MS)
+    for step in range(20):
+        for rank in range(4):
+            name, ts = ["ncclSend", "ncclRecv"][rank % 2], step * STEP + MS
+            reduce(script, rank, step + 1, ts, name, comm=2, peer=rank ^ 1)
+            launches = (10 + rank % 2 * 10, 2 * US)
+            script.call("cudaLaunchKernel", ts, US, "launch", pid=100 + rank, repeat=launches)
+    assert [found["rank"] for found in problems(script.write(out).path)] == [slow] * bool(slow)
+
+
+def test_a_straggler_is_found_across_skewed_clocks_and_missing_hosts_are_listed(tmp_path):
+    injection.write_cluster(tmp_path, 6, 40, 10, straggler=29, leave_out=[1, 5])
+    result = report(tmp_path)
+    assert verdict(result["findings"]) == ("straggler", "cpu_contention", 29)
+    assert result["findings"][0]["host"] == "node003"
+    assert [(host["node"], host["ranks"]) for host in result["missing_hosts"]] == [
+        (1, "8-15"),
+        (5, "40-47"),
+    ]
+    assert "hosts 1,5, counting from 0, are missing" in sidelight("report", tmp_path).stdout
+
+
+def test_a_hang_is_followed_through_two_communicators_to_its_root(out):
+    script = job(3)
+    for rank, comm, seq in [(0, 1, 2), (1, 1, 1), (1, 2, 2), (2, 2, 1)]:
+        reduce(script, rank, seq, MS, comm=comm)
+    assert verdict(problems(hang(script, 0, 1, 2).write(out).path)) == ("hang", "rank_stuck", 2)
+
+
+def test_ranks_that_both_receive_first_are_a_deadlock(out):
+    script = job(2)
+    for rank in (0, 1):
+        reduce(script, rank, 1, MS, "ncclRecv", peer=1 - rank)
+    assert verdict(problems(hang(script, 0, 1).write(out).path)) == ("hang", "deadlock", None)
+
+
+@pytest.mark.parametrize("how", ["lost", "paused"])
+def test_no_hang_or_mismatch_is_inferred_from_events_that_were_not_seen(out, how):
+    def script_with(omission):
+        script = job(2)
+        for rank in (0, 1):
+            reduce(script, rank, 1, MS)
+            if omission == "paused":
+                fields = {"source": "nccl", "state": "paused", "pid": 100 + rank}
+                script.event("coverage", "", "", "coverage", 2 * MS, 61 * S, **fields)
+        if omission == "lost":
+            script.event("gap", "", "", "lost", 2 * MS, S, pid=0, source="nccl", count=9)
+        reduce(script, 0, 2, 3 * MS)
+        script.happened("exit", 2 * S, pid=101, exit_code=0)
+        script.event("range", "torch", "collective", "barrier", S, 60 * S, pid=100, flags=OPEN)
+        return script.write(out).path
+
+    assert [found["rule"] for found in problems(script_with(None))] == [
+        "collective_mismatch",
+        "hang",
+    ]
+    assert problems(script_with(how)) == []
+
+
+def test_a_late_attach_is_said_to_hide_the_count(out):
+    script = job(3)
+    for rank, name in enumerate(["ncclAllReduce", "ncclAllGather", "ncclAllReduce"]):
+        script.happened("attach", 0, pid=100 + rank)
+        reduce(script, rank, 1 + rank, MS, name, origin="attach")
+    mismatch, stall = problems(hang(script, 0, 1, 2).write(out).path)
+    assert verdict([mismatch]) == ("collective_mismatch", "operation", 1)
+    assert "late attach hides the count" in mismatch["summary"]
+    assert (stall["cause"], stall["rank"]) == ("not_visible", None)
+
+
+def test_an_idle_job_is_not_hung(out):
+    script = train(job(2), 2, lambda rank, step: MS)
+    script.syscall("epoll_wait", 2 * S, 600 * S, "", flags=OPEN)
+    assert problems(script.write(out).path) == []
+
+
+def test_restarts_are_kept_apart(out):
+    script = job(2)
+    script.happened("exit", S, pid=101, signal=11).happened("exit", 2 * S, pid=100, signal=15)
+    script.process(200, 0, ts=3 * S).process(201, 1, ts=3 * S)
+    script.happened("exit", 5 * S, pid=200, signal=6).happened("exit", 6 * S, pid=201, signal=15)
+    found = problems(script.write(out).path)
+    assert [(f["attempt"], f["rank"], f["evidence"]["signal"]) for f in found] == [
+        (0, 1, 11),
+        (1, 0, 6),
+    ]
+
+
+def test_a_rank_that_only_lost_its_peer_is_not_the_first_to_fail(out):
+    script = job(2)
+    script.event("range", "torch", "collective", "all_reduce", 0, S, pid=100, failed=True)
+    script.happened("exit", 2 * S, pid=100, exit_code=1)
+    script.happened("exit", 3 * S, pid=101, exit_code=1)
+    assert verdict(problems(script.write(out).path)) == ("crash", "exit", 1)
+
+
+def test_failed_allocations_are_retries_if_one_then_succeeds_and_an_error_if_none_does(out):
+    script = job(2)
+    for ts, result in enumerate([2, 0, 2, 2, 0]):
+        script.call("cudaMalloc", ts * MS, US, "alloc", pid=100, ret=result, bytes=9)
+    script.call("cudaStreamSynchronize", MS, US, "sync", pid=101, ret=600)
+    script.call("cudaMalloc", 9 * MS, US, "alloc", pid=101, ret=2, bytes=77)
+    retries, failure = sorted(problems(script.write(out).path), key=lambda found: found["rank"])
+    assert (retries["evidence"]["failed_allocations"], retries["evidence"]["retries"]) == (3, 2)
+    assert (failure["cause"], failure["evidence"]["bytes"]) == ("out_of_memory", 77)
+
+
+def test_an_xid_comes_before_the_cuda_error_that_it_causes(out):
+    script = job(2)
+    script.call("cudaLaunchKernel", 5 * S, US, "launch", pid=101, ret=719)
+    host_counter(script, "gpu", "xid", 5 * S + MS, device="1", xid=79)
+    findings = problems(script.write(out).path)
+    assert [found["rule"] for found in findings] == ["gpu_fault", "cuda_error"]
+    assert "Xid 79: GPU has fallen off the bus" in findings[0]["summary"]
+
+
+def test_a_power_cap_is_a_fault_only_where_it_leaves_a_gpu_behind(out):
+    script = job(1)
+    for second in range(5):
+        for gpu, clock in enumerate([1700, 1690, 1100]):
+            reading = {"utilization": 99, "sm_mhz": clock, "throttle": "sw_power_cap"}
+            host_counter(script, "gpu", "gpu", second * S, device=str(gpu), **reading)
+    [finding] = problems(script.write(out).path)
+    assert (finding["cause"], finding["evidence"]["gpu"]) == ("power", "2")
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        ({"retransmits": 900}, "retransmits"),
+        ({"errors": 40}, "errors"),
+        ({"congestion": 90_000}, "congestion"),
+        ({"link": "down"}, "link_flap"),
+        ({"retransmits": 3, "congestion": 50, "drops": 20}, None),
+    ],
+)
+def test_port_counters_that_rise_are_found_and_labelled_as_port_wide(out, trouble, cause):
+    script = job(1)
+    for second in range(4):
+        reading = {"tx_packets": 10**6, "link": "up", **(trouble if second == 2 else {})}
+        host_counter(script, "nic", "rdma_port", second * S, device="mlx5_0/1", **reading)
+    found = problems(script.write(out).path)
+    assert [(f["cause"], f["evidence"]["scope"], f["since_ns"], f["rank"]) for f in found] == (
+        [(cause, "port-wide", 2 * S, None)] if cause else []
+    )
+
+
+def test_names_from_a_trace_cannot_steer_the_terminal(out):
+    script = Script(host="\x1b[2Jhost").process(100, 0, job="\x1b]0;job\x07")
+    script.happened("exit", S, signal=9, sender_pid=7, sender_comm="\x1b[31m\nkiller")
+    text = sidelight("report", script.write(out).path).stdout
+    assert "\x1b" not in text
+    assert "SIGKILL from \\x1b[31m\\x0akiller (pid 7)" in text
+
+
+def test_wrong_usage_is_explained_and_no_trace_is_replaced(out):
+    before = job(1).write(out).path.read_bytes()
+    assert "30s" in sidelight("report", "--hang-after", "soon", out, status=2).stderr
+    assert "the traces follow" in sidelight("report", "--html", out, status=2).stderr
+    sidelight("report", "--html", out, out, status=1)
+    assert out.read_bytes() == before
