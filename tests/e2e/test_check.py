@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, SIDELIGHT, Trace, build, run, sandbox, sidelight
+from support import ROOT, SIDELIGHT, Job, Trace, build, run, sandbox, sidelight
 from support.scripted import command, copies, sizes
 
 NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
@@ -78,3 +78,14 @@ def test_tracing_needs_no_tracefs(out, disabled):
     assert trace.events("sched") and trace.events("counter", "short_syscalls") + trace.events(
         "syscall"
     )
+
+
+def test_a_job_whose_libraries_are_out_of_reach_is_listed_as_not_traced(out, public_dir):
+    only_bpf = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+    program = Path(shutil.copy(command()[0], public_dir))
+    with Job([*sandbox.as_user(), program, "pause=ready"]) as job:
+        job.expect("ready")
+        program.unlink()  # now only /proc leads to it
+        done = run([*only_bpf, SIDELIGHT, "record", "-o", out, "-d", "0.1", "--pid", job.pid])
+    assert "may not read its libraries" in done.stderr
+    assert "may not read its libraries" in sidelight("info", out).stdout

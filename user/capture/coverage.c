@@ -51,6 +51,19 @@ void capture_cover(struct capture *capture, enum source_id source, const char *s
 	mailbox_send(&capture->notices, notice);
 }
 
+void coverage_refused(struct capture *capture, const struct traced_process *process)
+{
+	struct notice *notice = notice_new(NOTICE_COVERAGE, "");
+
+	notice->image = process->image;
+	notice->state = "failed";
+	notice->mapped = notice->since = capture_now(capture);
+	text_copy(
+		notice->detail, sizeof(notice->detail),
+		"the tracer may not read its libraries, so no calls are seen; see 'sidelight check'");
+	mailbox_send(&capture->notices, notice);
+}
+
 static struct event span(const struct event_type *type, const struct traced_process *process,
 			 int64_t from, int64_t to)
 {

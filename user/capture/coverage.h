@@ -47,4 +47,7 @@ void coverage_checkpoint(struct capture *capture, int64_t now, bool last);
 void coverage_gap(struct capture *capture, const struct traced_process *process, const char *path,
 		  const char *reason, int64_t from, int64_t to);
 
+/* The tracer may not open what a process maps, so none of its calls can be seen. */
+void coverage_refused(struct capture *capture, const struct traced_process *process);
+
 void coverage_free(struct coverage *coverage);

@@ -1,4 +1,5 @@
 /* The module of process life: who starts, what they run and map, and how they end. */
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -111,6 +112,14 @@ static void take_mapping(void *context, const struct mapping *mapping)
 		process_map(scan->capture, scan->process, mapping, false, scan->time, scan->reason);
 }
 
+static void scan_mappings(struct scan *scan)
+{
+	int rc = maps_each(scan->process->process.pid, take_mapping, scan);
+
+	if (rc == -EACCES || rc == -EPERM)
+		coverage_refused(scan->capture, scan->process);
+}
+
 static void identify_running(struct lifecycle *life, struct traced_process *process,
 			     const struct task_info *task)
 {
@@ -154,9 +163,9 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 	if (parent)
 		process_inherit_mappings(capture, process, parent);
 	else if (!capture->options->no_bpf)
-		maps_each(process->process.pid, take_mapping,
-			  &(struct scan){ capture, process, event.ts,
-					  record->head.detail == ORIGIN_FOUND ? NULL : "fork" });
+		scan_mappings(
+			&(struct scan){ capture, process, event.ts,
+					record->head.detail == ORIGIN_FOUND ? NULL : "fork" });
 }
 
 static void on_thread(struct lifecycle *life, struct traced_thread *thread,
@@ -168,9 +177,8 @@ static void on_thread(struct lifecycle *life, struct traced_thread *thread,
 	if (!process->announced)
 		start_process(life, process, record);
 	else if (!process->confirmed && record->head.detail == ORIGIN_FOUND)
-		maps_each(process->process.pid, take_mapping,
-			  &(struct scan){ capture, process,
-					  capture_time(capture, record->head.time), "mmap" });
+		scan_mappings(&(struct scan){ capture, process,
+					      capture_time(capture, record->head.time), "mmap" });
 	process->confirmed = true;
 	if (thread->ended && record->head.detail == ORIGIN_THREAD)
 		thread_restart(capture, thread);
@@ -216,8 +224,7 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 	/* The kernel has mapped these two itself. Each of the rest comes with a record of its own.
 	 */
 	process_map(capture, process, &program, true, event.ts, "exec");
-	maps_each(process->process.pid, take_mapping,
-		  &(struct scan){ capture, process, event.ts, "exec", true });
+	scan_mappings(&(struct scan){ capture, process, event.ts, "exec", true });
 }
 
 static void on_mapping(struct lifecycle *life, struct traced_process *process,

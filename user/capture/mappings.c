@@ -89,7 +89,9 @@ void process_map(struct capture *capture, struct traced_process *process,
 	struct binary *binary = fd < 0 ? NULL : binary_share(capture, fd, mapping->path);
 
 	/* What it held cannot be known. EINVAL is a device or the like, which holds no library. */
-	if (fd < 0 && fd != -EINVAL)
+	if (fd == -EACCES || fd == -EPERM)
+		coverage_refused(capture, process);
+	else if (fd < 0 && fd != -EINVAL)
 		coverage_gap(capture, process, mapping->path, "unreadable", time,
 			     capture_now(capture));
 	if (!binary)

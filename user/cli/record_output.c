@@ -7,9 +7,11 @@
 #include "base/text.h"
 #include "cli/record.h"
 
+/* A FIFO that another user left would hand them the trace. */
 static bool is_stream(const struct stat *status)
 {
-	return S_ISCHR(status->st_mode) || S_ISFIFO(status->st_mode);
+	return S_ISCHR(status->st_mode) ||
+	       (S_ISFIFO(status->st_mode) && (status->st_uid == 0 || status->st_uid == geteuid()));
 }
 
 static int already_exists(const char *path, struct error *err)
