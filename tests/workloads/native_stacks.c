@@ -58,8 +58,10 @@ KEPT static void make_calls(void)
 
 KEPT static void on_signal(int number)
 {
-	pause_at("there");
-	sink = number;
+	char byte;
+
+	if (write(STDOUT_FILENO, "there\n", 6) > 0)
+		sink = number + (int)read(STDIN_FILENO, &byte, 1);
 }
 
 KEPT static void spin(void)
