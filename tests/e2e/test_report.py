@@ -61,6 +61,13 @@ def test_the_rank_that_waits_least_is_the_straggler_and_the_rest_is_unexplained(
     assert (row["step_ns"], row["late_ns"], row["dataloader_ns"]) == (STEP, 40 * MS, 30 * MS)
 
 
+def test_a_rank_that_is_late_for_only_a_stretch_of_a_long_trace_is_found(out):
+    script = train(job(3), 3, lambda rank, step: (35 if rank == 1 and step >= 70 else 20) * MS, 100)
+    [finding] = problems(script.write(out).path)
+    assert verdict([finding]) == ("straggler", "unknown", 1)
+    assert finding["since_ns"] == 70 * STEP
+
+
 def test_collections_that_strike_one_rank_after_another_are_a_rotating_straggler(out):
     def collects(rank, step):
         return step % 2 and step // 2 % 4 == rank

@@ -177,7 +177,8 @@ static void contention(struct rank *self)
 	cpu_set_t cpus, own;
 	int last = CPU_SETSIZE - 1;
 
-	if (self->step)
+	/* By now the stand-in has its own thread, which plays the GPU and must not be pinned. */
+	if (self->step != 1)
 		return;
 	OK(sched_getaffinity(0, sizeof(cpus), &cpus));
 	while (!CPU_ISSET(last, &cpus))

@@ -218,6 +218,7 @@ static void take_runnable(const struct intake *in)
 	char name[64];
 	int64_t pid;
 
+	in->ledger->has_sched = true;
 	in->thread->runnable_start = in->event->ts;
 	in->thread->runnable_end = event_end(in->event);
 	if (!in->thread->drives || in->event->dur < SHORTEST_MARK)

@@ -11,6 +11,7 @@
 #define LATE_SHARE 0.1 /* of a step */
 #define LATE_AT_LEAST NS_PER_MS
 #define STEADY_SHARE 0.6    /* of the steps */
+#define STEADY_STRETCH 20   /* late steps */
 #define ONE_RANKS_SHARE 0.7 /* of the cost; below it, lateness is said to rotate */
 #define PAUSE_AT_LEAST (50 * NS_PER_MS)
 #define RANKS_SHOWN 8
@@ -42,6 +43,7 @@ static const struct cause {
 /* Sums over the steps in which a rank was late. */
 struct delay {
 	const struct standing *rank;
+	bool steady;
 	size_t steps;
 	int64_t total, first;
 	int64_t excess[TIME_PARTS]; /* over the typical rank */
@@ -221,9 +223,9 @@ static struct finding *add_straggler(const struct inquiry *inquiry, const struct
 	finding->cost = MIN(delay->total, period->waited);
 	finding->advice = causes[cause].advice;
 	fact_text(report, finding, "pattern",
-		  rotation						  ? "rotating"
-		  : (double)steps >= STEADY_SHARE * (double)period->steps ? "steady"
-									  : "intermittent");
+		  rotation	  ? "rotating"
+		  : delay->steady ? "steady"
+				  : "intermittent");
 	if (rotation)
 		fact_text(report, finding, "ranks", say_list(report, rotation));
 	fact_number(finding, "late_steps", steps);
@@ -264,20 +266,35 @@ static int compare_steady(const void *left, const void *right)
 		       ((const struct steady *)left)->delay.total);
 }
 
+/* A rank is steadily late if it is in most steps: of the whole trace, or of a long stretch of it.
+ */
 static bool is_steady(const struct inquiry *inquiry, const struct standing *rank,
 		      struct steady *steady)
 {
+	double score = 0, best = 0;
+	size_t run = 0, stretch = 0;
 	int64_t late;
 
 	*steady = (struct steady){ .delay.rank = rank };
 	for (size_t slot = 0; slot < inquiry->slot_count; slot++) {
-		if (lateness_at(rank, slot, &late))
-			add_to_period(&steady->period, rank->leader->typical[slot]);
-		if (is_late(rank, slot, &late))
+		if (!lateness_at(rank, slot, &late))
+			continue;
+		add_to_period(&steady->period, rank->leader->typical[slot]);
+		if (is_late(rank, slot, &late)) {
 			add_step(&steady->delay, rank, slot, late);
+			score++;
+			run++;
+		}
+		score -= STEADY_SHARE;
+		if (score <= 0)
+			score = 0, run = 0;
+		if (score > best)
+			best = score, stretch = run;
 	}
-	return steady->period.steps >= FEWEST_STEPS &&
-	       (double)steady->delay.steps >= STEADY_SHARE * (double)steady->period.steps &&
+	steady->delay.steady =
+		stretch >= STEADY_STRETCH ||
+		(double)steady->delay.steps >= STEADY_SHARE * (double)steady->period.steps;
+	return steady->delay.steady && steady->period.steps >= FEWEST_STEPS &&
 	       -steady->delay.excess[TIME_WAIT] >= steady->delay.total / 2;
 }
 

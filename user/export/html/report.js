@@ -169,9 +169,9 @@ function showHeatmap(job, title, isBlamed) {
   const rows = heatRows(job);
   const rowHeight = Math.max(3, Math.min(18, Math.floor(320 / rows.length)));
   const [left, bottom] = [64, rows.length * rowHeight + 6];
-  const full = job.ranks[0].step_ns / 2;
+  const full = job.ranks[0].step_ns / 3;
   const shared = rows[0].ranks.length > 1 ? ` Each row shows the latest of ${rows[0].ranks.length} ranks.` : "";
-  const note = `Time over its own work beyond the typical rank's. Full colour is half a step, ${duration(full)}.${shared}`;
+  const note = `Time over its own work beyond the typical rank's. Full colour is a third of a step, ${duration(full)}.${shared}`;
   const card = element("div", "card");
   let cellWidth;
   section("heatmap", `Who was late, by step${title}`, note).append(card);
@@ -184,7 +184,7 @@ function showHeatmap(job, title, isBlamed) {
         const late = row.late_us[x];
         const from = Math.round(left + x * cellWidth);
         const gap = cellWidth > 8 && rowHeight > 8 ? 1 : 0;
-        context.fillStyle = late === null ? "#8884" : `rgba(214, 60, 30, ${0.05 + 0.95 * Math.min((late * 1e3) / full, 1)})`;
+        context.fillStyle = late === null ? "#8884" : `rgba(214, 60, 30, ${0.03 + 0.97 * Math.min((late * 1e3) / full, 1) ** 1.3})`;
         context.fillRect(from, 6 + y * rowHeight, Math.round(left + (x + 1) * cellWidth) - from - gap, rowHeight - gap);
       }),
     );
