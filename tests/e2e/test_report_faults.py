@@ -99,7 +99,7 @@ def test_many_synchronisations_are_listed_by_call_site(out):
 
 
 def test_allocations_in_every_step_are_found_and_those_of_warm_up_are_not(out):
-    _, evidence = first_finding(out, "allocate_afresh", strength=100)
+    _, evidence = first_finding(out, "allocate_afresh")
     assert evidence["ranks"] == "1"
     assert {site["call"] for site in evidence["call_sites"]} == {"cudaMalloc", "cudaFree"}
 

@@ -187,7 +187,7 @@ static void contention(struct rank *self)
 	CPU_SET(last, &own);
 	CPU_CLR(last, &cpus);
 	OK(sched_setaffinity(0, sizeof(own), is_victim(self) ? &own : &cpus));
-	for (int i = 0; is_victim(self) && i < 2 + self->strength / 2; i++)
+	for (int i = 0; is_victim(self) && i < 6 + self->strength; i++)
 		if (in_helper("hog"))
 			for (;;)
 				;
@@ -251,7 +251,8 @@ __attribute__((noinline)) static void allocate_afresh(struct rank *self)
 {
 	void *buffer;
 
-	for (int i = 0; is_victim(self) && i < 10 * self->strength; i++) {
+	for (long long end = now_ns() + self->strength * MS / 4;
+	     is_victim(self) && now_ns() < end;) {
 		OK(cudaMalloc(&buffer, 1 << 20));
 		OK(cudaFree(buffer));
 	}

@@ -32,7 +32,7 @@ static const struct event_type affinity_type = { KIND_COUNTER, "affinity", "sche
 
 /* To the thread: a process has come, or with a pid of 0 has gone. From it: an event of a process.
  */
-struct note {
+struct watch_note {
 	uint64_t image;
 	pid_t pid;
 	struct event *event;
@@ -66,7 +66,7 @@ struct cpu_watch {
 	uint64_t tick;
 };
 
-static void send_note(struct mailbox *mailbox, struct note note)
+static void send_note(struct mailbox *mailbox, struct watch_note note)
 {
 	mailbox_send(mailbox, xmemdup(&note, sizeof(note)));
 }
@@ -83,7 +83,7 @@ static void take_requests(struct cpu_watch *watch)
 	struct messages notes = mailbox_take(&watch->requests, false);
 
 	vec_for_each(at, &notes) {
-		struct note *note = *at;
+		struct watch_note *note = *at;
 		struct watched *process =
 			map_obtain_id(&watch->processes, note->image, sizeof(*process), NULL);
 
@@ -118,7 +118,7 @@ static void watch_affinity(struct cpu_watch *watch, struct watched *process)
 	event.absent = process->affinity ? 0 : 2;
 	if (!process->affinity || strcmp(process->affinity, buffer_text(&text)) != 0)
 		send_note(&watch->results,
-			  (struct note){ process->image, process->pid, event_clone(&event) });
+			  (struct watch_note){ process->image, process->pid, event_clone(&event) });
 	free(process->affinity);
 	process->affinity = buffer_text(&text);
 	vec_free(&cpus);
@@ -170,8 +170,9 @@ static void watch_quotas(struct cpu_watch *watch, struct watched *process)
 		const struct group *group = read_group(watch, path);
 
 		if (group->increase.type)
-			send_note(&watch->results, (struct note){ process->image, process->pid,
-								  event_clone(&group->increase) });
+			send_note(&watch->results,
+				  (struct watch_note){ process->image, process->pid,
+						       event_clone(&group->increase) });
 		slash = path[0] && path[1] ? strrchr(path, '/') : NULL;
 		if (slash)
 			slash[slash == path] = '\0';
@@ -222,18 +223,18 @@ int cpu_watch_start(struct cpu_watch **made, struct capture *capture, struct err
 
 void cpu_watch_add(struct cpu_watch *watch, const struct traced_process *process)
 {
-	send_note(&watch->requests, (struct note){ process->image, process->process.pid });
+	send_note(&watch->requests, (struct watch_note){ process->image, process->process.pid });
 }
 
 void cpu_watch_remove(struct cpu_watch *watch, const struct traced_process *process)
 {
-	send_note(&watch->requests, (struct note){ process->image });
+	send_note(&watch->requests, (struct watch_note){ process->image });
 }
 
 static void free_notes(struct messages *notes)
 {
 	vec_for_each(at, notes) {
-		free(((struct note *)*at)->event);
+		free(((struct watch_note *)*at)->event);
 		free(*at);
 	}
 	vec_free(notes);
@@ -244,7 +245,7 @@ void cpu_watch_emit(struct cpu_watch *watch)
 	struct messages notes = mailbox_take(&watch->results, false);
 
 	vec_for_each(at, &notes) {
-		const struct note *note = *at;
+		const struct watch_note *note = *at;
 		const struct traced_process *process =
 			map_find_id(capture_processes(watch->capture), note->image);
 

@@ -117,7 +117,9 @@ static void take_copy(const struct intake *in)
 static void take_allocation(const struct intake *in)
 {
 	mark(in, TIME_ALLOC);
-	tally(in, TALLY_ALLOC, in->event->type->name);
+	/* Taking from a stream's pool in every step is what the pool is for. */
+	if (!strstr(in->event->type->name, "Async"))
+		tally(in, TALLY_ALLOC, in->event->type->name);
 }
 
 static void take_communication(const struct intake *in)

@@ -15,6 +15,7 @@
 #define ONE_RANKS_SHARE 0.7 /* of the cost; below it, lateness is said to rotate */
 #define PAUSE_AT_LEAST (50 * NS_PER_MS)
 #define RANKS_SHOWN 8
+#define PREEMPTORS_SHOWN 3
 
 /*
  * Lateness that is not steady counts if it comes in this share of the steps and costs this share of
@@ -130,7 +131,7 @@ static const char *explain_contention(const struct inquiry *inquiry, struct find
 	name_top(report, finding, "preempted_by", top);
 	map_for_each(tally, &process->ledger.tallies) {
 		if (tally->kind == TALLY_PREEMPTOR && tally != top &&
-		    tally->time >= top->time / 4 && shown++ < RANKS_SHOWN)
+		    tally->time >= top->time / 4 && shown++ < PREEMPTORS_SHOWN)
 			fact_item(report, finding, "also_preempted_by", tally->name);
 	}
 	fact_text(report, finding, "affinity", cpus);
