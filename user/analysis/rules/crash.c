@@ -191,7 +191,8 @@ void rule_crash(const struct inquiry *inquiry)
 {
 	struct death first = { 0 };
 	struct finding *finding;
-	bool asked;
+	enum severity severity = SEVERITY_ERROR;
+	const char *cause;
 
 	vec_for_each(process, &inquiry->processes) {
 		struct death death;
@@ -204,13 +205,12 @@ void rule_crash(const struct inquiry *inquiry)
 	}
 	if (!first.process || first.process->oom)
 		return;
-	asked = is_among(REQUESTS, first.signal);
-	finding = add_job_finding(inquiry, "crash", asked ? SEVERITY_WARNING : SEVERITY_ERROR,
-				  asked				   ? "terminated"
-				  : is_among(FAULTS, first.signal) ? "fault"
-				  : first.signal		   ? "killed"
-								   : "exit",
-				  first.process);
+	cause = is_among(FAULTS, first.signal) ? "fault" : first.signal ? "killed" : "exit";
+	if (is_among(REQUESTS, first.signal)) {
+		cause = "terminated";
+		severity = inquiry->hung ? SEVERITY_INFO : SEVERITY_WARNING;
+	}
+	finding = add_job_finding(inquiry, "crash", severity, cause, first.process);
 	/* Ctrl-C is how a job that is slow gets stopped, and must not hide why it was. */
 	finding_began(finding, first.time, PRECEDENCE_UNEXPLAINED + 1);
 	describe(inquiry->report, finding, &first);

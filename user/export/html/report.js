@@ -47,7 +47,7 @@ const largest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), 0);
 
 function stackOf(frames) {
   const line = (frame) =>
-    frame.python ? `${frame.function}  ${frame.file}:${frame.line}` : `${frame.function || frame.offset}  ${frame.file}`;
+    frame.python ? `${frame.function}  ${frame.file}:${frame.line}` : `${frame.function || frame.offset}  ${frame.file.split("/").pop()}`;
   return element("pre", "", frames.map(line).join("\n"));
 }
 
@@ -294,7 +294,7 @@ function showChart(parent, name, unit, lines) {
 }
 
 function showCharts() {
-  const all = (report.series ?? []).filter((series) => series.ms_and_thousandths.length);
+  const all = (report.series ?? []).filter((series) => series.ms_and_thousandths.some((value, i) => i % 2 && value));
   if (!all.length) return;
   const parent = element("div", "charts");
   section("charts", "NICs and GPUs", "These count for a whole port or GPU, not only for this job.").append(parent);
