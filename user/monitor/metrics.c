@@ -62,17 +62,21 @@ static double seconds(int64_t ns)
 	return (double)MAX(ns, 0) / NS_PER_S;
 }
 
-static struct call_series *series_of(struct rank *rank, const struct event_type *type)
+/* gloo's collectives share one type, and have their names in a field. */
+static struct call_series *series_of(struct rank *rank, const struct event *event)
 {
-	const char *const *function = PROM_LABELS("source", type->source, "function", type->name);
+	const struct event_type *type = event->type;
+	const char *name = type->kind == KIND_CALL ? type->name : event_name(event);
+	uint64_t key = type->kind == KIND_CALL ? (uintptr_t)type : hash_bytes(name, strlen(name));
 	bool added, is_nccl;
 	struct call_series *series =
-		map_obtain_id(&rank->call_series, (uintptr_t)type, sizeof(*series), &added);
+		map_obtain_id(&rank->call_series, key, sizeof(*series), &added);
 
 	if (!added)
 		return series;
 	is_nccl = is(type->source, "nccl");
-	series->calls = metric_value(&rank->set, METRIC_CALLS, function);
+	series->calls = metric_value(&rank->set, METRIC_CALLS,
+				     PROM_LABELS("source", type->source, "function", name));
 	/* From 0, so that the first error is an increase. */
 	series->errors =
 		metric_value(&rank->set, METRIC_CALL_ERRORS, PROM_LABELS("source", type->source));
@@ -102,7 +106,7 @@ static bool has_failed(const struct call_series *series, const struct event *eve
 
 static void add_call(struct rank *rank, const struct event *event)
 {
-	struct call_series *series = series_of(rank, event->type);
+	struct call_series *series = series_of(rank, event);
 
 	++*series->calls;
 	if (!(event->flags & (EVENT_END_UNKNOWN | EVENT_START_UNKNOWN)))
@@ -212,7 +216,7 @@ static void add_open(struct rank *rank, const struct event *event)
 					  state)) += (double)event_integer(event, "functions", 0);
 	} else if (counts_as_call(event->type) && event->dur > moment->call_age) {
 		moment->call_age = event->dur;
-		text_copy(moment->call, sizeof(moment->call), event->type->name);
+		text_copy(moment->call, sizeof(moment->call), event_name(event));
 	}
 }
 
