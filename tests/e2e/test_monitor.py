@@ -15,6 +15,7 @@ from support import (
     SIDELIGHT,
     Job,
     attach,
+    injection,
     network,
     provision,
     pytorch,
@@ -73,6 +74,19 @@ def test_metrics_hold_exactly_what_the_ranks_did(node):
     assert metrics.find("lost_events_total") == [({}, 0)]
     assert all(name.startswith("sidelight_") for name, _, _ in metrics.samples)
     monitor.stop()
+
+
+def test_throttling_is_counted_once_for_a_rank_and_its_workers(tmp_path):
+    with injection.cpu_cgroup(20_000, 100_000) as cgroup, Node(tmp_path) as node:
+        monitor = node.monitor()
+        name = node.job(monitor, wrapper=sandbox.in_cgroup(cgroup))[0].job
+        node.rank(name, wrapper=sandbox.in_cgroup(cgroup)).send("spin\n")
+        metrics = monitor.wait_for(
+            lambda m: m("cpu_throttled_seconds_total", job_id=name) > 1, "it"
+        )
+        stat = dict(line.split() for line in (cgroup / "cpu.stat").read_text().splitlines())
+    kernel = int(stat.get("throttled_time", 0)) / 1e9 + int(stat.get("throttled_usec", 0)) / 1e6
+    assert metrics("cpu_throttled_seconds_total") <= kernel
 
 
 def test_names_from_a_job_stay_text(node):
