@@ -1,11 +1,12 @@
 """The monitor's directory: the cap, incidents, snapshots, restarts and a full disk."""
 
+import os
 import signal
 from pathlib import Path
 
 import pytest
 
-from support import Trace, sandbox, scripted, sidelight, wait_until
+from support import SIDELIGHT, Trace, run, sandbox, scripted, sidelight, wait_until
 from support.monitor import Node, all_do
 
 MIB = 1 << 20
@@ -220,3 +221,17 @@ def test_a_full_disk_stops_the_recording_and_not_the_metrics(node, out):
     trace = monitor.snapshot(out)
     assert scripted.sizes(trace) == scripted.copies(10) + scripted.copies(5)
     assert trace.info["lost"] == monitor.metrics()("unrecorded_events_total")
+
+
+def test_another_user_s_link_is_not_followed(node):
+    target, link = node.directory / "target", node.directory / "link"
+    target.mkdir()
+    link.symlink_to(target)
+    os.lchown(link, sandbox.NOBODY, sandbox.NOBODY)
+    for name in (link, f"{link}/"):
+        command = [SIDELIGHT, "monitor", "--listen", "127.0.0.1:0", "--dir", name]
+        assert "another user's" in run([*node.namespace.enter, *command], status=1).stderr
+    assert not list(target.iterdir())
+    os.lchown(link, 0, 0)
+    node.monitor(directory=link).stop()
+    assert list(target.glob("segment-*"))

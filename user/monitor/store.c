@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -127,13 +128,41 @@ static void take_over(struct store *store)
 	make_room(store, 0);
 }
 
+/* Through another user's link, root would write and delete wherever that user chose. */
+static int open_directory(const char *path)
+{
+	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+	size_t length = strlen(path);
+	char name[PATH_MAX];
+	struct stat entry;
+
+	while (length > 1 && path[length - 1] == '/')
+		length--;
+	if (length >= sizeof(name)) {
+		errno = ENAMETOOLONG;
+		return -1;
+	}
+	text_copy(name, length + 1, path);
+	if (lstat(name, &entry) != 0 || !S_ISLNK(entry.st_mode))
+		return open(name, flags | O_NOFOLLOW);
+	if (entry.st_uid == 0 || entry.st_uid == geteuid())
+		return open(name, flags);
+	errno = ELOOP;
+	return -1;
+}
+
 int store_open(struct store *store, const char *path, uint64_t cap, struct error *err)
 {
 	int rc;
 
 	*store = (struct store){ .path = path, .cap = cap, .fd = -1, .directory = -1 };
 	if (mkdir(path, 0700) == 0 || errno == EEXIST)
-		store->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		store->directory = open_directory(path);
+	if (store->directory < 0 && errno == ELOOP)
+		return error_set(
+			err, ELOOP,
+			"%s is another user's symbolic link, or a loop.\nGive --dir the directory itself.",
+			path);
 	if (store->directory < 0 || faccessat(store->directory, ".", W_OK, AT_EACCESS) != 0) {
 		rc = error_set_errno(err, errno, "cannot keep recordings in %s", path);
 		error_advise(err, "Give --dir a writable directory, or a new name in one.");
