@@ -461,6 +461,7 @@ static int launch_ranks(int size, char **argv)
 
 int main(int argc, char **argv)
 {
+	const char *rank = getenv("RANK");
 	struct rank self;
 
 	REQUIRE(argc == 7);
@@ -470,9 +471,9 @@ int main(int argc, char **argv)
 			      .strength = atoi(argv[5]),
 			      .directory = argv[6] };
 	REQUIRE(self.size <= MOST_RANKS);
-	if (!getenv("RANK"))
+	if (!rank)
 		return launch_ranks(self.size, argv);
-	self.rank = atoi(getenv("RANK"));
+	self.rank = atoi(rank);
 	for (size_t i = 0; i < sizeof(faults) / sizeof(faults[0]); i++)
 		if (strcmp(faults[i].name, argv[3]) == 0)
 			return train(&self, faults[i].plant);

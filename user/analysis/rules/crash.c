@@ -44,9 +44,9 @@ static bool is_dying(const struct tracked *process)
 	       is_among(FAULTS, event_integer(process->signal, "signal", 0));
 }
 
-static struct death death_of(const struct tracked *process)
+/* `end` is its exit, or the signal that it is dying of. */
+static struct death death_of(const struct tracked *process, const struct event *end)
 {
-	const struct event *end = process->exit ? process->exit : process->signal;
 	struct death death = { process, end, event_integer(end, "signal", 0) };
 	const struct event *signal = process->signal;
 	int64_t number = signal ? event_integer(signal, "signal", 0) : 0;
@@ -132,7 +132,7 @@ static void add_consequences(const struct inquiry *inquiry, struct finding *find
 
 		if (rank->process == first->process || !tracked_died(rank->process))
 			continue;
-		death = death_of(rank->process);
+		death = death_of(rank->process, rank->process->exit);
 		how = death.signal ? say(report, "got %s%s", say_signal(report, death.signal),
 					 is_ancestor(rank->process,
 						     event_integer(death.blow, "sender_pid", -1))
@@ -195,11 +195,12 @@ void rule_crash(const struct inquiry *inquiry)
 	const char *cause;
 
 	vec_for_each(process, &inquiry->processes) {
+		const struct event *end = (*process)->exit ? (*process)->exit : (*process)->signal;
 		struct death death;
 
-		if (!tracked_died(*process) && !is_dying(*process))
+		if (!end || (!tracked_died(*process) && !is_dying(*process)))
 			continue;
-		death = death_of(*process);
+		death = death_of(*process, end);
 		if ((!first.process || death.order < first.order) && matters(inquiry, &death))
 			first = death;
 	}
