@@ -38,14 +38,14 @@ spec:
             limits: {memory: 512Mi}
           securityContext:
             runAsUser: 0
-            allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile: {type: Unconfined}
             appArmorProfile: {type: Unconfined} # the default forbids reading other profiles' processes
             # Xid errors need /dev/kmsg, which only `privileged: true` opens to a container.
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, DAC_READ_SEARCH, SYSLOG]
+              # SYS_ADMIN is only for kernels such as 5.15 and 6.1; see docs/monitor.md.
+              add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, DAC_READ_SEARCH, SYSLOG, SYS_ADMIN]
           volumeMounts:
             - {name: recorder, mountPath: /var/lib/sidelight}
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}

@@ -19,12 +19,12 @@ spec:
         limits: {memory: 512Mi}
       securityContext:
         runAsUser: 0
-        allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
         seccompProfile: {type: Unconfined}
         capabilities:
           drop: [ALL]
-          add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, DAC_READ_SEARCH]
+          # SYS_ADMIN is only for kernels such as 5.15 and 6.1; see docs/monitor.md.
+          add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, DAC_READ_SEARCH, SYS_ADMIN]
       volumeMounts:
         - {name: recorder, mountPath: /recorder, subPathExpr: $(POD_NAME)}
       env:

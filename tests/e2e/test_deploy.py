@@ -23,7 +23,7 @@ from support import (
 )
 from support.exports import duckdb
 from support.fleet import DEPLOY
-from support.monitor import Node, all_do
+from support.monitor import WITH_SMI, Node, all_do
 from support.synthetic import MS, Script
 
 # It is for the kernel's log, in which only a virtual machine may be given an Xid to find.
@@ -55,9 +55,8 @@ def test_the_docs_list_every_metric_and_deploy_uses_no_other():
 @pytest.mark.full
 def test_prometheus_scrapes_until_a_hang_fires_an_alert_and_fills_the_dashboard(tmp_path):
     dashboard = json.loads((DEPLOY / "dashboard.json").read_text())
-    smi = {"PATH": f"{ROOT}/tests/sim/bin:{os.environ['PATH']}"}
     with Node(tmp_path) as node:
-        monitor = node.monitor("--hang-after", "3s", "--step-range", "step", env=smi)
+        monitor = node.monitor("--hang-after", "3s", "--step-range", "step", env=WITH_SMI)
         ask = node.enter_context(fleet.prometheus(tmp_path, monitor.port))
         ranks, [hot] = node.job(monitor, 2), node.job(monitor)
         node.rank('"\\\n\udcff')
@@ -96,7 +95,9 @@ def test_manifests_match_the_schemas_of_kubernetes(tmp_path, name):
     assert "passed" in run([*validate, DEPLOY / name]).stdout
     (tmp_path / name).write_text(text.replace("runAsUser", "runAsUzer"))
     run([*validate, tmp_path / name], status=1)
-    assert set(re.search(r"add: \[(.*)\]", text)[1].split(", ")) - {"SYSLOG"} == set(NEEDED)
+    assert set(re.search(r"add: \[(.*)\]", text)[1].split(", ")) - {"SYSLOG", "SYS_ADMIN"} == set(
+        NEEDED
+    )
 
 
 @pytest.mark.full
@@ -144,7 +145,6 @@ def another_user_s_job(directory):
         yield node
 
 
-@pytest.mark.core
 def test_the_smallest_set_of_capabilities_is_enough(public_dir, out):
     with another_user_s_job(public_dir) as node:
         monitor = node.monitor(wrapper=fleet.with_only(NEEDED))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import SIDELIGHT, Trace, run, sandbox, scripted, sidelight, wait_until
-from support.monitor import Node, all_do
+from support.monitor import WITH_SMI, Node, all_do
 
 MIB = 1 << 20
 
@@ -75,7 +75,8 @@ def test_a_hang_is_kept_once_with_every_rank_s_stack(node):
 
 @pytest.mark.vm
 def test_an_xid_is_kept(node):
-    monitor = node.monitor("-t", "gpu")
+    monitor = node.monitor("-t", "gpu", env=WITH_SMI)
+    monitor.wait_for(lambda m: m.find("gpu_power_watts"), "a GPU")
     Path("/dev/kmsg").write_text("NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus\n")
     [(trace, findings, _)] = monitor.incidents()
     assert findings[0]["rule"] == "gpu_fault" and trace.events("counter", "xid")

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from support import (
-    ROOT,
     SIDELIGHT,
     Job,
     attach,
@@ -26,7 +25,7 @@ from support import (
     sim,
     wait_until,
 )
-from support.monitor import Node, all_do
+from support.monitor import WITH_SMI, Node, all_do
 
 CONTAINER = "0123456789abcdef" * 4
 POD_UID = "11111111-2222-3333-4444-555555555555"
@@ -40,8 +39,7 @@ def node(tmp_path):
 
 
 def test_metrics_hold_exactly_what_the_ranks_did(node):
-    smi = {"PATH": f"{ROOT}/tests/sim/bin:{os.environ['PATH']}"}
-    monitor = node.monitor("--step-range", "step", env=smi)
+    monitor = node.monitor("--step-range", "step", env=WITH_SMI)
     ranks = node.job(monitor, 2)
     all_do(ranks, "steps 12")
     ranks[1].do("errors 3")

@@ -44,7 +44,7 @@ def prefetch():
 
 
 def capabilities():
-    """Those that the systemd unit grants, without CAP_."""
+    """Those that the systemd unit grants for every kernel, without CAP_."""
     unit = (DEPLOY / "sidelight.service").read_text()
     return re.findall(r"CAP_(\w+)", re.search(r"^CapabilityBoundingSet=.*", unit, re.M)[0])
 

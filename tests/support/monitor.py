@@ -11,11 +11,12 @@ import uuid
 from pathlib import Path
 
 from . import network, pytorch, sim
-from .paths import SIDELIGHT
+from .paths import ROOT, SIDELIGHT
 from .process import Job, wait_until
 from .sandbox import Namespace
 from .tracer import Trace, sidelight
 
+WITH_SMI = {"PATH": f"{ROOT}/tests/sim/bin:{os.environ['PATH']}"}
 SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 

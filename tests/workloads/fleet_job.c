@@ -26,7 +26,9 @@ SIM_KERNEL(_Z5scalePfi)
 
 static int number_in(const char *variable, int otherwise)
 {
-	return getenv(variable) ? atoi(getenv(variable)) : otherwise;
+	const char *value = getenv(variable);
+
+	return value ? atoi(value) : otherwise;
 }
 
 static void launch(uint64_t duration_ns)

@@ -52,7 +52,7 @@ static int parse(struct snapshot *snapshot, int argc, char **argv, struct error 
 	}
 	if (optind < argc)
 		return usage_error(err, "snapshot takes no argument such as '%s'.", argv[optind]);
-	if (!snapshot->directory || !snapshot->path || !*snapshot->path)
+	if (!snapshot->directory || !*snapshot->path)
 		return usage_error(
 			err, "give --dir, the monitor's directory, and -o, the file to write.");
 	return STATUS_DONE;
@@ -146,7 +146,7 @@ static int take(const struct snapshot *snapshot, int directory, struct error *er
 
 static int run(int argc, char **argv, struct error *err)
 {
-	struct snapshot snapshot = { .span = 120 * NS_PER_S };
+	struct snapshot snapshot = { .path = "", .span = 120 * NS_PER_S };
 	int status = parse(&snapshot, argc, argv, err), directory = -1;
 	size_t stem;
 

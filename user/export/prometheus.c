@@ -164,7 +164,7 @@ void prom_print(struct prom_set *const *sets, size_t count, struct buffer *out)
 	}
 	vec_sort(&entries, compare_entries);
 	vec_for_each(entry, &entries) {
-		if (entry->series->metric != metric) {
+		if (!metric || entry->series->metric != metric) {
 			metric = entry->series->metric;
 			buffer_printf(out, "# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n",
 				      metric->name, metric->help, metric->name,

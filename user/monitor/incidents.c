@@ -1,5 +1,7 @@
 #include "monitor/incidents.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/report.h"
@@ -21,8 +23,10 @@ static bool calls_for_incident(const struct finding *finding)
 
 static bool is_new(struct incidents *incidents, const struct finding *finding, int64_t now)
 {
-	char *key = xasprintf("%s %d %d %d %s", finding->rule, finding->attempt, finding->rank,
-			      finding->pid, finding->job);
+	/* Xids may name no process, and differ only in their time. */
+	int64_t when = strcmp(finding->cause, "xid") == 0 ? finding->since : 0;
+	char *key = xasprintf("%s %d %d %d %" PRId64 " %s", finding->rule, finding->attempt,
+			      finding->rank, finding->pid, when, finding->job);
 	bool added;
 
 	*(int64_t *)map_obtain_text(&incidents->known, key, sizeof(now), &added) = now;

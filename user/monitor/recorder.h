@@ -20,7 +20,7 @@ struct recorder_status {
 };
 
 /* The store belongs to the recorder's thread until recorder_free(). */
-int recorder_start(struct recorder **recorder, struct store *store, const struct capture_info *info,
+int recorder_start(struct recorder **started, struct store *store, const struct capture_info *info,
 		   struct error *err);
 /* Stores what is queued first. */
 void recorder_free(struct recorder *recorder);

@@ -20,7 +20,7 @@ bool server_parse_address(const char *text, struct listen_address *address);
 struct server;
 
 /* Listens, and takes over SIGINT and SIGTERM. Nothing is answered until server_run(). */
-int server_open(struct server **server, struct monitor *monitor,
+int server_open(struct server **opened, struct monitor *monitor,
 		const struct listen_address *address, struct error *err);
 const char *server_address(const struct server *server);
 
