@@ -120,7 +120,8 @@ def test_stacks_stay_right_under_pending_return_probes(out, program, wait, state
         stall = stacks.wait_for_event(capture, bool, "sample", "snapshot", tid=pid)
         outside = stacks.main_thread(pid, state=state)
         trace = capture.stop(signal.SIGTERM, status=128 + signal.SIGTERM)
-    assert (stall["args"]["reason"], stall["args"]["state"]) == ("stall", state)
+    # The stand-in blocks in naps, between which one snapshot may rightly find it running.
+    assert stall["args"]["reason"] == "stall" and stall["args"]["state"] in (state, "running")
     (death,) = trace.events("process", "exit")
     for frames in (call["stack"], stall["stack"], outside["frames"], death["stack"]):
         assert holds_chain(frames, "cuCtxSynchronize", *chain)
