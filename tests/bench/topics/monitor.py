@@ -14,7 +14,7 @@ from support.monitor import Node
 @row
 def monitor_overhead(bench):
     """10,000 launches in each 150 ms step, untraced and under a monitor with its defaults."""
-    steps, times = bench.size(200, 5), {False: [], True: []}
+    steps, times = bench.size(180, 5), {False: [], True: []}
     for _ in range(bench.size(min(bench.repetitions, 3), 1)):
         for monitored, found in times.items():
             with Node(bench.directory) as node:
