@@ -21,8 +21,7 @@ static void print_help(FILE *out)
 	      "usage: sidelight COMMAND [OPTIONS]\n\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
 	if (!SIDELIGHT_CAPTURE)
 		fputs("\nThis build only reads traces.\n", out);
 	fputs("\n'sidelight COMMAND --help' lists a command's options.\n", out);
@@ -38,8 +37,6 @@ static const struct command *find_command(const char *name, struct error *err)
 	const char *similar = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		if (!commands[i])
-			continue;
 		if (strcmp(commands[i]->name, name) == 0)
 			return commands[i];
 		if (text_distance(commands[i]->name, name) <= 2)

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 
-static void append(struct error *err, const char *format, va_list args)
+PRINTF_LIKE(2, 0) static void append(struct error *err, const char *format, va_list args)
 {
 	size_t used = strlen(err->text);
 
@@ -60,7 +60,7 @@ void error_advise(struct error *err, const char *format, ...)
 }
 
 /* One write per message, so that it is not interleaved with a job that shares the terminal. */
-static void log_message(const char *prefix, const char *format, va_list args)
+PRINTF_LIKE(2, 0) static void log_message(const char *prefix, const char *format, va_list args)
 {
 	struct buffer raw = { 0 }, shown = { 0 };
 

@@ -45,7 +45,7 @@ int capture_validate(const struct capture_options *options, struct error *err)
 	int rc = options->no_bpf ? validate_without_bpf(options, err) : 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(modules) && rc == 0; i++) {
-		if (modules[i] && modules[i]->validate)
+		if (modules[i]->validate)
 			rc = modules[i]->validate(options, err);
 	}
 	return rc;
@@ -145,7 +145,7 @@ static void start_module(struct capture *capture, const struct module *module)
 
 static void start_module_if_wanted(struct capture *capture, const struct module *module)
 {
-	if (module && (!module->sources || (module->sources & capture->options->sources)))
+	if (!module->sources || (module->sources & capture->options->sources))
 		start_module(capture, module);
 }
 

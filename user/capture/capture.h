@@ -25,8 +25,7 @@ struct capture_sink {
 int capture_validate(const struct capture_options *options, struct error *err);
 
 /* Loads the programs, and traces nothing yet. */
-int capture_open(struct capture **capture, const struct capture_options *options,
-		 struct error *err);
+int capture_open(struct capture **opened, const struct capture_options *options, struct error *err);
 
 const struct capture_options *capture_options(const struct capture *capture);
 const struct capture_info *capture_info(const struct capture *capture);

@@ -131,7 +131,7 @@ void capture_prepare_uprobes(struct capture *capture, struct bpf_program *multi,
 int capture_attach(struct capture *capture, struct bpf_program *program, struct error *err);
 
 /* For `find_sites`. Addresses are as linked. A row is probed as if its symbol were there. */
-void site_add_row(struct site_list *sites, const struct api_table *table,
+void site_add_row(struct site_list *list, const struct api_table *table,
 		  const struct api_function *function, uint64_t address);
 
 /* The same for a program of the module's own, whose cookie keeps its upper half for
@@ -147,20 +147,12 @@ struct custom_site {
 	struct bpf_program *multi, *single;
 };
 
-void site_add_custom(struct site_list *sites, const struct custom_site *site);
+void site_add_custom(struct site_list *list, const struct custom_site *custom);
 
 /* Notes in the coverage of each process that maps the file: "stripped" or "failed", and why. */
-void site_add_note(struct site_list *sites, enum source_id source, const char *state,
+void site_add_note(struct site_list *list, enum source_id source, const char *state,
 		   const char *detail);
 
-extern const struct module budget_module, jobs_module;
-extern const struct module process_module, cuda_module, syscall_module, sched_module;
-extern const struct module nccl_module __attribute__((weak));
-extern const struct module verbs_module __attribute__((weak));
-extern const struct module nic_module __attribute__((weak));
-extern const struct module gpu_module __attribute__((weak));
-extern const struct module resource_module __attribute__((weak));
-extern const struct module range_module __attribute__((weak));
-extern const struct module capture_range_module __attribute__((weak));
-extern const struct module stack_module __attribute__((weak));
-extern const struct module sample_module __attribute__((weak));
+extern const struct module process_module, cuda_module, syscall_module, sched_module, budget_module,
+	jobs_module, nccl_module, verbs_module, nic_module, gpu_module, resource_module,
+	range_module, capture_range_module, stack_module, sample_module;

@@ -8,7 +8,7 @@
 
 struct prober;
 
-int prober_start(struct prober **prober, struct capture *capture);
+int prober_start(struct prober **started, struct capture *capture);
 
 /* Probes a file for the whole capture, before any process maps it. */
 void prober_predict(struct prober *prober, struct binary *binary);

@@ -23,7 +23,7 @@ struct batch {
 };
 
 /* Before the object loads. `size` is for each CPU, and 0 chooses one. */
-int rings_create(struct rings **rings, uint64_t size, struct bpf_map *per_cpu,
+int rings_create(struct rings **created, uint64_t size, struct bpf_map *per_cpu,
 		 struct bpf_map *life);
 /* After it has loaded. */
 int rings_connect(struct rings *rings, struct bpf_map *per_cpu, struct bpf_map *life);

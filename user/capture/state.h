@@ -75,7 +75,7 @@ void stream_flush(struct capture *capture, struct buffer *open, int64_t now, boo
 int stream_search(struct capture *capture, bool everyone);
 
 /* polling.c: the event thread without BPF. */
-void *polling_run(void *capture);
+void *polling_run(void *argument);
 
 /* calls.c */
 void calls_decode(struct capture *capture, struct traced_thread *thread,

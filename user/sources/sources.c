@@ -50,10 +50,7 @@ static const struct api_table *const tables[] = {
 
 const struct api_table *api_table_at(size_t index)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		if (tables[i] && index-- == 0)
-			return tables[i];
-	return NULL;
+	return index < ARRAY_SIZE(tables) ? tables[index] : NULL;
 }
 
 const char *source_name(enum source_id source)

@@ -17,13 +17,6 @@ char *sources_format(uint32_t sources);
 /* NULL past the last. */
 const struct api_table *api_table_at(size_t index);
 
-extern const struct api_table cuda_runtime_table, cuda_driver_table;
-extern const struct api_table cuda_runtime_poll_table, cuda_driver_poll_table;
-extern const struct api_table nccl_table __attribute__((weak));
-extern const struct api_table verbs_table __attribute__((weak));
-extern const struct api_table cublas_table __attribute__((weak));
-extern const struct api_table cudnn_table __attribute__((weak));
-extern const struct api_table nvtx_table __attribute__((weak));
-extern const struct api_table torch_table __attribute__((weak));
-extern const struct api_table python_table __attribute__((weak));
-extern const struct api_table python_gil_table __attribute__((weak));
+extern const struct api_table cuda_runtime_table, cuda_driver_table, cuda_runtime_poll_table,
+	cuda_driver_poll_table, nccl_table, verbs_table, cublas_table, cudnn_table, nvtx_table,
+	torch_table, python_table, python_gil_table;
