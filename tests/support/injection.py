@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import network, pytorch, sandbox, sim, synthetic
-from .process import Job
-from .tracer import Capture, attach, record, sidelight
+from .paths import SIDELIGHT
+from .process import Job, run
+from .tracer import Capture, attach, sidelight
 
 HANG_AFTER = 0.7
 STEPS = 24
@@ -102,7 +103,7 @@ def cpu_cgroup(quota_us, period_us):
 
 @contextlib.contextmanager
 def _priority(shielded):
-    """A prefix for a job. Unshielded ranks on a loaded machine have a second fault, a real one."""
+    """A prefix for the tracer and its job. A loaded machine is a second, real fault."""
     if not shielded:
         yield []
         return
@@ -133,8 +134,12 @@ def _await_hang(capture, seconds):
     capture.wait_for(lambda trace: length(trace) > start + seconds, "the hang")
 
 
-def _record_hang(out, command, stuck, seconds, env=None):
-    with Capture(out, "--", *command, env=env) as capture:
+def _record(out, command, prefix, env):
+    run([*prefix, SIDELIGHT, "record", "-o", out, "--", *command], env=env, status=None)
+
+
+def _record_hang(out, command, prefix, stuck, seconds, env=None):
+    with Capture(out, "--", *command, wrapper=prefix, env=env) as capture:
         capture.expect("stuck", count=stuck)
         _await_hang(capture, seconds)
         # As a scheduler ends a job that has run out of time.
@@ -145,11 +150,11 @@ def _record_hang(out, command, stuck, seconds, env=None):
 def run_stand_in(out, fault, victim, strength=10, ranks=3, shielded=True):
     """Records one run, with its scratch files beside `out`, and returns its problems."""
     command = stand_in_job(out.parent, fault, victim, strength, ranks)
-    if fault in STAND_IN_FAULTS and STAND_IN_FAULTS[fault].hangs:
-        _record_hang(out, command, ranks, HANG_AFTER + 0.4)
-        return problems("--hang-after", HANG_AFTER, out)
     with _priority(shielded) as prefix, _surroundings(fault, strength) as cgroup:
-        record(out, [*prefix, *command], env={"VICTIM_CGROUP": cgroup}, status=None)
+        if fault in STAND_IN_FAULTS and STAND_IN_FAULTS[fault].hangs:
+            _record_hang(out, command, prefix, ranks, HANG_AFTER + 0.4)
+            return problems("--hang-after", HANG_AFTER, out)
+        _record(out, command, prefix, {"VICTIM_CGROUP": cgroup})
     return problems(out)
 
 
@@ -164,11 +169,11 @@ def attach_to_hung_stand_in(out, fault, victim, ranks=3):
 def run_torch(out, fault, victim, strength=20, shielded=True):
     """The same for two ranks of real PyTorch on gloo."""
     command = pytorch.torchrun("faulty_train.py", fault, victim, strength, out.parent)
-    if fault in TORCH_FAULTS and TORCH_FAULTS[fault].hangs:
-        _record_hang(out, command, 1, 2.5, pytorch.ENVIRONMENT)
-        return problems("--hang-after", 2, out)
     with _priority(shielded) as prefix:
-        record(out, [*prefix, *command], env=pytorch.ENVIRONMENT, status=None)
+        if fault in TORCH_FAULTS and TORCH_FAULTS[fault].hangs:
+            _record_hang(out, command, prefix, 1, 2.5, pytorch.ENVIRONMENT)
+            return problems("--hang-after", 2, out)
+        _record(out, command, prefix, pytorch.ENVIRONMENT)
     return problems(out)
 
 

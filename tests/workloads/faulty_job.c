@@ -177,6 +177,7 @@ static void contention(struct rank *self)
 	cpu_set_t cpus, own;
 	int last = CPU_SETSIZE - 1;
 
+	compute(3 * MS);
 	/* By now the stand-in has its own thread, which plays the GPU and must not be pinned. */
 	if (self->step != 1)
 		return;
@@ -193,10 +194,10 @@ static void contention(struct rank *self)
 				;
 }
 
+/* The launcher has put the victim under a quota. */
 static void throttled(struct rank *self)
 {
-	if (is_victim(self) && self->step == 0)
-		join_cgroup();
+	compute(3 * MS);
 }
 
 /* A pipe with a name stands for a file on slow storage. */
@@ -308,9 +309,10 @@ static void out_of_memory(struct rank *self)
 		wait(NULL);
 		exit(1);
 	}
-	join_cgroup();
-	/* A tracer reads a process's cgroup when it starts a program. */
-	execlp("tail", "tail", "/dev/zero", NULL);
+	while (mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED)
+		;
+	_exit(2);
 }
 
 /* Hung */
@@ -419,7 +421,7 @@ static int train(struct rank *self, void (*plant)(struct rank *self))
 	for (; self->step < self->steps; self->step++) {
 		self->gradients = GRADIENTS;
 		plant(self);
-		compute(plant == contention || plant == throttled ? 3 * MS : MS / 4);
+		compute(MS / 4);
 		for (int i = 0; i < LAYERS; i++)
 			launch(self, 4 * MS);
 		if (self->gradients)
@@ -431,7 +433,7 @@ static int train(struct rank *self, void (*plant)(struct rank *self))
 	return 0;
 }
 
-static int launch_ranks(int size, char **argv)
+static int launch_ranks(int size, int victim, char **argv)
 {
 	pid_t ranks[MOST_RANKS];
 	char id[64];
@@ -446,6 +448,8 @@ static int launch_ranks(int size, char **argv)
 			continue;
 		set_number("RANK", rank);
 		set_number("LOCAL_RANK", rank);
+		if (rank == victim && getenv("VICTIM_CGROUP"))
+			join_cgroup();
 		OK(execv(argv[0], argv));
 	}
 	for (pid_t ended; (ended = wait(&status)) > 0; failed |= status) {
@@ -472,7 +476,7 @@ int main(int argc, char **argv)
 			      .directory = argv[6] };
 	REQUIRE(self.size <= MOST_RANKS);
 	if (!rank)
-		return launch_ranks(self.size, argv);
+		return launch_ranks(self.size, self.victim, argv);
 	self.rank = atoi(rank);
 	for (size_t i = 0; i < sizeof(faults) / sizeof(faults[0]); i++)
 		if (strcmp(faults[i].name, argv[3]) == 0)

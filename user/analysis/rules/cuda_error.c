@@ -52,7 +52,7 @@ static void consider_process(struct failure *first, const struct tracked *proces
 					 : SEVERITY_WARNING);
 	}
 	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
-	if (probe && !process->activity && process->exit &&
+	if (probe && !process->activity && process->uncounted_until < probe->ts && process->exit &&
 	    event_integer(process->exit, "exit_code", 0) && process->end - probe->ts < GIVING_UP)
 		consider(first, process, probe, SEVERITY_ERROR);
 	else if (probe)
