@@ -452,6 +452,8 @@ static int launch_ranks(int size, int victim, char **argv)
 			join_cgroup();
 		OK(execv(argv[0], argv));
 	}
+	/* When the whole group is told to end, a launcher outlives its ranks. */
+	signal(SIGTERM, SIG_IGN);
 	for (pid_t ended; (ended = wait(&status)) > 0; failed |= status) {
 		for (int rank = 0; rank < size; rank++) {
 			if (ranks[rank] == ended)
