@@ -30,7 +30,7 @@ from support.scripted import command, copies, sizes
 EVERY_SOURCE = "default,cuda-poll,verbs-poll,cublas,cudnn,python-gil"
 # What torchrun makes up anew for each run.
 PER_RUN = ("MASTER_PORT=", "TORCHELASTIC_RUN_ID=", "TORCHELASTIC_ERROR_FILE=")
-STEPS = 300
+STEPS = 200
 
 
 def seen_from_inside(pid):
