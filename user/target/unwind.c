@@ -357,6 +357,25 @@ static bool follow(struct unwinder *unwinder, struct walk *walk)
 	return true;
 }
 
+#ifdef STACK_LINK_REGISTER
+/* arm64's vDSO has no unwind table, but its clock functions call nothing and keep no frame. */
+static void leave_vdso(struct unwinder *unwinder, struct walk *walk)
+{
+	uint64_t pc = walk->registers.values[STACK_PC];
+	const struct code_range *range = range_at(unwinder, pc);
+	struct code_location location;
+
+	if (!range || strcmp(binary_path(range->binary), VDSO_PATH) != 0)
+		return;
+	location = unwind_table_look_up(range->table, pc - range->bias);
+	if (location.unwinds)
+		return;
+	walk->visit(walk->context, &(struct native_frame){ range->binary, location.function,
+							   pc - range->bias, walk->slice_start });
+	leave_wild_call(walk);
+}
+#endif
+
 bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 		   struct stack_slice slice, native_visitor *visit, void *context)
 {
@@ -366,13 +385,14 @@ bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 	__u64 *values = walk.registers.values;
 	struct code_range *first;
 
-#ifdef STACK_LINK_REGISTER
-	values[STACK_LINK_REGISTER] = true_return(registers, walk.slice_start,
-						  values[STACK_LINK_REGISTER] & ADDRESS_MASK);
-#endif
 	if (!unwinder->tried_vdso)
 		map_vdso(unwinder);
 	unwinder->tried_vdso = true;
+#ifdef STACK_LINK_REGISTER
+	values[STACK_LINK_REGISTER] = true_return(registers, walk.slice_start,
+						  values[STACK_LINK_REGISTER] & ADDRESS_MASK);
+	leave_vdso(unwinder, &walk);
+#endif
 	if (values[STACK_PC] < STACK_PAGE)
 		leave_wild_call(&walk);
 	first = range_at(unwinder, values[STACK_PC]);

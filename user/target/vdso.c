@@ -37,7 +37,7 @@ struct binary *vdso_open(pid_t pid, uint64_t *start, uint64_t *size)
 	if (fd < 0)
 		return NULL;
 	if (write(fd, own, *size) == (ssize_t)*size)
-		return binary_open(fd, "[vdso]");
+		return binary_open(fd, VDSO_PATH);
 	close(fd);
 	return NULL;
 }

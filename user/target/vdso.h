@@ -6,5 +6,7 @@
 
 #include "target/binary.h"
 
+#define VDSO_PATH "[vdso]"
+
 /* Returns it as a file for binary_put(), and where the process has it; or NULL. */
 struct binary *vdso_open(pid_t pid, uint64_t *start, uint64_t *size);
