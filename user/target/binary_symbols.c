@@ -61,6 +61,12 @@ static bool find_symbol_table(const struct binary *binary, uint32_t type,
 	return true;
 }
 
+static Elf64_Sym *make_room(Elf64_Sym *entries, const struct symbol_table *table)
+{
+	return xrealloc(entries, MIN(table->symbols.sh_size / sizeof(*entries), SYMBOLS_A_READ),
+			sizeof(*entries));
+}
+
 /*
  * Reads the functions, objects and imports among the next entries. An old version of a function is
  * left out: it has another signature, and is usually a wrapper of the default one.
@@ -98,7 +104,7 @@ static int compare_names(const void *left, const void *right)
 void binary_each_symbol(const struct binary *binary,
 			void (*visit)(void *context, const struct symbol *symbol), void *context)
 {
-	Elf64_Sym *entries = xrealloc(NULL, SYMBOLS_A_READ, sizeof(*entries));
+	Elf64_Sym *entries = NULL;
 	struct name_window *window = xcalloc(1, sizeof(*window));
 	struct symbol_table table;
 
@@ -107,6 +113,7 @@ void binary_each_symbol(const struct binary *binary,
 			continue;
 		*window = (struct name_window){ binary->fd, table.names.sh_offset,
 						table.names.sh_size };
+		entries = make_room(entries, &table);
 		for (size_t first = 0; first < table.symbols.sh_size / sizeof(*entries);
 		     first += SYMBOLS_A_READ) {
 			size_t count = read_symbols(binary->fd, &table, first, entries);
@@ -136,13 +143,14 @@ static int compare_functions(const void *left, const void *right)
 
 static void index_functions(struct binary *binary)
 {
-	Elf64_Sym *entries = xrealloc(NULL, SYMBOLS_A_READ, sizeof(*entries));
+	Elf64_Sym *entries = NULL;
 	struct symbol_table table;
 
 	for (size_t kind = 0; kind < ARRAY_SIZE(symbol_tables); kind++) {
 		if (!find_symbol_table(binary, symbol_tables[kind], &table))
 			continue;
 		binary->names_at[kind] = table.names.sh_offset;
+		entries = make_room(entries, &table);
 		for (size_t first = 0; first < table.symbols.sh_size / sizeof(*entries);
 		     first += SYMBOLS_A_READ) {
 			size_t count = read_symbols(binary->fd, &table, first, entries);
