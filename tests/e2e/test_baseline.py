@@ -8,6 +8,8 @@ from support import SIDELIGHT, Job, attach, baseline, record, run, sidelight
 from support.scripted import command, copies, sizes
 
 OBJECTS = SIDELIGHT.parent / "generated"
+# In a branch that libbpf removes where mappings are still a tree, as they are until 6.1.
+GUARDED = {"faults.bpf.o": {"helper 180"}}  # bpf_find_vma
 OPTIONAL = ["session", "multi-uprobe", "return-probes", "task-filter"]
 EVERYTHING = ",".join(OPTIONAL)
 
@@ -15,7 +17,7 @@ EVERYTHING = ",".join(OPTIONAL)
 def test_the_bpf_programs_use_nothing_newer_than_linux_5_15():
     found = {path.name: baseline.too_new(path) for path in OBJECTS.glob("*.bpf.o")}
     assert "core.bpf.o" in found
-    assert found == {name: set() for name in found}
+    assert found == {name: GUARDED.get(name, set()) for name in found}
 
 
 def program(body="", section="uprobe"):

@@ -10,6 +10,7 @@
 #include <zstd.h>
 
 #include "analysis/condition.h"
+#include "analysis/diagnosis.h"
 #include "analysis/diff.h"
 #include "analysis/omissions.h"
 #include "analysis/overview.h"
@@ -123,6 +124,27 @@ static void filter_and_compare(struct trace_reader *reader)
 	filter_free(&filter);
 }
 
+static void diagnose(struct trace_reader *reader)
+{
+	struct diagnosis *diagnosis =
+		diagnosis_new(&(struct diagnosis_options){ .hang_after = 1000, .pictures = true });
+	struct report report;
+	int64_t end = 0;
+
+	for (const struct event *event; (event = trace_reader_next(reader));)
+		diagnosis_add(diagnosis, event);
+	diagnosis_checkpoint(diagnosis);
+	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
+		const struct capture_status *capture = trace_reader_capture(reader, i);
+
+		diagnosis_end_capture(diagnosis, capture->info, capture->end);
+		end = MAX(end, capture->end);
+	}
+	diagnosis_report(diagnosis, end, &report);
+	diagnosis_free(diagnosis);
+	report_free(&report);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	int fd = memfd_create("trace", 0);
@@ -138,6 +160,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	if (trace_reader_open(&reader, (const char *const *)&path, 1, NULL) == 0) {
 		summarize(reader);
+		trace_reader_rewind(reader);
+		diagnose(reader);
 		trace_reader_rewind(reader);
 		filter_and_compare(reader);
 		trace_reader_close(reader);

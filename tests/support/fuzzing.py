@@ -61,7 +61,7 @@ class Target:
 
 
 TARGETS = {
-    "reader": Target(_traces, "trace/* analysis/*.[ch] analysis/stats/*", "zstd m"),
+    "reader": Target(_traces, "trace/* analysis/**/*.[ch]", "zstd m"),
     "elf": Target(
         lambda: [small_library().read_bytes()],
         "target/* trace/event.* sources/nccl_layout.* sources/verbs_provider.*",
