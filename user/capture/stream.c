@@ -185,8 +185,8 @@ static void finish(struct stream *stream)
 {
 	struct capture *capture = stream->capture;
 
-	for_each_hook(capture, stop);
 	take_snapshot(stream);
+	for_each_hook(capture, stop);
 	dispatch_until(stream, UINT64_MAX);
 	/* The prober may yet have to say that a file held functions, and went unprobed. */
 	if (!prober_settle(capture->prober, LAST_WORDS_TIMEOUT))

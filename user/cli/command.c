@@ -1,12 +1,15 @@
 #include "cli/command.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "export/sink.h"
 
 int usage_error(struct error *err, const char *format, ...)
 {
@@ -97,4 +100,16 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
 			return explain_dash(argv[i], err);
 	}
 	return -1;
+}
+
+void give_to_invoking_user(const struct sink *sink)
+{
+	const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
+	int64_t uid, gid;
+
+	if (!sink->temporary || geteuid() != 0 || !user || !group)
+		return;
+	if (parse_integer(user, 0, UINT32_MAX, &uid) && parse_integer(group, 0, UINT32_MAX, &gid) &&
+	    fchown(sink->fd, (uid_t)uid, (gid_t)gid) != 0)
+		log_warning("'%s' will belong to root: %s.", sink->name, strerror(errno));
 }

@@ -21,6 +21,10 @@ struct command {
 int usage_error(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
 struct option;
+struct sink;
+
+/* An output file is private, like the trace, so under sudo it must belong to the user. */
+void give_to_invoking_user(const struct sink *sink);
 
 /*
  * getopt_long() that explains its own failures: an unknown option, with a suggestion, a missing

@@ -135,17 +135,6 @@ static int name_output(struct request *request, const char *first_input, struct 
 	return STATUS_FAILED;
 }
 
-/* The file is private, like the trace, so under sudo it must belong to the user. */
-static void give_to_invoking_user(const struct sink *sink)
-{
-	const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
-	int64_t uid, gid;
-
-	if (geteuid() == 0 && user && parse_integer(user, 0, UINT32_MAX, &uid) && group &&
-	    parse_integer(group, 0, UINT32_MAX, &gid) && fchown(sink->fd, (uid_t)uid, (gid_t)gid))
-		log_warning("'%s' will belong to root: %s.", sink->name, strerror(errno));
-}
-
 static int open_output(struct request *request, struct sink *sink, struct error *err)
 {
 	int status = STATUS_DONE;
@@ -157,7 +146,7 @@ static int open_output(struct request *request, struct sink *sink, struct error 
 				     request->exporter->name);
 	else if (isatty(sink->fd) && (request->output.compress || request->exporter->extension))
 		status = usage_error(err, "this output is binary: name a file with -o.");
-	else if (sink->temporary)
+	else
 		give_to_invoking_user(sink);
 	if (status)
 		sink_discard(sink);

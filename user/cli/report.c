@@ -95,6 +95,8 @@ static int write_report(struct request *request, struct error *err)
 	/* A page that cannot be written is refused before the traces are read. */
 	if (request->html && sink_open(&page, &output, err) < 0)
 		return STATUS_FAILED;
+	if (request->html)
+		give_to_invoking_user(&page);
 	request->options.pictures = request->html != NULL;
 	report_from_input(input, &request->options, &report);
 	input_warn_of_files(input);

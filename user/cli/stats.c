@@ -195,6 +195,7 @@ static int summarize(struct stats *stats, struct error *err)
 
 	if (sink_open(&stats->sink, &output, err) < 0)
 		return STATUS_FAILED;
+	give_to_invoking_user(&stats->sink);
 	if (stats->by_rank)
 		input_preload(&stats->input);
 	for (size_t i = 0; i < stats->count; i++) {
