@@ -19,6 +19,7 @@ WRITERS = {
     "record": "record -f -o out.sltrace true",
     "record --no-bpf": "record --no-bpf -f -o out.sltrace true",
     "profile": "profile -f true -o out -t none true",
+    "snapshot": "snapshot --dir . -f -o out.sltrace",
     "stats": f"stats -o out {GOLDEN}",
     "report": f"report --html out {GOLDEN}",
     **{
@@ -46,7 +47,7 @@ def unopened_fifo(path, waiting_to="write"):
 
 
 def planted(directory, writer):
-    return directory / ("out.sltrace" if writer.startswith(("record", "profile")) else "out")
+    return directory / ("out" if str(GOLDEN) in WRITERS[writer] else "out.sltrace")
 
 
 @pytest.mark.parametrize("writer", WRITERS)
