@@ -12,7 +12,7 @@ from support import ROOT, build, network, provision, run
 
 SOURCES = [
     "base/*.c",
-    "target/binary.c",
+    "target/binary*.c",
     "target/code.c",
     "target/demangle.c",
     "target/linkage.c",

@@ -18,8 +18,7 @@ struct monitor_options {
 struct monitor;
 
 /* Takes the directory, and traces nothing yet. */
-int monitor_open(struct monitor **opened, const struct monitor_options *options,
-		 struct error *err);
+int monitor_open(struct monitor **opened, const struct monitor_options *options, struct error *err);
 /* Returns once the jobs that are running have their probes, or have had some seconds to. */
 int monitor_start(struct monitor *monitor, struct error *err);
 void monitor_close(struct monitor *monitor);
