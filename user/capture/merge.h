@@ -5,13 +5,15 @@
 #include "base/memory.h"
 #include "records.h"
 
+struct merge_entry {
+	uint64_t time;
+	const uint64_t *framed;
+};
+
 struct merge {
-	VEC(struct merge_entry {
-		uint64_t time;
-		const uint64_t *framed;
-		uint32_t order;
-	})
-	entries;
+	VEC(struct merge_entry) entries;
+	struct merge_entry *spare; /* as large */
+	size_t spare_capacity;
 	size_t next;
 	struct buffer held, holding;
 };

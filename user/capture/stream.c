@@ -1,6 +1,6 @@
 /* The event thread: records in order of time, to modules, to the sink; and the checkpoints. */
-#include <errno.h>
-#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "capture/merge.h"
@@ -10,6 +10,7 @@
 #define CHECKPOINT_INTERVAL (400 * NS_PER_MS)
 #define LAST_WORDS_TIMEOUT (500 * NS_PER_MS)
 #define MAX_SEARCHES 16
+#define EVENT_NICENESS (-5)
 
 struct stream {
 	struct capture *capture;
@@ -222,6 +223,8 @@ void *stream_run(void *capture)
 	struct stream stream = { .capture = capture, .snapshot_time = -CHECKPOINT_INTERVAL };
 	struct batch *batch;
 
+	/* A job that fills every CPU makes events faster than a fair share could write them. */
+	setpriority(PRIO_PROCESS, (id_t)gettid(), EVENT_NICENESS);
 	for (;;) {
 		batch = rings_take(stream.capture->kernel.rings);
 		merge_add(&stream.merge, &batch->records);

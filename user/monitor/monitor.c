@@ -29,10 +29,10 @@ struct monitor {
 	struct diagnosis *diagnosis;
 	struct metrics metrics;
 	struct incidents incidents;
-	int64_t published_at;
 	uint64_t ticket_in_hand;
 
 	_Atomic uint64_t tickets, triggers;
+	_Atomic int64_t published_at;
 	_Atomic int64_t flushed_at; /* by clock_now() */
 	pthread_mutex_t lock;	    /* for the pages */
 	struct buffer metrics_page, view_page;
@@ -127,9 +127,14 @@ int monitor_start(struct monitor *monitor, struct error *err)
 			    err);
 	if (rc == 0)
 		rc = capture_start(monitor->capture, &sink, err);
-	if (rc == 0)
-		capture_settle(monitor->capture, SETTLE_TIMEOUT);
-	return rc;
+	if (rc < 0)
+		return rc;
+	capture_settle(monitor->capture, SETTLE_TIMEOUT);
+	/* Whoever is told that the monitor is up must find its pages. */
+	for (int64_t waited = 0; !monitor->published_at && waited < SETTLE_TIMEOUT;
+	     waited += NS_PER_MS)
+		nanosleep(&(struct timespec){ 0, NS_PER_MS }, NULL);
+	return 0;
 }
 
 void monitor_close(struct monitor *monitor)

@@ -43,8 +43,9 @@ void cpu_controller_find(struct cpu_controller *controller)
 		if (!version || version == controller->version)
 			continue;
 		cpu_controller_free(controller);
-		*controller = (struct cpu_controller){ version, xstrdup(mount),
-						       xstrdup(strcmp(root, "/") ? root : "") };
+		controller->version = version;
+		controller->mount = xstrdup(mount);
+		controller->root = xstrdup(strcmp(root, "/") != 0 ? root : "");
 	}
 	buffer_free(&text);
 }
