@@ -7,7 +7,7 @@
 #include "capture/state.h"
 #include "sources/sources.h"
 
-#define CREDIT_SPAN (2 * NS_PER_S) /* a burst may spend this much time's credit at once */
+#define CREDIT_SPAN (NS_PER_S / 2) /* a burst may spend this much time's credit at once */
 #define WINDOW (10 * NS_PER_MS)
 #define WINDOW_SETTLES (500 * NS_PER_MS)
 #define SHORTEST_PERIOD (5 * NS_PER_S)

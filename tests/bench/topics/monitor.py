@@ -67,7 +67,9 @@ def monitor_hang(bench):
     """How long after --hang-after has passed a hang is in the metrics; the worst of five."""
     hang_after, delays = 3, []
     for turn in range(bench.size(5, 1)):
-        with Node(bench.directory) as node:
+        directory = bench.directory / str(turn)  # the last monitor may still be leaving its own
+        directory.mkdir()
+        with Node(directory) as node:
             monitor = node.monitor("--hang-after", hang_after)
             [rank] = node.job(monitor)
             rank.do(f"steps {10 + 5 * turn}")
