@@ -1,6 +1,7 @@
 """Native stacks: at events, at death, and of threads that do not move."""
 
 import collections
+import platform
 import shutil
 import signal
 
@@ -194,6 +195,26 @@ def test_ranks_in_one_place_are_grouped_and_the_odd_one_stands_out(program):
         threads = stacks.threads(job.pid)
     assert odd.startswith("  rank 5: ") and "odd one out" in odd and "odd" not in rest
     assert [thread["rank"] for thread in threads if thread["odd"]] == [5]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload patches an x86 stub")
+@pytest.mark.parametrize("tables", ["--ld-generated-unwind-info", "--no-ld-generated-unwind-info"])
+def test_a_rank_caught_in_a_linkers_stub_is_with_the_others(tables):
+    program = sim.program("native_stacks.c", flags=[*FLAGS, f"-Wl,-z,lazy,{tables}"])
+    ranks = [f"RANK={r} {program} spin{'-in-stub' * (r == 1)} &" for r in range(3)]
+    with Job(["sh", "-c", f"{' '.join(ranks)} wait"]) as job:
+        job.expect("there", count=3)
+
+        def all_spinning():
+            threads = [thread for thread in stacks.threads(job.pid) if thread["rank"] is not None]
+            tops = [functions(thread["frames"][:3]) for thread in threads]
+            clocked = all("clock_gettime" in top[0] for top in tops[::2])
+            return clocked and tops[1][0] == "[plt]" and threads
+
+        threads = wait_until(all_spinning, "three ranks in their loops")
+    assert holds_chain(threads[1]["frames"], "[plt]", "spin", *CHAIN)
+    assert len({thread["group"] for thread in threads}) == 1
+    assert not any(thread["odd"] for thread in threads)
 
 
 def test_stacks_needs_a_process():

@@ -64,6 +64,20 @@ KEPT static void on_signal(int number)
 		sink = number + (int)read(STDIN_FILENO, &byte, 1);
 }
 
+/* Points the linker's stub for clock_gettime() at itself, so that a caller never gets past it. */
+static void trap_in_stub(void)
+{
+#if defined(__x86_64__)
+	unsigned char *stub;
+	int32_t distance;
+
+	__asm__("lea clock_gettime@PLT(%%rip), %0" : "=r"(stub));
+	REQUIRE(stub[0] == 0xff && stub[1] == 0x25); /* jmp *distance(%rip) */
+	memcpy(&distance, stub + 2, sizeof(distance));
+	memcpy(stub + 6 + distance, &stub, sizeof(stub));
+#endif
+}
+
 KEPT static void spin(void)
 {
 	announce("there");
@@ -106,7 +120,9 @@ KEPT static void inner(const char *action)
 		make_calls();
 	if (strcmp(action, "block") == 0)
 		pause_at("there");
-	if (strcmp(action, "spin") == 0)
+	if (strcmp(action, "spin-in-stub") == 0)
+		trap_in_stub();
+	if (strncmp(action, "spin", 4) == 0)
 		spin();
 	if (strcmp(action, "churn") == 0)
 		churn();

@@ -26,6 +26,8 @@ static enum ownership ownership_of(const struct frame *frame)
 	}
 	if (frame->python)
 		return OWN_PYTHON;
+	if (strcmp(frame->function, FUNCTION_STUB) == 0)
+		return LIBRARY_NATIVE;
 	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++) {
 		if (text_starts_with(path_basename(frame->file), libraries[i]))
 			return LIBRARY_NATIVE;

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "target/unwind_table.h"
 #include "target/vdso.h"
+#include "trace/event.h"
 
 #if defined(__x86_64__)
 #define TABLE_REGISTERS STACK_REGISTERS /* the rules for a PLT use the program counter */
@@ -357,24 +358,30 @@ static bool follow(struct unwinder *unwinder, struct walk *walk)
 	return true;
 }
 
-#ifdef STACK_LINK_REGISTER
-/* arm64's vDSO has no unwind table, but its clock functions call nothing and keep no frame. */
-static void leave_vdso(struct unwinder *unwinder, struct walk *walk)
+/*
+ * Not every linker gives its stubs an unwind table, and arm64's vDSO has none. Both leave their
+ * caller where the call put it.
+ */
+static void leave_frameless(struct unwinder *unwinder, struct walk *walk)
 {
 	uint64_t pc = walk->registers.values[STACK_PC];
 	const struct code_range *range = range_at(unwinder, pc);
 	struct code_location location;
+	bool frameless;
 
-	if (!range || strcmp(binary_path(range->binary), VDSO_PATH) != 0)
+	if (!range)
 		return;
 	location = unwind_table_look_up(range->table, pc - range->bias);
-	if (location.unwinds)
+	frameless = strcmp(location.function, FUNCTION_STUB) == 0;
+#ifdef STACK_LINK_REGISTER
+	frameless |= strcmp(binary_path(range->binary), VDSO_PATH) == 0;
+#endif
+	if (location.unwinds || !frameless)
 		return;
 	walk->visit(walk->context, &(struct native_frame){ range->binary, location.function,
 							   pc - range->bias, walk->slice_start });
 	leave_wild_call(walk);
 }
-#endif
 
 bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 		   struct stack_slice slice, native_visitor *visit, void *context)
@@ -391,8 +398,8 @@ bool unwinder_walk(struct unwinder *unwinder, const struct stack_copy *copy,
 #ifdef STACK_LINK_REGISTER
 	values[STACK_LINK_REGISTER] = true_return(registers, walk.slice_start,
 						  values[STACK_LINK_REGISTER] & ADDRESS_MASK);
-	leave_vdso(unwinder, &walk);
 #endif
+	leave_frameless(unwinder, &walk);
 	if (values[STACK_PC] < STACK_PAGE)
 		leave_wild_call(&walk);
 	first = range_at(unwinder, values[STACK_PC]);

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "trace/event.h"
 
 #define MAX_INDEX_BYTES (UINT64_C(16) << 20)
 #define MAX_FRAME_BYTES (UINT64_C(1) << 30)
@@ -236,12 +237,24 @@ static void drop_template_arguments(char *name)
 	*to = '\0';
 }
 
+static bool is_stub(const struct binary *binary, uint64_t address)
+{
+	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
+	uint64_t start, size;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		if (binary_section(binary, sections[i], &start, &size) && address - start < size)
+			return true;
+	}
+	return false;
+}
+
 static const char *name_at(struct unwind_table *table, uint64_t address)
 {
 	char *name = binary_function_at(table->binary, address), cut[FUNCTION_NAME_LIMIT];
 
 	if (!name)
-		return "";
+		return is_stub(table->binary, address) ? FUNCTION_STUB : "";
 	drop_parameters(name);
 	drop_template_arguments(name);
 	text_copy(cut, sizeof(cut), name);

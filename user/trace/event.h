@@ -108,6 +108,9 @@ struct thread {
 	const char *comm;
 };
 
+/* The function of a frame that is on its way from one binary to another, in a linker's stub. */
+#define FUNCTION_STUB "[plt]"
+
 struct frame {
 	const char *function; /* "" when unknown */
 	const char *file;     /* the source file of a Python frame, the binary of a native one */
