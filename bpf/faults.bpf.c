@@ -4,29 +4,6 @@
 
 #define TREE_DEPTH 40
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct bpf_perf_event_data {
-	__u64 addr;
-};
-
-/* Until Linux 6.1, which has bpf_find_vma() instead, the mappings were a tree. */
-struct rb_node {
-	struct rb_node *rb_right, *rb_left;
-};
-
-struct rb_root {
-	struct rb_node *rb_node;
-};
-
-struct mm_struct___tree {
-	struct rb_root mm_rb;
-};
-
-struct vm_area_struct___tree {
-	struct rb_node vm_rb;
-};
-#pragma clang attribute pop
-
 struct last_fault {
 	__u64 file_key; /* of the path in the record */
 	struct fault_record record;

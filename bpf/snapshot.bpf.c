@@ -30,7 +30,6 @@ SEC("iter/task")
 int report_threads(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task, *tracer = bpf_get_current_task_btf();
-	struct task_struct___stack *more = (void *)task;
 	struct pt_regs *regs;
 
 	if (!task)
@@ -39,7 +38,7 @@ int report_threads(struct bpf_iter__task *ctx)
 	report.tid = tid_of(task);
 	if (!bpf_map_lookup_elem(&wanted, &report.tid) || !task->mm)
 		return 0;
-	report.switches = BPF_CORE_READ(more, nvcsw) + BPF_CORE_READ(more, nivcsw);
+	report.switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 	report.state = task->__state;
 	report.on_cpu = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu); /* its size varies */
 	regs = (struct pt_regs *)bpf_task_pt_regs(task);

@@ -4,45 +4,6 @@
 #include "core.h"
 #include "stack_records.h"
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct return_instance {
-	unsigned long stack, orig_ret_vaddr;
-	struct return_instance *next;
-};
-
-struct uprobe_task {
-	struct return_instance *return_instances;
-	unsigned long vaddr;
-	struct uprobe *active_uprobe;
-};
-
-struct xol_area {
-	unsigned long vaddr;
-};
-
-struct mm_struct___stack {
-	unsigned long start_stack;
-	struct uprobes_state {
-		struct xol_area *xol_area;
-	} uprobes_state;
-};
-
-struct task_struct___stack {
-	struct mm_struct___stack *mm;
-	struct uprobe_task *utask;
-	unsigned long nvcsw, nivcsw;
-	struct thread_struct {
-#if defined(__TARGET_ARCH_x86)
-		unsigned long fsbase;
-#else
-		struct {
-			unsigned long tp_value;
-		} uw;
-#endif
-	} thread;
-};
-#pragma clang attribute pop
-
 #define python_peek(memory, to, size, address) (!bpf_probe_read_user(to, size, (void *)(address)))
 #include "python_walk.h"
 
@@ -67,8 +28,7 @@ static __always_inline struct stack_work *current_work(__u64 flags)
 	return bpf_task_storage_get(&stack_works, bpf_get_current_task_btf(), NULL, flags);
 }
 
-static __always_inline void copy_returns(struct task_struct___stack *task,
-					 struct thread_registers *to)
+static __always_inline void copy_returns(struct task_struct *task, struct thread_registers *to)
 {
 	struct uprobe_task *probes = BPF_CORE_READ(task, utask);
 	struct return_instance *pending = BPF_CORE_READ(probes, return_instances);
@@ -89,7 +49,6 @@ static __always_inline void copy_user_registers(struct task_struct *task,
 						struct thread_registers *to)
 {
 	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-	struct task_struct___stack *more = (void *)task;
 	__u64 *value = to->values;
 
 #if defined(__TARGET_ARCH_x86)
@@ -98,12 +57,12 @@ static __always_inline void copy_user_registers(struct task_struct *task,
 	*value++ = regs->r8, *value++ = regs->r9, *value++ = regs->r10, *value++ = regs->r11;
 	*value++ = regs->r12, *value++ = regs->r13, *value++ = regs->r14, *value++ = regs->r15;
 	*value = regs->ip;
-	to->thread_pointer = BPF_CORE_READ(more, thread.fsbase);
+	to->thread_pointer = BPF_CORE_READ(task, thread.fsbase);
 #else
 	bpf_probe_read_kernel(value, sizeof(to->values), regs);
-	to->thread_pointer = BPF_CORE_READ(more, thread.uw.tp_value);
+	to->thread_pointer = BPF_CORE_READ(task, thread.uw.tp_value);
 #endif
-	copy_returns(more, to);
+	copy_returns(task, to);
 }
 
 /* Not inlined, so that the verifier walks it once rather than once for each frame. */
@@ -136,7 +95,7 @@ static __always_inline void copy_frames(struct stack_work *work,
  */
 static __always_inline __u64 stack_in_use(const struct thread_registers *registers)
 {
-	struct task_struct___stack *task = (void *)bpf_get_current_task_btf();
+	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 pointer = registers->values[STACK_POINTER];
 	__u64 main = BPF_CORE_READ(task, mm, start_stack) - pointer;
 	__u64 other = registers->thread_pointer - pointer;

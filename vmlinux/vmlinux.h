@@ -1,5 +1,5 @@
 /*
- * The kernel types and fields that the core programs use, and no others. Their offsets are
+ * The kernel types and fields that the programs use, and no others. Their offsets are
  * relocated against the running kernel's BTF when the programs load.
  */
 #pragma once
@@ -143,14 +143,40 @@ struct fs_struct {
 	struct path root;
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
-	unsigned long start_code, end_code, arg_start, arg_end, env_start, env_end;
+	unsigned long start_code, end_code, start_stack, arg_start, arg_end, env_start, env_end;
 	struct file *exe_file;
+	struct uprobes_state uprobes_state;
 };
 
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_pgoff;
 	struct file *vm_file;
+};
+
+/* Until Linux 6.1, which has bpf_find_vma() instead, the mappings were a tree. */
+struct rb_node {
+	struct rb_node *rb_right, *rb_left;
+};
+
+struct rb_root {
+	struct rb_node *rb_node;
+};
+
+struct mm_struct___tree {
+	struct rb_root mm_rb;
+};
+
+struct vm_area_struct___tree {
+	struct rb_node vm_rb;
 };
 
 struct upid {
@@ -218,8 +244,26 @@ struct cred {
 	kuid_t uid;
 };
 
-struct uprobe_task___calls {
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
 	unsigned int depth;
+	struct return_instance *return_instances;
+	unsigned long vaddr;
+	struct uprobe *active_uprobe;
+};
+
+struct thread_struct {
+#if defined(__TARGET_ARCH_x86)
+	unsigned long fsbase;
+#else
+	struct {
+		unsigned long tp_value;
+	} uw;
+#endif
 };
 
 struct task_struct {
@@ -246,6 +290,12 @@ struct task_struct {
 	__u64 self_exec_id;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
+	unsigned long nvcsw, nivcsw;
+	struct thread_struct thread;
+};
+
+struct bpf_perf_event_data {
+	__u64 addr;
 };
 
 struct bpf_iter_meta {

@@ -38,7 +38,7 @@ static __always_inline __u64 call_size(const struct call_spec *spec)
 /* How many returns the kernel has probes on. A call beyond those has returned unseen. */
 static __always_inline __u32 pending_returns(struct task_struct *task)
 {
-	return ((struct uprobe_task___calls *)task->utask)->depth;
+	return task->utask->depth;
 }
 
 /* Ends the innermost call, whose return will never be seen. */
