@@ -15,15 +15,16 @@
 
 /* Hooks run in this order. */
 static const struct module *const modules[] = {
-	&process_module,       &cuda_module,  &syscall_module, &sched_module,	 &nccl_module,
-	&verbs_module,	       &nic_module,   &gpu_module,     &resource_module, &range_module,
-	&capture_range_module, &stack_module, &sample_module,
+	&process_module, &death_module,		&cuda_module,  &syscall_module, &sched_module,
+	&nccl_module,	 &verbs_module,		&nic_module,   &gpu_module,	&resource_module,
+	&range_module,	 &capture_range_module, &stack_module, &sample_module,
 };
 
 _Static_assert(ARRAY_SIZE(modules) + 3 <= MAX_MODULES, "too many modules");
 
-static const struct module *const modules_without_bpf[] = { &process_module, &nic_module,
-							    &gpu_module, &resource_module };
+static const struct module *const modules_without_bpf[] = { &process_module, &death_module,
+							    &nic_module, &gpu_module,
+							    &resource_module };
 
 #define SOURCES_WITHOUT_BPF                                                                        \
 	(SOURCE_BIT(SOURCE_PROCESS) | SOURCE_BIT(SOURCE_NIC) | SOURCE_BIT(SOURCE_GPU))

@@ -1,8 +1,6 @@
-/* The module of process life: who starts, what they run and map, and how they end. */
+/* The module of process life: who starts, and what they run and map. */
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -10,47 +8,18 @@
 #include "capture/state.h"
 #include "target/memory.h"
 
-enum {
-	SIGNAL_NUMBER,
-	SIGNAL_SENDER_PID,
-	SIGNAL_SENDER_COMM,
-	SIGNAL_FAULT_ADDRESS,
-	SIGNAL_FIELDS
-};
-
-/* clang-format off */
-#define FIELDS_OF_A_SIGNAL \
-	{ "signal", FIELD_INT }, { "sender_pid", FIELD_INT }, { "sender_comm", FIELD_TEXT }, { "fault_address", FIELD_HEX }
-/* clang-format on */
-
 static const struct field fork_fields[] = { { "parent_pid", FIELD_INT } };
 static const struct field exec_fields[] = { { "path", FIELD_TEXT } };
-static const struct field oom_fields[] = { { "cgroup", FIELD_TEXT } };
-static const struct field signal_fields[] = { FIELDS_OF_A_SIGNAL, { "code", FIELD_INT } };
-static const struct field exit_fields[] = {
-	FIELDS_OF_A_SIGNAL,
-	{ "exit_code", FIELD_INT },
-	{ "core_dumped", FIELD_BOOL },
-	{ "oom_killed", FIELD_BOOL },
-};
 
 static const struct event_type attach_type = { KIND_PROCESS, "attach", "process", "" };
 static const struct event_type fork_type = { KIND_PROCESS, "fork", "process", "",
 					     EVENT_FIELDS(fork_fields) };
 static const struct event_type exec_type = { KIND_PROCESS, "exec", "process", "",
 					     EVENT_FIELDS(exec_fields) };
-static const struct event_type oom_type = { KIND_PROCESS, "oom_kill", "process", "",
-					    EVENT_FIELDS(oom_fields) };
-static const struct event_type signal_type = { KIND_PROCESS, "signal", "process", "",
-					       EVENT_FIELDS(signal_fields) };
-static const struct event_type exit_type = { KIND_PROCESS, "exit", "process", "",
-					     EVENT_FIELDS(exit_fields) };
 
-/* What is known of a process before its exec record, or until its exit. */
+/* The arguments and the environment, which come ahead of the exec record. */
 struct pending {
 	struct buffer texts[2];
-	struct map signals; /* by number: the signal_record that best explains a death by it */
-	bool oom_killed;
 };
 
 struct lifecycle {
@@ -62,14 +31,6 @@ struct lifecycle {
 static struct pending *pending_of(struct lifecycle *life, const struct traced_process *process)
 {
 	return map_obtain_id(&life->pending, process->image, sizeof(struct pending), NULL);
-}
-
-static struct event moment(const struct lifecycle *life, const struct event_type *type,
-			   const struct traced_thread *thread, const struct record *record)
-{
-	return (struct event){ .type = type,
-			       .thread = &thread->thread,
-			       .ts = capture_time(life->capture, record->time) };
 }
 
 static void read_cgroup(struct lifecycle *life, struct traced_process *process,
@@ -144,8 +105,8 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 	struct traced_process *parent =
 		map_find_id(&capture->processes.by_image, record->parent_image);
 	bool forked = record->head.detail == ORIGIN_FORK;
-	struct event event = moment(life, forked ? &fork_type : &attach_type, process->main_thread,
-				    &record->head);
+	struct event event = event_at(life->capture, forked ? &fork_type : &attach_type,
+				      process->main_thread, &record->head);
 
 	if (parent && !(forked && parent->announced))
 		parent = NULL;
@@ -192,7 +153,7 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 	struct capture *capture = life->capture;
 	struct traced_process *process = thread->process,
 			      *old = map_find_id(&capture->processes.by_image, record->old_image);
-	struct event event = moment(life, &exec_type, thread, &record->head);
+	struct event event = event_at(life->capture, &exec_type, thread, &record->head);
 	struct buffer *texts = pending_of(life, process)->texts;
 	char path[PATH_TEXT_SIZE];
 	struct mapping program = { record->code_start, record->code_end,
@@ -245,79 +206,6 @@ static void on_mapping(struct lifecycle *life, struct traced_process *process,
 		    capture_time(life->capture, record->head.time), "mmap");
 }
 
-static void describe_signal(struct event *event, int number, const struct signal_record *record)
-{
-	bool has_sender = record && record->has_sender;
-
-	event->values[SIGNAL_NUMBER].i = number;
-	event->absent |= (uint32_t)!number << SIGNAL_NUMBER |
-			 (uint32_t) !(has_sender && record->sender.pid) << SIGNAL_SENDER_PID |
-			 (uint32_t)!has_sender << SIGNAL_SENDER_COMM |
-			 (uint32_t) !(record && record->is_fault) << SIGNAL_FAULT_ADDRESS;
-	if (!record)
-		return;
-	event->values[SIGNAL_SENDER_PID].i = record->sender.pid;
-	event->values[SIGNAL_SENDER_COMM].text = record->sender.comm;
-	event->values[SIGNAL_FAULT_ADDRESS].u = record->address;
-}
-
-static void on_signal(struct lifecycle *life, struct traced_thread *thread,
-		      const struct signal_record *record)
-{
-	struct event event = moment(life, &signal_type, thread, &record->head);
-	struct signal_record *kept;
-	bool is_new;
-
-	describe_signal(&event, record->head.detail, record);
-	event.values[SIGNAL_FIELDS].i = record->code;
-	capture_emit(life->capture, &event);
-	if (thread->process->ended)
-		return;
-	/* A handler that cleans up and raises the signal again is not what killed the process. */
-	kept = map_obtain_id(&pending_of(life, thread->process)->signals, record->head.detail,
-			     sizeof(*kept), &is_new);
-	if (is_new || !record->has_sender || record->sender.pid != IMAGE_PID(record->head.image))
-		*kept = *record;
-}
-
-static void on_oom(struct lifecycle *life, struct traced_thread *thread,
-		   const struct record *record)
-{
-	struct event event = moment(life, &oom_type, thread, record);
-	struct traced_process *process = thread->process;
-
-	if (!process->ended)
-		pending_of(life, process)->oom_killed = true;
-	event.values[0].text = identity_get(&process->identity, "cgroup");
-	event.absent = !event.values[0].text;
-	capture_emit(life->capture, &event);
-}
-
-static void on_exit_record(struct lifecycle *life, struct traced_thread *thread,
-			   const struct exit_record *record)
-{
-	struct traced_process *process = thread->process;
-	struct event event = moment(life, &exit_type, process->main_thread, &record->head);
-	int status = (int)record->status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	const struct pending *pending;
-
-	thread_end(life->capture, thread, event.ts);
-	if (!record->head.detail || process->ended)
-		return;
-	pending = pending_of(life, process);
-	describe_signal(&event, number, map_find_id(&pending->signals, (uint64_t)number));
-	event.values[SIGNAL_FIELDS].i = WEXITSTATUS(status);
-	event.values[SIGNAL_FIELDS + 1].u = number && WCOREDUMP(status);
-	event.values[SIGNAL_FIELDS + 2].u = pending->oom_killed;
-	event.absent |= (number ? 1U : 6U) << SIGNAL_FIELDS;
-	if (record->head.flags & RECORD_END_UNKNOWN)
-		event.absent = (1U << exit_type.field_count) - 1;
-	else if (life->capture->options->no_bpf)
-		event.absent |= 4U << SIGNAL_FIELDS; /* /proc does not say who sent a SIGKILL */
-	capture_emit(life->capture, &event);
-	process_end(life->capture, process, event.ts);
-}
-
 static void on_record(void *state, struct traced_thread *thread, const struct record *record,
 		      size_t size)
 {
@@ -338,17 +226,8 @@ static void on_record(void *state, struct traced_thread *thread, const struct re
 	case RECORD_MAPPING:
 		on_mapping(life, thread->process, (const void *)record);
 		break;
-	case RECORD_RENAME:
-		thread_rename(thread, ((const struct rename_record *)record)->comm);
-		break;
-	case RECORD_SIGNAL:
-		on_signal(life, thread, (const void *)record);
-		break;
-	case RECORD_OOM:
-		on_oom(life, thread, record);
-		break;
 	default:
-		on_exit_record(life, thread, (const void *)record);
+		thread_rename(thread, ((const struct rename_record *)record)->comm);
 	}
 }
 
@@ -356,7 +235,6 @@ static void forget(struct lifecycle *life, struct pending *pending)
 {
 	buffer_free(&pending->texts[0]);
 	buffer_free(&pending->texts[1]);
-	map_clear(&pending->signals);
 	map_remove(&life->pending, pending);
 }
 
@@ -392,7 +270,7 @@ const struct module process_module = {
 	.start = start,
 	.free = free_state,
 	.first_record = RECORD_THREAD,
-	.last_record = RECORD_OOM,
+	.last_record = RECORD_RENAME,
 	.record = on_record,
 	.process_ended = on_process_ended,
 };

@@ -91,6 +91,15 @@ int64_t capture_time(const struct capture *capture, uint64_t kernel_time);
 void event_begin(const struct capture *capture, struct event *event,
 		 const struct traced_thread *thread, const struct record *record, uint64_t start);
 
+/* For a record that marks a moment. */
+static inline struct event event_at(const struct capture *capture, const struct event_type *type,
+				    const struct traced_thread *thread, const struct record *record)
+{
+	return (struct event){ .type = type,
+			       .thread = &thread->thread,
+			       .ts = capture_time(capture, record->time) };
+}
+
 void capture_emit(struct capture *capture, struct event *event);
 
 /* From any thread: a copy of an event of the whole host is emitted soon. */
@@ -153,6 +162,6 @@ void site_add_custom(struct site_list *list, const struct custom_site *custom);
 void site_add_note(struct site_list *list, enum source_id source, const char *state,
 		   const char *detail);
 
-extern const struct module process_module, cuda_module, syscall_module, sched_module, budget_module,
-	jobs_module, nccl_module, verbs_module, nic_module, gpu_module, resource_module,
-	range_module, capture_range_module, stack_module, sample_module;
+extern const struct module process_module, death_module, cuda_module, syscall_module, sched_module,
+	budget_module, jobs_module, nccl_module, verbs_module, nic_module, gpu_module,
+	resource_module, range_module, capture_range_module, stack_module, sample_module;
