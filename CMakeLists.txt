@@ -41,9 +41,8 @@ file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS
 add_library(reading STATIC ${reading_sources})
 target_include_directories(reading PUBLIC user)
 target_compile_definitions(reading PUBLIC SIDELIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(reading PUBLIC m)
-sidelight_link(reading zstd)
-include(cmake/export.cmake)
+sidelight_link(reading zstd sqlite3)
+target_link_libraries(reading PUBLIC m) # after SQLite, which needs it in a static link
 include(cmake/html.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS user/cli/*.c)

@@ -2,6 +2,7 @@
 
 #include <stdalign.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
 
 #define uthash_fatal(message) out_of_memory()
@@ -60,6 +61,17 @@ void *map_obtain(struct map *map, const void *key, size_t key_size, size_t value
 	memcpy(entry->value + key_at, key, key_size);
 	HASH_ADD_KEYPTR(hh, map->head, entry->value + key_at, key_size, entry);
 	return entry->value;
+}
+
+const char *map_intern_vprintf(struct map *map, const char *format, va_list args)
+{
+	struct buffer text = { 0 };
+	const char *kept;
+
+	buffer_vprintf(&text, format, args);
+	kept = map_intern(map, buffer_text(&text));
+	buffer_free(&text);
+	return kept;
 }
 
 void map_remove(struct map *map, void *value)

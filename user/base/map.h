@@ -4,10 +4,13 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+#include "base/error.h"
 
 struct map {
 	struct map_entry *head;
@@ -60,5 +63,7 @@ static inline const char *map_intern(struct map *map, const char *text)
 {
 	return map_key(map_obtain_text(map, text, 0, NULL));
 }
+
+const char *map_intern_vprintf(struct map *map, const char *format, va_list args) PRINTF_LIKE(2, 0);
 
 uint64_t hash_bytes(const void *data, size_t size);

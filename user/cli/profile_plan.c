@@ -24,15 +24,12 @@ struct translation {
 PRINTF_LIKE(2, 3)
 static const char *keep(struct profile_plan *plan, const char *format, ...)
 {
-	struct buffer text = { 0 };
 	const char *kept;
 	va_list args;
 
 	va_start(args, format);
-	buffer_vprintf(&text, format, args);
+	kept = map_intern_vprintf(&plan->strings, format, args);
 	va_end(args);
-	kept = map_intern(&plan->strings, buffer_text(&text));
-	buffer_free(&text);
 	return kept;
 }
 

@@ -57,6 +57,10 @@ void compare_steps(struct inquiry *inquiry);
 /* How much longer than the typical rank it took over its own work; false if that is unknown. */
 bool lateness_at(const struct standing *rank, size_t slot, int64_t *late);
 
+/* delay_causes.c: adds a cause's own evidence, and returns the part that belongs in the summary. */
+const char *explain_delay(const struct inquiry *inquiry, struct finding *finding,
+			  const struct tracked *process, enum time_part cause);
+
 /* tables.c */
 void add_step_table(const struct inquiry *inquiry);
 void add_missing_hosts(struct inquiry *inquiry);

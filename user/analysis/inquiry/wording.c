@@ -7,15 +7,12 @@
 
 const char *say(struct report *report, const char *format, ...)
 {
-	struct buffer text = { 0 };
 	const char *kept;
 	va_list args;
 
 	va_start(args, format);
-	buffer_vprintf(&text, format, args);
+	kept = map_intern_vprintf(&report->texts, format, args);
 	va_end(args);
-	kept = map_intern(&report->texts, buffer_text(&text));
-	buffer_free(&text);
 	return kept;
 }
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "analysis/label.h"
-#include "analysis/model/model.h"
+#include "analysis/model/intake.h"
 #include "base/text.h"
 
 #define KEPT_LIMIT 64
@@ -12,19 +12,6 @@
 #define REAL_WAIT (200 * NS_PER_US)
 /* An enqueue that takes this long has found the GPU's queue full. */
 #define BLOCKED_ENQUEUE NS_PER_MS
-#define FAULT_BURST NS_PER_MS
-#define SHORTEST_MARK (10 * NS_PER_US)
-/* A thread that was asleep in a snapshot and has since run for this long is somewhere else. */
-#define MOVED_ON (50 * NS_PER_MS)
-
-struct intake {
-	struct diagnosis *diagnosis;
-	const struct event *event;
-	const struct meaning *meaning;
-	struct tracked_thread *thread;
-	struct tracked *process;
-	struct ledger *ledger;
-};
 
 static struct kept kept_of(const struct intake *in)
 {
@@ -48,17 +35,6 @@ static void note_progress(const struct intake *in)
 	drop_kept(&process->unfinished);
 	if (process->snapshot || process->waiting_snapshot)
 		drop_snapshots(process);
-}
-
-static void mark(const struct intake *in, int kind)
-{
-	if (in->thread->drives && in->event->dur >= SHORTEST_MARK)
-		ledger_mark(in->ledger, kind, in->event->ts, event_end(in->event));
-}
-
-static void tally(const struct intake *in, enum tally_kind kind, const char *name)
-{
-	ledger_tally(in->diagnosis, in->process, kind, name, in->event, in->event->dur);
 }
 
 /* Returns when the wait was over, which can be long before its thread got a CPU to notice. */
@@ -186,126 +162,6 @@ static void take_gc(const struct intake *in)
 	snprintf(name, sizeof(name), "generation %" PRId64,
 		 event_integer(in->event, "generation", -1));
 	tally(in, TALLY_GC, name);
-}
-
-static void take_file_io(const struct intake *in)
-{
-	const char *path = event_label(in->event, "path"), *name = in->event->type->name;
-
-	if (*path != '/' || text_starts_with(path, "/dev/"))
-		return;
-	if (in->thread->drives || !in->process->activity)
-		tally(in, TALLY_FILE, path);
-	if (!in->thread->drives)
-		return;
-	mark(in, TIME_IO);
-	if (strstr(name, "write"))
-		in->ledger->written += (uint64_t)event_integer(in->event, "bytes", 0);
-}
-
-static void take_running(const struct intake *in)
-{
-	struct tracked_thread *thread = in->thread;
-
-	in->ledger->has_sched = true;
-	if (thread->in_snapshot && (thread->ran_since_snapshot += in->event->dur) > MOVED_ON) {
-		thread->in_snapshot = false;
-		keep_event(&in->process->waiting_snapshot, NULL);
-	}
-}
-
-static void take_runnable(const struct intake *in)
-{
-	const char *comm;
-	char name[64];
-	int64_t pid;
-
-	in->ledger->has_sched = true;
-	in->thread->runnable_start = in->event->ts;
-	in->thread->runnable_end = event_end(in->event);
-	if (!in->thread->drives || in->event->dur < SHORTEST_MARK)
-		return;
-	mark(in, TIME_CPU_CONTENTION);
-	comm = event_label(in->event, "preempted_by_comm");
-	pid = event_integer(in->event, "preempted_by_pid", -1);
-	if (!*comm)
-		return;
-	snprintf(name, sizeof(name), pid < 0 ? "%.16s" : "%.16s (pid %" PRId64 ")", comm, pid);
-	tally(in, TALLY_PREEMPTOR, name);
-}
-
-static void take_blocked(const struct intake *in)
-{
-	const struct event *event = in->event;
-	struct tracked *waker;
-
-	if (event_integer(event, "uninterruptible", 0)) {
-		in->thread->disk_start = event->ts;
-		in->thread->disk_end = event_end(event);
-	}
-	if (!in->thread->drives)
-		return;
-	/* A barrier that is no collective, such as MPI's, shows as a sleep that another rank ends.
-	 */
-	waker = host_process(in->process->host, event_integer(event, "woken_by_pid", -1));
-	if (waker && waker->job == in->process->job && waker->activity &&
-	    waker->rank != in->process->rank && in->thread->disk_end != event_end(event)) {
-		mark(in, TIME_WAIT);
-		in->ledger->meets_others = waker->ledger.meets_others = true;
-	} else {
-		mark(in, MARK_BLOCKED);
-	}
-	if (in->ledger->awaits_wake)
-		ledger_close(in->diagnosis, in->process, NULL, event_end(event));
-	in->ledger->awaits_wake = false;
-}
-
-/* The kernel tells only when a fault ends. It began with the sleep before, or the fault before. */
-static void take_major_fault(const struct intake *in)
-{
-	struct tracked_thread *thread = in->thread;
-	int64_t end = in->event->ts, start = end;
-
-	if (thread->disk_end > thread->last_fault &&
-	    end - MAX(thread->disk_end, thread->runnable_end) < FAULT_BURST)
-		start = thread->disk_start;
-	if (start - thread->last_fault < FAULT_BURST)
-		start = MIN(start, thread->last_fault);
-	thread->last_fault = end;
-	if (thread->drives)
-		ledger_mark(in->ledger, TIME_PAGE_FAULTS, start, end);
-	if (thread->drives || !in->process->activity)
-		ledger_tally(in->diagnosis, in->process, TALLY_FAULTS,
-			     event_text(in->event, "path",
-					event_integer(in->event, "swap", 0) ? "swap" : ""),
-			     in->event, end - start);
-}
-
-static void take_throttled(const struct intake *in)
-{
-	keep_event(&in->process->throttle, in->event);
-	ledger_throttle(in->ledger, in->event->ts, event_end(in->event),
-			event_integer(in->event, "throttled_ns", 0));
-}
-
-static void take_affinity(const struct intake *in)
-{
-	keep_event(&in->process->affinity, in->event);
-}
-
-static void take_snapshot(const struct intake *in)
-{
-	struct tracked *process = in->process;
-	bool waits = waiting_frame(in->event->stack);
-
-	if (in->thread->is_main)
-		keep_event(&process->snapshot, in->event);
-	if (waits && (in->thread->is_main || !process->waiting_snapshot)) {
-		keep_event(&process->waiting_snapshot, in->event);
-		in->thread->in_snapshot = strcmp(event_label(in->event, "state"), "blocked") == 0 &&
-					  strcmp(event_label(in->event, "syscall"), "futex") == 0;
-		in->thread->ran_since_snapshot = 0;
-	}
 }
 
 static void take_life(const struct intake *in)
