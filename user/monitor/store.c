@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #define MAX_SEGMENTS 4096
@@ -22,6 +23,8 @@
 #define ONE_INCIDENT_SHARE 4
 #define INCIDENT_PATTERN "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9]*Z-*.*"
 #define UNFINISHED "unfinished"
+#define LOCK_PATIENCE (2 * NS_PER_S)
+#define LOCK_RETRY (20 * NS_PER_MS)
 
 static uint64_t on_disk(const struct store *store, uint64_t bytes)
 {
@@ -151,6 +154,19 @@ static int open_directory(const char *path)
 	return -1;
 }
 
+/* A monitor that was killed holds its lock for as long as the kernel takes to close its probes. */
+static bool is_taken(int directory)
+{
+	int64_t deadline = clock_now() + LOCK_PATIENCE;
+
+	while (flock(directory, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+		if (clock_now() > deadline)
+			return true;
+		nanosleep(&(struct timespec){ .tv_nsec = LOCK_RETRY }, NULL);
+	}
+	return false;
+}
+
 int store_open(struct store *store, const char *path, uint64_t cap, struct error *err)
 {
 	int rc;
@@ -168,7 +184,7 @@ int store_open(struct store *store, const char *path, uint64_t cap, struct error
 		error_advise(err, "Give --dir a writable directory, or a new name in one.");
 		return rc;
 	}
-	if (flock(store->directory, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+	if (is_taken(store->directory))
 		return error_set(
 			err, EBUSY,
 			"another monitor is using %s.\nStop it, or give this one another --dir.",
