@@ -113,7 +113,8 @@ def section_at(image, kind):
     return next(at for at in places if struct.unpack_from("<I", image, at + 4)[0] == kind)
 
 
-def oversized_libraries(directory):
+@pytest.fixture
+def oversized_libraries(tmp_path):
     """Sparse files of a terabyte, each with one count or size that claims much of it."""
     image = fuzzing.small_library().read_bytes()
     claims = {
@@ -126,16 +127,20 @@ def oversized_libraries(directory):
         changed = bytearray(image)
         for layout, at, value in changes:
             struct.pack_into(layout, changed, at, value)
-        path = directory / f"libpython-{name}.so"
+        path = tmp_path / f"libpython-{name}.so"
         path.write_bytes(changed)
         os.truncate(path, TERABYTE)
-        yield path
+    paths = list(tmp_path.glob("libpython-*.so"))
+    yield paths
+    # pytest keeps its directories, and a backup or a search would read these to their ends.
+    for path in paths:
+        path.unlink()
 
 
-def test_mapped_devices_and_oversized_files_cost_little(out, tmp_path):
+def test_mapped_devices_and_oversized_files_cost_little(out, tmp_path, oversized_libraries):
     device = tmp_path / "libcuda.so.1"
     device.symlink_to("/dev/zero")
-    with Job([build.program("map_files.c"), device, *oversized_libraries(tmp_path)]) as job:
+    with Job([build.program("map_files.c"), device, *oversized_libraries]) as job:
         job.expect("mapped")
         limited = ["prlimit", "--cpu=30", f"--data={2 << 30}"]
         with attach(out, job, wrapper=limited) as capture:
