@@ -149,6 +149,15 @@ def test_under_sudo_the_command_and_the_trace_belong_to_the_user(workstation):
     workstation.shell(f"{workstation.sidelight} stats job.sltrace")
 
 
+@pytest.mark.parametrize(
+    "reader", ["export -t sqlite -o", "export -t csv -o", "report --html", "stats -o"]
+)
+def test_what_a_reader_writes_under_sudo_belongs_to_the_user(workstation, reader):
+    record(workstation.home / "job.sltrace", command("copies=20"))
+    workstation.shell(f"sudo {workstation.sidelight} {reader} written job.sltrace")
+    assert {path.stat().st_uid for path in workstation.home.glob("written*")} == {USER}
+
+
 def test_a_command_hidden_by_sudos_path_is_met_with_the_spelling_that_works(workstation):
     plain = f"sudo {workstation.sidelight} record -o job.sltrace -- launcher true"
     message = workstation.shell(plain, status=127).stderr

@@ -136,6 +136,25 @@ def test_lost_events_do_not_shift_the_numbers(out):
     assert pick([trace.calls()[-1]["args"]], "count", "seq") == [(2, 20_001)]
 
 
+def has_resumed(trace):
+    decisions = {event["args"]["decision"] for event in trace.events("counter", "budget")}
+    states = {event["args"]["state"] for event in trace.events("coverage", open=True)}
+    return "resume" in decisions and "paused" not in states
+
+
+def test_numbers_are_not_said_to_count_from_creation_once_a_pause_has_hidden_some(out):
+    with Job([shared(), 1, "flood-later"]) as job:
+        job.expect("started")
+        with attach(out, job, "-t", "nccl", "--budget", "0.1%") as capture:
+            job.resume(2)
+            job.expect("flooded")
+            wait_until(lambda: has_resumed(Trace(out)), "the probes to resume")
+            job.resume()
+            job.wait()
+    first, *_, last = [call["args"] for call in capture.trace.calls("ncclAllReduce")]
+    assert (first["seq_origin"], last["seq_origin"], last["count"]) == ("create", "attach", 2)
+
+
 def call_real(out, source, *libraries):
     command = [sys.executable, WORKLOADS / "call_library.py", source, *libraries]
     with Job(command) as job:

@@ -105,14 +105,18 @@ static void flood(const struct rank *self)
 	all_reduce(self, comm, 2, 1);
 }
 
+static void flood_later(const struct rank *self)
+{
+	pause_at("started");
+	flood(self);
+}
+
 static const struct {
 	const char *name;
 	void (*run)(const struct rank *self);
 } scenarios[] = {
-	{ "operations", operations },
-	{ "life", life },
-	{ "late", late },
-	{ "flood", flood },
+	{ "operations", operations },	{ "life", life }, { "late", late }, { "flood", flood },
+	{ "flood-later", flood_later },
 };
 
 static int run_rank(struct rank *self, const char *scenario)
