@@ -73,6 +73,20 @@ def test_a_hang_is_kept_once_with_every_rank_s_stack(node):
     monitor.wait_for(lambda m: not m("findings", rule="hang"), "the finding to end")
 
 
+def test_a_hang_that_begins_while_its_probes_are_paused_is_found(node):
+    monitor = node.monitor("--hang-after", "2s")
+    [rank] = node.job(monitor)
+    rank.do("copies 1")
+    rank.do("syncs 100000")
+    monitor.wait_for(lambda m: m("probed_functions", state="paused"), "a pause")
+    rank.send("hang\n")
+
+    [(trace, findings, text)] = monitor.incidents()
+    assert findings[0]["rule"] == "hang" and "in cudaDeviceSynchronize" in text
+    assert not trace.calls("cudaDeviceSynchronize", open=True)
+    assert "resume" in {event["args"]["reason"] for event in trace.events("sample", "snapshot")}
+
+
 @pytest.mark.vm
 def test_an_xid_is_kept(node):
     monitor = node.monitor("-t", "gpu", env=WITH_SMI)

@@ -150,6 +150,40 @@ def test_no_hang_or_mismatch_is_inferred_from_events_that_were_not_seen(out, how
     assert problems(script_with(how)) == []
 
 
+def seen_in(script, function, ts):
+    stack = [(function, "/lib/libcudart.so", 0), ("main", "/bin/job", 0)]
+    script.event("sample", "stack", "", "snapshot", ts, pid=100, stack=stack, state="running")
+
+
+def probes_were(script, state, start, end):
+    script.event(
+        "coverage", "", "", "coverage", start, end - start, source="cuda-runtime", state=state
+    )
+
+
+@pytest.mark.parametrize(
+    ("seen_at", "left_at", "end", "rules"),
+    [(11, None, 99, ["hang"]), (9, None, 99, []), (11, 12, 99, []), (11, None, 35, [])],
+    ids=["hung", "seen during the pause", "seen to have left", "too soon after the pause"],
+)
+def test_a_wait_entered_during_a_pause_counts_by_a_later_stack(out, seen_at, left_at, end, rules):
+    script = train(job(1), 1, lambda rank, step: MS)
+    probes_were(script, "paused", 2 * S, 10 * S)
+    probes_were(script, "live", 10 * S, end * S)
+    seen_in(script, "cudaDeviceSynchronize", seen_at * S)
+    if left_at:
+        seen_in(script, "read", left_at * S)
+    assert [found["rule"] for found in problems(script.write(out).path)] == rules
+
+
+def test_a_job_that_idles_after_a_long_wait_is_not_hung(out):
+    script = train(job(1), 1, lambda rank, step: MS)
+    wait(script, 0, 2 * S, 3 * S)
+    seen_in(script, "cudaStreamSynchronize", 4 * S)
+    probes_were(script, "live", 0, 600 * S)
+    assert problems(script.write(out).path) == []
+
+
 def test_a_late_attach_is_said_to_hide_the_count(out):
     script = job(3)
     for rank, name in enumerate(["ncclAllReduce", "ncclAllGather", "ncclAllReduce"]):

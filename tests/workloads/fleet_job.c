@@ -6,6 +6,7 @@
  *   copies N    cudaMemcpyAsync of 1, 2, ... N bytes
  *   errors N    N allocations that fail
  *   flood       copies flat out until the next line
+ *   syncs N     N waits, flat out
  *   tick        a copy every 20 ms until the next line
  *   spin        computes until the next line
  *   hang        waits for a kernel that never ends
@@ -89,6 +90,8 @@ static void obey(const char *word, long count, ncclComm_t *comm)
 		copy(i);
 	for (long i = 0; strcmp(word, "errors") == 0 && i < count; i++)
 		REQUIRE(cudaMalloc(&memory, 2 * SIM_DEVICE_BYTES) != 0);
+	for (long i = 0; strcmp(word, "syncs") == 0 && i < count; i++)
+		cudaDeviceSynchronize();
 	while (strcmp(word, "flood") == 0 && !has_input()) {
 		for (int i = 0; i < 100; i++)
 			copy(0);

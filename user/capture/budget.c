@@ -4,6 +4,7 @@
  * runs out, its costliest group of probes is paused, and from then on sampled in short windows.
  */
 #include "base/clock.h"
+#include "capture/stacks.h"
 #include "capture/state.h"
 #include "sources/sources.h"
 
@@ -43,6 +44,7 @@ struct account {
 	double credit; /* ns */
 	int64_t earned_until, counting_since, reported_until;
 	uint64_t unreported;
+	int64_t resumed_at, look_after; /* the second is 0 while no call can be hidden */
 	struct meter meters[SOURCE_COUNT * GROUP_COUNT];
 };
 
@@ -138,6 +140,8 @@ static void charge(struct budget *budget, const struct event *event, enum source
 	meter = &account->meters[source * GROUP_COUNT + group];
 	meter->calls++;
 	account->unreported++;
+	if (group == GROUP_HOT && event->ts > account->resumed_at)
+		account->look_after = 0;
 	if (meter->state != METER_LIVE)
 		return;
 	account->credit -= budget->call_cost;
@@ -182,6 +186,8 @@ static void review(struct budget *budget, struct account *account, struct meter 
 		decide(budget, account, meter, "resume", WINDOW, now);
 		meter->state = METER_LIVE;
 		steer(budget, account, meter, INT64_MAX, now);
+		account->resumed_at = now;
+		account->look_after = WINDOW_SETTLES;
 	} else {
 		decide(budget, account, meter, "sample", WINDOW, now);
 		put_off(meter, now);
@@ -205,6 +211,19 @@ static void report(struct budget *budget, struct account *account, int64_t now)
 	account->reported_until = now;
 }
 
+/*
+ * A process may have fallen quiet because it hangs in a call that it entered during the pause. Only
+ * its stack shows that call, and its end, so it is looked at less and less often until it works
+ * again.
+ */
+static void look_for_hidden_call(struct budget *budget, struct account *account, int64_t now)
+{
+	if (!account->look_after || now - account->resumed_at < account->look_after)
+		return;
+	account->look_after *= 2;
+	capture_ask_what_was_missed(budget->capture, account->process);
+}
+
 static void on_checkpoint(void *state, int64_t now, bool last)
 {
 	struct budget *budget = state;
@@ -212,6 +231,7 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 
 	map_for_each(account, &budget->accounts) {
 		report(budget, account, now);
+		look_for_hidden_call(budget, account, now);
 		for (struct meter *meter = account->meters;
 		     meter < account->meters + ARRAY_SIZE(account->meters); meter++) {
 			if (meter->state != METER_LIVE && meter->due <= now && !last)

@@ -21,7 +21,7 @@ void stack_requests_free(struct stack_requests *requests)
 {
 	snapshotter_close(requests->snapshotter);
 	vec_free(&requests->list);
-	vec_free(&requests->attached);
+	vec_free(&requests->processes);
 }
 
 /* Under --all, most processes have nothing to do with training. */
@@ -51,6 +51,12 @@ void stack_requests_watch(struct stack_requests *requests, const struct event *e
 		    event->ts, NULL, 0);
 }
 
+void stack_requests_add_process(struct stack_requests *requests,
+				const struct traced_process *process, const char *reason)
+{
+	*vec_add(&requests->processes) = (struct process_request){ process->process.pid, reason };
+}
+
 /* Keeps the requests whose thread lives, and whose call is still open. */
 static void prune(struct stack_requests *requests)
 {
@@ -67,7 +73,7 @@ static void prune(struct stack_requests *requests)
 	requests->list.count = kept;
 }
 
-static void add_process(struct stack_requests *requests, struct traced_process *process,
+static void add_threads(struct stack_requests *requests, struct traced_process *process,
 			const char *reason)
 {
 	struct traced_thread *thread;
@@ -88,15 +94,16 @@ static void add_snapshots(struct stack_requests *requests, int64_t now)
 		requests->stalled_at > last && (!last || now - last >= STALL_SNAPSHOTS_APART);
 	struct traced_process *process;
 
-	vec_for_each(pid, &requests->attached)
-		add_process(requests, capture_find_process(requests->capture, *pid), "attach");
+	vec_for_each(asked, &requests->processes)
+		add_threads(requests, capture_find_process(requests->capture, asked->pid),
+			    asked->reason);
 	map_for_each(process, capture_processes(requests->capture)) {
 		if (stalled || requests->everyone)
-			add_process(requests, process, stalled ? "stall" : "request");
+			add_threads(requests, process, stalled ? "stall" : "request");
 	}
 	if (stalled)
 		requests->last_stall_snapshot = now;
-	vec_free(&requests->attached);
+	vec_free(&requests->processes);
 	requests->everyone = false;
 	requests->stalled_at = 0;
 }

@@ -31,6 +31,21 @@ void capture_ask_for_stacks(struct capture *capture)
 	capture_post(capture, &(struct event){ .type = &request_type });
 }
 
+void capture_ask_what_was_missed(struct capture *capture, const struct traced_process *process)
+{
+	capture_emit(capture, &(struct event){ .type = &request_type,
+					       .thread = &process->main_thread->thread });
+}
+
+static void take_request(struct stacks *stacks, const struct event *event)
+{
+	if (!event->thread)
+		stacks->requests.everyone = true;
+	else if (stacks->settings.wishes & STACK_IF_OPEN)
+		stack_requests_add_process(&stacks->requests, event_thread(event)->process,
+					   "resume");
+}
+
 static void take_record(void *state, struct traced_thread *thread, const struct record *head,
 			size_t size)
 {
@@ -69,7 +84,7 @@ static void on_process_event(struct stacks *stacks, struct event *event)
 	struct process_stacks *own = stack_store_find(&stacks->store, process);
 
 	if (strcmp(event->type->name, "attach") == 0 && stacks->settings.wishes & STACK_ON_ATTACH)
-		*vec_add(&stacks->requests.attached) = process->process.pid;
+		stack_requests_add_process(&stacks->requests, process, "attach");
 	if (own && strcmp(event->type->name, "exit") == 0)
 		event->stack = own->fatal;
 }
@@ -82,7 +97,7 @@ static bool add_stack(void *state, struct event *event)
 	struct process_stacks *own;
 
 	if (event->type == &request_type) {
-		stacks->requests.everyone = true;
+		take_request(stacks, event);
 		return false;
 	}
 	if (!(TAKES_STACKS & 1U << kind) || !event->thread)

@@ -83,6 +83,20 @@ static bool was_given_up(const struct tracked *process)
 	       (process->signal && process->signal->ts > process->last_progress);
 }
 
+/* Where calls went unseen, a snapshot counts only if it came later, and the wait only from then. */
+static const struct frame *wait_in_snapshot(const struct standing *rank, int64_t threshold)
+{
+	const struct tracked *process = rank->process;
+	const struct event *snapshot = process->waiting_snapshot;
+	int64_t seen_since = MAX(process->blind_until, process->host->lost_until);
+
+	if (!snapshot || !process->watched || (process->ended && !tracked_died(process)))
+		return NULL;
+	if (rank->blind && (snapshot->ts <= seen_since || rank->until - seen_since < threshold))
+		return NULL;
+	return waiting_frame(snapshot->stack);
+}
+
 static void place_rank(const struct inquiry *inquiry, struct standing *rank, int64_t threshold)
 {
 	const struct tracked *process = rank->process;
@@ -107,9 +121,8 @@ static void place_rank(const struct inquiry *inquiry, struct standing *rank, int
 	rank->waiting = rank->in && is_wait(rank->in->role) && (in_call || !rank->uncounted);
 	if (rank->waiting)
 		rank->since = MAX(rank->since, rank->in->event->ts);
-	if (!rank->waiting && !in_call && process->waiting_snapshot && process->watched &&
-	    !rank->blind && (!process->ended || tracked_died(process)))
-		waiting = waiting_frame(process->waiting_snapshot->stack);
+	if (!rank->waiting && !in_call)
+		waiting = wait_in_snapshot(rank, threshold);
 	rank->waiting |= waiting != NULL;
 	rank->stack = best_stack(rank, waiting);
 	rank->doing = say_doing(inquiry->report, rank, waiting);

@@ -55,6 +55,7 @@ static int64_t take_wait(const struct intake *in)
 
 static void take_sync(const struct intake *in)
 {
+	leave_wait(in);
 	/* NCCL's watchdog and the allocator's helpers wait too, and hold up no step. */
 	if (!in->thread->drives && !in->thread->is_main)
 		return;

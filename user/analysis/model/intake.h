@@ -34,3 +34,5 @@ void take_major_fault(const struct intake *in);
 void take_throttled(const struct intake *in);
 void take_affinity(const struct intake *in);
 void take_snapshot(const struct intake *in);
+/* The thread is no longer in the wait that a snapshot showed it in, if one did. */
+void leave_wait(const struct intake *in);

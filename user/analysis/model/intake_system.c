@@ -115,6 +115,12 @@ void take_affinity(const struct intake *in)
 	keep_event(&in->process->affinity, in->event);
 }
 
+void leave_wait(const struct intake *in)
+{
+	if (in->process->waiting_thread == in->thread->index)
+		keep_event(&in->process->waiting_snapshot, NULL);
+}
+
 void take_snapshot(const struct intake *in)
 {
 	struct tracked *process = in->process;
@@ -122,7 +128,10 @@ void take_snapshot(const struct intake *in)
 
 	if (in->thread->is_main)
 		keep_event(&process->snapshot, in->event);
+	if (in->event->stack && (waits || !in->event->stack->truncated))
+		leave_wait(in);
 	if (waits && (in->thread->is_main || !process->waiting_snapshot)) {
+		process->waiting_thread = in->thread->index;
 		keep_event(&process->waiting_snapshot, in->event);
 		in->thread->in_snapshot = strcmp(event_label(in->event, "state"), "blocked") == 0 &&
 					  strcmp(event_label(in->event, "syscall"), "futex") == 0;

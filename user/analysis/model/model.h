@@ -238,6 +238,7 @@ struct tracked {
 	VEC(struct kept) open, incoming;
 	VEC(struct kept) unfinished; /* what was cut short, or took very long, since its progress */
 	struct event *snapshot, *waiting_snapshot;
+	uint32_t waiting_thread; /* the index of the thread in the second */
 
 	struct ledger ledger;
 	struct map members; /* by communicator */
