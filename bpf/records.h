@@ -49,7 +49,6 @@ enum record_type {
 	RECORD_STRANGER,
 	/* Modules with programs of their own number their records from these. */
 	RECORD_FIRST_VERBS = 16,
-	RECORD_FIRST_GPU = 28,
 	RECORD_FIRST_STACK = 32,
 	RECORD_FIRST_RESOURCE = 48,
 	RECORD_TYPES = 64,

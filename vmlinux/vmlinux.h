@@ -88,12 +88,10 @@ struct list_head {
 };
 
 struct super_block {
-	__u32 s_dev;
 	unsigned long s_magic;
 };
 
 struct inode {
-	unsigned short i_mode;
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	void *i_private;
@@ -127,7 +125,6 @@ struct path {
 struct file {
 	struct path f_path;
 	struct inode *f_inode;
-	void *private_data;
 };
 
 struct fdtable {
@@ -210,7 +207,6 @@ struct cgrp_cset_link {
 };
 
 struct css_set {
-	struct cgroup *dfl_cgrp;
 	struct list_head cgrp_links;
 };
 

@@ -36,12 +36,6 @@ void call_unset(struct call *call, const char *name)
 		call->event.absent |= 1U << field;
 }
 
-bool call_succeeded(const struct call *call)
-{
-	return !(call->event.flags & (EVENT_OPEN | EVENT_END_UNKNOWN)) &&
-	       plan_succeeded(call->plan, call->record->result);
-}
-
 void event_begin(const struct capture *capture, struct event *event,
 		 const struct traced_thread *thread, const struct record *record, uint64_t start)
 {

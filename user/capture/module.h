@@ -34,7 +34,6 @@ bool call_get(const struct call *call, const char *name, uint64_t *value);
 /* A string must last until the module's next hook. Does nothing if the row has no such name. */
 void call_set(struct call *call, const char *name, union value value);
 void call_unset(struct call *call, const char *name);
-bool call_succeeded(const struct call *call);
 
 struct module {
 	const char *name;

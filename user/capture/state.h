@@ -34,8 +34,7 @@ struct capture {
 	struct capture_sink sink;
 	struct host host;
 	struct capture_info info;
-	int64_t epoch;	      /* ts 0, on the tracer's monotonic clock */
-	int64_t clock_offset; /* of the tracer's time namespace */
+	int64_t epoch; /* ts 0, on the tracer's monotonic clock */
 
 	struct kernel kernel;
 	struct prober *prober;

@@ -77,12 +77,6 @@ void csv_int(struct csv *csv, int64_t value)
 	digits_add_int(csv->out, value);
 }
 
-void csv_uint(struct csv *csv, uint64_t value)
-{
-	begin_cell(csv);
-	digits_add_uint(csv->out, value);
-}
-
 void csv_double(struct csv *csv, double value, int decimals)
 {
 	begin_cell(csv);

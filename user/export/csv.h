@@ -19,6 +19,5 @@ struct csv {
 
 void csv_text(struct csv *csv, const char *text); /* NULL gives an empty cell */
 void csv_int(struct csv *csv, int64_t value);
-void csv_uint(struct csv *csv, uint64_t value);
 void csv_double(struct csv *csv, double value, int decimals); /* empty unless finite */
 void csv_end_row(struct csv *csv);

@@ -43,8 +43,6 @@ static struct abi_place next_arm64(struct abi_cursor *cursor, const struct api_p
 
 struct abi_place abi_next(enum abi abi, struct abi_cursor *cursor, const struct api_param *param)
 {
-	if (param->role == PARAM_FLOAT)
-		return (struct abi_place){ 0 }; /* in one of eight registers of their own */
 	return abi == ABI_X86_64 ? next_x86_64(cursor, param) : next_arm64(cursor, param);
 }
 

@@ -16,17 +16,15 @@
 
 enum param_role {
 	PARAM_END,
-	/* These are C parameters. */
+	/* These are C parameters. A row leaves out floats, which have registers of their own. */
 	PARAM_INTEGER, /* an integer or a pointer */
-	PARAM_FLOAT,
-	PARAM_DIM3,   /* three fields: NAME_x, NAME_y and NAME_z */
-	PARAM_BLOCK,  /* a struct of more than 16 bytes, by value */
-	PARAM_TEXT,   /* a string, read when the call is emitted; one a row */
-	PARAM_RESULT, /* not a parameter but the returned pointer, for OUT members to follow */
+	PARAM_DIM3,    /* three fields: NAME_x, NAME_y and NAME_z */
+	PARAM_BLOCK,   /* a struct of more than 16 bytes, by value */
+	PARAM_TEXT,    /* a string, read when the call is emitted; one a row */
+	PARAM_RESULT,  /* not a parameter but the returned pointer, for OUT members to follow */
 	/* These are read through the pointer before them: a C parameter, or one they FOLLOW. */
 	PARAM_MEMBER,
-	PARAM_OUT,	   /* on return, and only if the call succeeded */
-	PARAM_TEXT_MEMBER, /* a member that points to a string */
+	PARAM_OUT, /* on return, and only if the call succeeded */
 	/* These are not in the call at all. */
 	PARAM_CONSTANT,
 	PARAM_COMPUTED, /* absent until a module fills it in */
@@ -53,7 +51,6 @@ struct api_param {
 
 /* clang-format off */
 #define SKIP                  { PARAM_INTEGER, NULL, FIELD_UINT, 8 }
-#define SKIP_FLOAT            { PARAM_FLOAT }
 #define SKIP_BLOCK(size)      { PARAM_BLOCK, NULL, FIELD_UINT, size }
 #define PTR(name)             { PARAM_INTEGER, name, FIELD_HEX, 8 }
 #define SIZE(name)            { PARAM_INTEGER, name, FIELD_UINT, 8 }
@@ -66,7 +63,6 @@ struct api_param {
 #define TEXT(name)            { PARAM_TEXT, name, FIELD_TEXT, 8 }
 #define MEMBER(name, type, size, offset)  { PARAM_MEMBER, name, type, size, 0, offset }
 #define MEMBER_ENUM(name, names, offset)  { PARAM_MEMBER, name, FIELD_ENUM, 4, 0, offset, names }
-#define MEMBER_TEXT(name, offset)         { PARAM_TEXT_MEMBER, name, FIELD_TEXT, 8, 0, offset }
 #define MEMBER_AT(name, type, size, anchor, offset) { PARAM_MEMBER, name, type, size, (anchor) + 1, offset }
 #define OUT_MEMBER(name, type, size, offset) { PARAM_OUT, name, type, size, 0, offset }
 #define OUT_MEMBER_AT(name, type, size, anchor, offset) { PARAM_OUT, name, type, size, (anchor) + 1, offset }

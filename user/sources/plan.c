@@ -42,7 +42,7 @@ static bool is_c_parameter(const struct api_param *param)
 
 static bool is_member(const struct api_param *param)
 {
-	return param->role >= PARAM_MEMBER && param->role <= PARAM_TEXT_MEMBER;
+	return param->role == PARAM_MEMBER || param->role == PARAM_OUT;
 }
 
 static size_t param_count(const struct api_function *function)
@@ -321,7 +321,7 @@ int plan_build(struct call_plan *plan, const struct api_table *table,
 	return 0;
 }
 
-bool plan_succeeded(const struct call_plan *plan, uint64_t result)
+static bool plan_succeeded(const struct call_plan *plan, uint64_t result)
 {
 	if (plan->function->end == END_POINTER)
 		return result != 0;

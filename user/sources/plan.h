@@ -51,4 +51,3 @@ void plan_decode(const struct call_plan *plan, const struct call_record *record,
 		 struct event *event);
 
 int plan_field(const struct call_plan *plan, const char *name);
-bool plan_succeeded(const struct call_plan *plan, uint64_t result);
