@@ -109,7 +109,7 @@ def zsh_offers(prefix, line):
     """Presses Ctrl-D, which lists the completions, in a real shell on a terminal."""
     provision.apt("zsh")
     setup = f"fpath=({prefix}/share/zsh/* $fpath); path+={prefix}/bin; autoload compinit"
-    with sandbox.Terminal(["env", "TERM=vt100", "zsh", "-f"]) as terminal:
+    with sandbox.Terminal(["zsh", "-f"]) as terminal:
         terminal.type(f"stty rows 99 cols 200; {setup}; compinit -uD; echo re''ady\n")
         terminal.expect("ready")
         terminal.expect("\x1b[?2004h", count=2)  # the line editor is waiting

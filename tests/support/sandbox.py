@@ -110,7 +110,7 @@ class Terminal:
 
     def __init__(self, command):
         self._master, slave = os.openpty()
-        command = ["setsid", "--ctty", *map(str, command)]
+        command = ["env", "TERM=vt100", "setsid", "--ctty", *map(str, command)]
         self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave)
         os.close(slave)
         self._screen = b""
