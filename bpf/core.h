@@ -190,10 +190,12 @@ static __always_inline __u32 visible_tgid(const struct control *ctl, struct task
 	return visible_tid(ctl, BPF_CORE_READ(task, group_leader));
 }
 
+/* This runs at most context switches, so `task` is a typed pointer, which is read without a call.
+ */
 static __always_inline void describe_task(const struct control *ctl, struct task_struct *task,
 					  struct task_ref *ref)
 {
-	ref->pid = visible_tgid(ctl, task);
-	ref->tid = visible_tid(ctl, task);
-	BPF_CORE_READ_INTO(&ref->comm, task, comm);
+	ref->pid = ctl->pid_level ? visible_tgid(ctl, task) : task->tgid;
+	ref->tid = ctl->pid_level ? visible_tid(ctl, task) : task->pid;
+	__builtin_memcpy(ref->comm, task->comm, sizeof(ref->comm));
 }
