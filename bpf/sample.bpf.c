@@ -1,4 +1,5 @@
 /* Timer sampling: the stack of whichever thread in scope a CPU's clock interrupts. */
+#define STACKS_FROM_TIMER
 #include "stack.h"
 
 SEC("perf_event")

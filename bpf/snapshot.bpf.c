@@ -1,4 +1,5 @@
 /* Where threads are right now. It stands alone, so that `sidelight stacks` needs no capture. */
+#define STACKS_FROM_TIMER
 #include "stack_copy.h"
 
 /* By the thread's id as the tracer sees it; `address` is 0 if it is not Python. */
@@ -58,7 +59,7 @@ int catch_thread(void *ctx)
 {
 	__u32 tid = tid_of(bpf_get_current_task_btf());
 	struct python_runtime *runtime = bpf_map_lookup_elem(&wanted, &tid);
-	struct stack_work *work = runtime ? current_work(BPF_LOCAL_STORAGE_GET_F_CREATE) : NULL;
+	struct stack_work *work = runtime ? current_work(0) : NULL;
 
 	if (!work)
 		return 1;

@@ -7,15 +7,31 @@
 #define python_peek(memory, to, size, address) (!bpf_probe_read_user(to, size, (void *)(address)))
 #include "python_walk.h"
 
-/* A thread's own, because a uprobe program can be preempted while it works here. */
 struct stack_work {
-	__u64 busy; /* a timer's program can interrupt a uprobe's */
+	__u64 busy; /* a signal sent from an interrupt can come in the middle of a copy */
 	__u64 paid_until[2];
 	struct python_runtime runtime;
 	struct python_cursor cursor;
 	struct stack_record record;
 };
 
+#ifdef STACKS_FROM_TIMER
+/* A timer's program is never preempted, but may interrupt one that is using its thread's space. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct stack_work);
+} timer_works SEC(".maps");
+
+static __always_inline struct stack_work *current_work(__u64 flags)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&timer_works, &zero);
+}
+#else
+/* A thread's own, because a uprobe program can be preempted while it works here. */
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -27,6 +43,7 @@ static __always_inline struct stack_work *current_work(__u64 flags)
 {
 	return bpf_task_storage_get(&stack_works, bpf_get_current_task_btf(), NULL, flags);
 }
+#endif
 
 static __always_inline void copy_returns(struct task_struct *task, struct thread_registers *to)
 {

@@ -144,6 +144,14 @@ def test_samples_make_a_flame_graph(out, program):
     assert {line.split(";")[0] for line in folded if chain in line} == {"cpu", "snapshot"}
 
 
+def test_a_sample_that_interrupts_the_copying_of_a_stack_is_kept(out, program):
+    runs = ["sh", "-c", 'for _ in $(seq 60); do "$0" calls; done', program]
+    options = ["--sample=cpu", "--sample-frequency=2000", "--buffer-size=256M"]
+    trace = record(out, runs, "-t", "cuda", *options)
+    assert trace.events("sample", "cpu") and "cudaMalloc" in with_stacks(trace)
+    assert trace.info["lost"] == 0
+
+
 def test_attaching_takes_a_snapshot(out, program):
     with Job([program, "block"]) as job:
         job.expect("there")

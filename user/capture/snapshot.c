@@ -83,7 +83,7 @@ static int load(struct snapshotter *snapshotter)
 	/* The others are the capture's, and come only with its header. */
 	bpf_object__for_each_map(map, bpf->obj) bpf_map__set_autocreate(
 		map, map == bpf->maps.wanted || map == bpf->maps.caught ||
-			     map == bpf->maps.stack_works || bpf_map__is_internal(map));
+			     map == bpf->maps.timer_works || bpf_map__is_internal(map));
 	if (snapshot_bpf__load(bpf) != 0)
 		return -errno;
 	snapshotter->iterator = bpf_program__attach_iter(bpf->progs.report_threads, NULL);
