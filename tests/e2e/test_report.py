@@ -77,6 +77,9 @@ def test_collections_that_strike_one_rank_after_another_are_a_rotating_straggler
         script.event("range", "python", "gc", "gc", step * STEP, 50 * MS, pid=100 + step // 2 % 4)
     [finding] = problems(script.write(out).path)
     assert (finding["cause"], finding["evidence"]["ranks"]) == ("gc", "0-3")
+    assert (
+        "take turns" in finding["summary"] and "when one is late, it pauses" in finding["summary"]
+    )
 
 
 def test_host_work_that_the_gpu_hides_is_not_lateness(out):

@@ -148,11 +148,12 @@ static struct finding *add_straggler(const struct inquiry *inquiry, const struct
 			latest = member;
 	}
 	fact_text(report, finding, "late_for_collective_at", latest ? latest->where : NULL);
-	finding->summary = say(report, "%s %s %s late in %zu of %zu steps: %s%s.",
-			       rotation ? say_ranks(report, rotation) : say_who(report, process),
-			       rotation ? "take turns to arrive" : "arrives",
-			       format_duration(delay->total / steps).text, delay->steps,
-			       period->steps, causes[cause].phrase, detail);
+	finding->summary =
+		say(report, "%s %s %s late in %zu of %zu steps: %s%s%s.",
+		    rotation ? say_ranks(report, rotation) : say_who(report, process),
+		    rotation ? "take turns to arrive" : "arrives",
+		    format_duration(delay->total / steps).text, delay->steps, period->steps,
+		    rotation ? "when one is late, " : "", causes[cause].phrase, detail);
 	fact_number(finding, "percent_of_time",
 		    (int64_t)(percent(finding->cost, period->time) + 0.5));
 	return finding;
