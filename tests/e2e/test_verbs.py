@@ -9,6 +9,7 @@ from support import Capture, Job, attach, build, network, record
 
 vm = pytest.mark.vm
 ADDRESS = "192.0.2.1"
+FLOOD = 20_000_000
 
 # Runs "$1" as a server, then "$2" once "$3" shows that the server listens.
 PAIR = """
@@ -177,3 +178,16 @@ def test_posts_are_exact_on_a_stand_in_provider(out):
             job.expect("done")
             trace = capture.stop()
     assert requests(trace) == [("ibv_post_send", "SEND", number, 4096) for number in range(5000)]
+
+
+def test_a_budget_pauses_a_flood_of_posts_and_says_so(out):
+    with Job([build.program("posts.c", libraries=[network.provider()]), FLOOD]) as job:
+        job.expect("ready")
+        with attach(out, job, "-t", "verbs", "--budget", "0.1%") as capture:
+            job.resume()
+            job.expect("done")
+    numbers = [number for _, _, number, _ in requests(capture.trace)]
+    assert numbers[:100] == list(range(100)) and numbers[-1] < FLOOD / 2
+    assert ("verbs", "paused") in {
+        (e["source"], e["state"]) for e in capture.trace.info["coverage"]
+    }
