@@ -11,10 +11,10 @@
 #include "traces.h"
 #include "unit.h"
 
-static const struct field cover_fields[] = { { "source", FIELD_TEXT }, { "state", FIELD_TEXT } };
+static const struct field cover_fields[] = { { "source", VALUE_TEXT }, { "state", VALUE_TEXT } };
 static const struct event_type cover = { KIND_COVERAGE, "coverage", "", "",
 					 EVENT_FIELDS(cover_fields) };
-static const struct field call_fields[] = { { "ret", FIELD_INT }, { "path", FIELD_TEXT } };
+static const struct field call_fields[] = { { "ret", VALUE_INT }, { "path", VALUE_TEXT } };
 static const struct event_type call = { KIND_CALL, "call", "", "", EVENT_FIELDS(call_fields) };
 
 static const struct process process = { .pid = 1, .comm = "p", .command = "p", .job = "" };

@@ -8,7 +8,7 @@
 #include "traces.h"
 #include "unit.h"
 
-static const struct field fields[] = { { "name", FIELD_TEXT } };
+static const struct field fields[] = { { "name", VALUE_TEXT } };
 static const struct event_type range = { KIND_RANGE, "range", "", "", EVENT_FIELDS(fields) };
 
 static const struct process process = { .index = 5, .comm = "p", .command = "p", .job = "" };

@@ -19,23 +19,23 @@
 #define DELAY (30 * NS_PER_MS)
 #define STEP (100 * NS_PER_MS)
 
-static const struct field launch_fields[] = { { "ret", FIELD_INT },
-					      { "kernel", FIELD_TEXT },
-					      { "grid_x", FIELD_UINT },
-					      { "block_x", FIELD_UINT },
-					      { "stream", FIELD_HEX } };
+static const struct field launch_fields[] = { { "ret", VALUE_INT },
+					      { "kernel", VALUE_TEXT },
+					      { "grid_x", VALUE_UINT },
+					      { "block_x", VALUE_UINT },
+					      { "stream", VALUE_HEX } };
 static const struct field collective_fields[] = {
-	{ "comm", FIELD_HEX },	{ "comm_rank", FIELD_INT },   { "comm_size", FIELD_INT },
-	{ "seq", FIELD_UINT },	{ "seq_origin", FIELD_TEXT }, { "count", FIELD_UINT },
-	{ "dtype", FIELD_TEXT }
+	{ "comm", VALUE_HEX },	{ "comm_rank", VALUE_INT },   { "comm_size", VALUE_INT },
+	{ "seq", VALUE_UINT },	{ "seq_origin", VALUE_TEXT }, { "count", VALUE_UINT },
+	{ "dtype", VALUE_TEXT }
 };
-static const struct field runnable_fields[] = { { "preempted_by_pid", FIELD_INT },
-						{ "preempted_by_comm", FIELD_TEXT } };
-static const struct field step_fields[] = { { "step", FIELD_INT } };
-static const struct field port_fields[] = { { "device", FIELD_TEXT }, { "tx_bytes", FIELD_UINT } };
-static const struct field gpu_fields[] = { { "device", FIELD_TEXT },
-					   { "utilization", FIELD_INT },
-					   { "temperature", FIELD_INT } };
+static const struct field runnable_fields[] = { { "preempted_by_pid", VALUE_INT },
+						{ "preempted_by_comm", VALUE_TEXT } };
+static const struct field step_fields[] = { { "step", VALUE_INT } };
+static const struct field port_fields[] = { { "device", VALUE_TEXT }, { "tx_bytes", VALUE_UINT } };
+static const struct field gpu_fields[] = { { "device", VALUE_TEXT },
+					   { "utilization", VALUE_INT },
+					   { "temperature", VALUE_INT } };
 
 static const struct event_type launch = { KIND_CALL, "cudaLaunchKernel", "cuda-runtime", "launch",
 					  EVENT_FIELDS(launch_fields) };

@@ -23,20 +23,20 @@ static const struct enum_name results[] = { { 0, "cudaSuccess" }, { 0 } };
 static const struct enum_name directions[] = { { 1, "HostToDevice" }, { 0 } };
 
 static const struct field launch_fields[] = {
-	{ "ret", FIELD_ENUM, results }, { "kernel", FIELD_TEXT },  { "function", FIELD_HEX },
-	{ "grid_x", FIELD_UINT },	{ "grid_y", FIELD_UINT },  { "grid_z", FIELD_UINT },
-	{ "block_x", FIELD_UINT },	{ "block_y", FIELD_UINT }, { "block_z", FIELD_UINT },
-	{ "shared_bytes", FIELD_UINT }, { "stream", FIELD_HEX },
+	{ "ret", VALUE_ENUM, results }, { "kernel", VALUE_TEXT },  { "function", VALUE_HEX },
+	{ "grid_x", VALUE_UINT },	{ "grid_y", VALUE_UINT },  { "grid_z", VALUE_UINT },
+	{ "block_x", VALUE_UINT },	{ "block_y", VALUE_UINT }, { "block_z", VALUE_UINT },
+	{ "shared_bytes", VALUE_UINT }, { "stream", VALUE_HEX },
 };
 static const struct field copy_fields[] = {
-	{ "ret", FIELD_ENUM, results },
-	{ "dst", FIELD_HEX },
-	{ "src", FIELD_HEX },
-	{ "bytes", FIELD_UINT },
-	{ "direction", FIELD_ENUM, directions },
-	{ "stream", FIELD_HEX },
+	{ "ret", VALUE_ENUM, results },
+	{ "dst", VALUE_HEX },
+	{ "src", VALUE_HEX },
+	{ "bytes", VALUE_UINT },
+	{ "direction", VALUE_ENUM, directions },
+	{ "stream", VALUE_HEX },
 };
-static const struct field step_fields[] = { { "step", FIELD_INT } };
+static const struct field step_fields[] = { { "step", VALUE_INT } };
 
 static const struct event_type launch_type = { KIND_CALL, "cudaLaunchKernel", "cuda-runtime",
 					       "launch", EVENT_FIELDS(launch_fields) };

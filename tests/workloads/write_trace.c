@@ -136,22 +136,22 @@ static void take_frame(struct script *script)
 /* Returns whether the value is present. */
 static bool take_field(struct script *script, struct field *field, union value *value)
 {
-	static const enum field_type types[] = {
-		['t'] = FIELD_TEXT,
-		['h'] = FIELD_HEX,
-		['b'] = FIELD_BOOL,
-		['e'] = FIELD_ENUM,
+	static const enum value_type types[] = {
+		['t'] = VALUE_TEXT,
+		['h'] = VALUE_HEX,
+		['b'] = VALUE_BOOL,
+		['e'] = VALUE_ENUM,
 	};
 	unsigned char letter;
 
 	field->name = take_word(script);
 	letter = (unsigned char)*take_word(script);
 	field->type = types[letter];
-	if (field->type == FIELD_TEXT)
+	if (field->type == VALUE_TEXT)
 		value->text = take_word(script);
 	else
 		value->i = take_number(script);
-	if (field->type == FIELD_ENUM) {
+	if (field->type == VALUE_ENUM) {
 		struct enum_name names[2] = { { value->i, take_word(script) } };
 
 		field->names = map_key(map_obtain(&script->texts, names, sizeof(names), 0, NULL));

@@ -11,7 +11,7 @@ static inline const char *label_at(const struct event *event, int at)
 
 	if (!event_has(event, at))
 		return "";
-	if (event->type->fields[at].type == FIELD_TEXT)
+	if (event->type->fields[at].type == VALUE_TEXT)
 		return event->values[at].text;
 	name = enum_name_of(event->type->fields[at].names, event->values[at].i);
 	return name ? name : "";
@@ -24,7 +24,7 @@ static inline const char *event_label(const struct event *event, const char *fie
 
 static inline int64_t integer_at(const struct event *event, int at, int64_t otherwise)
 {
-	return event_has(event, at) && event->type->fields[at].type != FIELD_TEXT
+	return event_has(event, at) && event->type->fields[at].type != VALUE_TEXT
 		       ? event->values[at].i
 		       : otherwise;
 }

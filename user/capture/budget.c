@@ -22,11 +22,11 @@
 #define POSTS_SHARE 0.02
 
 static const struct field decision_fields[] = {
-	{ "source", FIELD_TEXT },      { "group", FIELD_TEXT },	    { "decision", FIELD_TEXT },
-	{ "calls_per_s", FIELD_UINT }, { "estimated", FIELD_BOOL }, { "call_cost_ns", FIELD_UINT },
+	{ "source", VALUE_TEXT },      { "group", VALUE_TEXT },	    { "decision", VALUE_TEXT },
+	{ "calls_per_s", VALUE_UINT }, { "estimated", VALUE_BOOL }, { "call_cost_ns", VALUE_UINT },
 };
-static const struct field overhead_fields[] = { { "calls", FIELD_UINT },
-						{ "estimated_ns", FIELD_UINT } };
+static const struct field overhead_fields[] = { { "calls", VALUE_UINT },
+						{ "estimated_ns", VALUE_UINT } };
 static const struct event_type decision_type = { KIND_COUNTER, "budget", "process", "",
 						 EVENT_FIELDS(decision_fields) };
 static const struct event_type overhead_type = { KIND_COUNTER, "overhead", "process", "",

@@ -5,20 +5,20 @@
 #include "sources/sources.h"
 
 static const struct field coverage_fields[] = {
-	{ "source", FIELD_TEXT },    { "state", FIELD_TEXT },  { "path", FIELD_TEXT },
-	{ "functions", FIELD_UINT }, { "detail", FIELD_TEXT }, { "group", FIELD_TEXT },
+	{ "source", VALUE_TEXT },    { "state", VALUE_TEXT },  { "path", VALUE_TEXT },
+	{ "functions", VALUE_UINT }, { "detail", VALUE_TEXT }, { "group", VALUE_TEXT },
 };
-static const struct field unprobed_fields[] = { { "source", FIELD_TEXT },
-						{ "path", FIELD_TEXT },
-						{ "reason", FIELD_TEXT } };
-static const struct field lost_fields[] = { { "source", FIELD_TEXT },
-					    { "count", FIELD_UINT },
-					    { "reason", FIELD_TEXT } };
+static const struct field unprobed_fields[] = { { "source", VALUE_TEXT },
+						{ "path", VALUE_TEXT },
+						{ "reason", VALUE_TEXT } };
+static const struct field lost_fields[] = { { "source", VALUE_TEXT },
+					    { "count", VALUE_UINT },
+					    { "reason", VALUE_TEXT } };
 static const struct field library_fields[] = {
-	{ "source", FIELD_TEXT },
-	{ "path", FIELD_TEXT },
-	{ "version", FIELD_TEXT },
-	{ "build_id", FIELD_TEXT },
+	{ "source", VALUE_TEXT },
+	{ "path", VALUE_TEXT },
+	{ "version", VALUE_TEXT },
+	{ "build_id", VALUE_TEXT },
 };
 
 static const struct event_type coverage_type = { KIND_COVERAGE, "coverage", "process", "",

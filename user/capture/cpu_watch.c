@@ -18,12 +18,12 @@
 #define MOST_CPUS 8192
 
 static const struct field throttled_fields[] = {
-	{ "cgroup", FIELD_TEXT },	    { "throttled_ns", FIELD_INT },
-	{ "throttled_periods", FIELD_INT }, { "quota_ns", FIELD_INT },
-	{ "period_ns", FIELD_INT },
+	{ "cgroup", VALUE_TEXT },	    { "throttled_ns", VALUE_INT },
+	{ "throttled_periods", VALUE_INT }, { "quota_ns", VALUE_INT },
+	{ "period_ns", VALUE_INT },
 };
-static const struct field affinity_fields[] = { { "cpus", FIELD_TEXT },
-						{ "previous", FIELD_TEXT } };
+static const struct field affinity_fields[] = { { "cpus", VALUE_TEXT },
+						{ "previous", VALUE_TEXT } };
 
 static const struct event_type throttled_type = { KIND_COUNTER, "cpu_throttled", "sched", "",
 						  EVENT_FIELDS(throttled_fields) };

@@ -14,16 +14,16 @@ enum {
 
 /* clang-format off */
 #define FIELDS_OF_A_SIGNAL \
-	{ "signal", FIELD_INT }, { "sender_pid", FIELD_INT }, { "sender_comm", FIELD_TEXT }, { "fault_address", FIELD_HEX }
+	{ "signal", VALUE_INT }, { "sender_pid", VALUE_INT }, { "sender_comm", VALUE_TEXT }, { "fault_address", VALUE_HEX }
 /* clang-format on */
 
-static const struct field oom_fields[] = { { "cgroup", FIELD_TEXT } };
-static const struct field signal_fields[] = { FIELDS_OF_A_SIGNAL, { "code", FIELD_INT } };
+static const struct field oom_fields[] = { { "cgroup", VALUE_TEXT } };
+static const struct field signal_fields[] = { FIELDS_OF_A_SIGNAL, { "code", VALUE_INT } };
 static const struct field exit_fields[] = {
 	FIELDS_OF_A_SIGNAL,
-	{ "exit_code", FIELD_INT },
-	{ "core_dumped", FIELD_BOOL },
-	{ "oom_killed", FIELD_BOOL },
+	{ "exit_code", VALUE_INT },
+	{ "core_dumped", VALUE_BOOL },
+	{ "oom_killed", VALUE_BOOL },
 };
 
 static const struct event_type oom_type = { KIND_PROCESS, "oom_kill", "process", "",

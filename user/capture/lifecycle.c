@@ -7,8 +7,8 @@
 #include "target/memory.h"
 #include "target/procfs.h"
 
-static const struct field fork_fields[] = { { "parent_pid", FIELD_INT } };
-static const struct field exec_fields[] = { { "path", FIELD_TEXT } };
+static const struct field fork_fields[] = { { "parent_pid", VALUE_INT } };
+static const struct field exec_fields[] = { { "path", VALUE_TEXT } };
 
 static const struct event_type attach_type = { KIND_PROCESS, "attach", "process", "" };
 static const struct event_type fork_type = { KIND_PROCESS, "fork", "process", "",

@@ -28,16 +28,16 @@ static const struct enum_name states[] = {
 
 /* In both, the counts come first. */
 static const struct field thread_fields[] = {
-	{ "running_ns", FIELD_UINT },
-	{ "runnable_ns", FIELD_UINT },
-	{ "state", FIELD_ENUM, states },
-	{ "waiting_in", FIELD_TEXT },
+	{ "running_ns", VALUE_UINT },
+	{ "runnable_ns", VALUE_UINT },
+	{ "state", VALUE_ENUM, states },
+	{ "waiting_in", VALUE_TEXT },
 };
 static const struct field process_fields[] = {
-	{ "read_bytes", FIELD_UINT },	   { "written_bytes", FIELD_UINT },
-	{ "disk_read_bytes", FIELD_UINT }, { "disk_written_bytes", FIELD_UINT },
-	{ "minor_faults", FIELD_UINT },	   { "major_faults", FIELD_UINT },
-	{ "resident_bytes", FIELD_UINT },
+	{ "read_bytes", VALUE_UINT },	   { "written_bytes", VALUE_UINT },
+	{ "disk_read_bytes", VALUE_UINT }, { "disk_written_bytes", VALUE_UINT },
+	{ "minor_faults", VALUE_UINT },	   { "major_faults", VALUE_UINT },
+	{ "resident_bytes", VALUE_UINT },
 };
 static const struct event_type thread_type = { KIND_COUNTER, "thread_usage", "procfs", "",
 					       EVENT_FIELDS(thread_fields) };

@@ -4,22 +4,22 @@
 #include "target/unicode.h"
 #include "target/unwind.h"
 
-static const struct field label_fields[] = { { "name", FIELD_TEXT } };
+static const struct field label_fields[] = { { "name", VALUE_TEXT } };
 static const struct field nvtx_fields[] = {
-	{ "name", FIELD_TEXT },
-	{ "style", FIELD_TEXT },
-	{ "async", FIELD_BOOL },
-	{ "end_guessed", FIELD_BOOL },
+	{ "name", VALUE_TEXT },
+	{ "style", VALUE_TEXT },
+	{ "async", VALUE_BOOL },
+	{ "end_guessed", VALUE_BOOL },
 };
 static const struct field collective_fields[] = {
-	{ "name", FIELD_TEXT },	 { "backend", FIELD_TEXT }, { "group", FIELD_INT },
-	{ "nranks", FIELD_INT }, { "seq", FIELD_UINT },	    { "seq_origin", FIELD_TEXT },
-	{ "async", FIELD_BOOL }, { "failed", FIELD_BOOL },
+	{ "name", VALUE_TEXT },	 { "backend", VALUE_TEXT }, { "group", VALUE_INT },
+	{ "nranks", VALUE_INT }, { "seq", VALUE_UINT },	    { "seq_origin", VALUE_TEXT },
+	{ "async", VALUE_BOOL }, { "failed", VALUE_BOOL },
 };
-static const struct field gc_fields[] = { { "generation", FIELD_INT } };
-static const struct field step_fields[] = { { "step", FIELD_INT } };
-static const struct field inferred_fields[] = { { "inferred", FIELD_BOOL },
-						{ "async", FIELD_BOOL } };
+static const struct field gc_fields[] = { { "generation", VALUE_INT } };
+static const struct field step_fields[] = { { "step", VALUE_INT } };
+static const struct field inferred_fields[] = { { "inferred", VALUE_BOOL },
+						{ "async", VALUE_BOOL } };
 
 /* clang-format off */
 static const struct event_type family_types[FAMILY_COUNT] = {

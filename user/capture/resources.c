@@ -10,9 +10,9 @@
 #include "fault_record.h"
 #include "faults.skel.h"
 
-static const struct field fault_fields[] = { { "address", FIELD_HEX },
-					     { "path", FIELD_TEXT },
-					     { "swap", FIELD_BOOL } };
+static const struct field fault_fields[] = { { "address", VALUE_HEX },
+					     { "path", VALUE_TEXT },
+					     { "swap", VALUE_BOOL } };
 static const struct event_type fault_type = { KIND_COUNTER, "major_fault", "sched", "",
 					      EVENT_FIELDS(fault_fields) };
 

@@ -1,17 +1,17 @@
 /* The module of thread states. */
 #include "capture/module.h"
 
-static const struct field running_fields[] = { { "cpu", FIELD_INT } };
+static const struct field running_fields[] = { { "cpu", VALUE_INT } };
 static const struct field runnable_fields[] = {
-	{ "preempted_by_pid", FIELD_INT },
-	{ "preempted_by_tid", FIELD_INT },
-	{ "preempted_by_comm", FIELD_TEXT },
-	{ "cpu", FIELD_INT },
+	{ "preempted_by_pid", VALUE_INT },
+	{ "preempted_by_tid", VALUE_INT },
+	{ "preempted_by_comm", VALUE_TEXT },
+	{ "cpu", VALUE_INT },
 };
 static const struct field blocked_fields[] = {
-	{ "woken_by_pid", FIELD_INT },	 { "woken_by_tid", FIELD_INT },
-	{ "woken_by_comm", FIELD_TEXT }, { "uninterruptible", FIELD_BOOL },
-	{ "iowait", FIELD_BOOL },
+	{ "woken_by_pid", VALUE_INT },	 { "woken_by_tid", VALUE_INT },
+	{ "woken_by_comm", VALUE_TEXT }, { "uninterruptible", VALUE_BOOL },
+	{ "iowait", VALUE_BOOL },
 };
 
 static const struct event_type types[] = {

@@ -9,10 +9,10 @@
 #define MAX_OPEN_REQUESTS 512 /* for one checkpoint; the rest wait for the next */
 
 static const struct field snapshot_fields[] = {
-	{ "state", FIELD_ENUM, thread_activity_names },
-	{ "syscall", FIELD_TEXT },
-	{ "uninterruptible", FIELD_BOOL },
-	{ "reason", FIELD_TEXT },
+	{ "state", VALUE_ENUM, thread_activity_names },
+	{ "syscall", VALUE_TEXT },
+	{ "uninterruptible", VALUE_BOOL },
+	{ "reason", VALUE_TEXT },
 };
 static const struct event_type snapshot_type = { KIND_SAMPLE, "snapshot", "stack", "",
 						 EVENT_FIELDS(snapshot_fields) };

@@ -10,7 +10,7 @@
 
 #define TAKES_STACKS (1U << KIND_CALL | 1U << KIND_SYSCALL | 1U << KIND_RANGE | 1U << KIND_PROCESS)
 
-static const struct field cpu_fields[] = { { "period_ns", FIELD_INT } };
+static const struct field cpu_fields[] = { { "period_ns", VALUE_INT } };
 static const struct event_type cpu_type = { KIND_SAMPLE, "cpu", "stack", "",
 					    EVENT_FIELDS(cpu_fields) };
 /* Carries a request to the event thread, and goes no further than this module. */

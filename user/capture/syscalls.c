@@ -20,8 +20,8 @@ enum {
 };
 
 /* clang-format off */
-#define RET_FIELD   { "ret", FIELD_ENUM, syscall_errors }
-#define FILE_FIELDS RET_FIELD, { "fd", FIELD_INT }, { "path", FIELD_TEXT }
+#define RET_FIELD   { "ret", VALUE_ENUM, syscall_errors }
+#define FILE_FIELDS RET_FIELD, { "fd", VALUE_INT }, { "path", VALUE_TEXT }
 /* clang-format on */
 
 static const struct {
@@ -30,19 +30,19 @@ static const struct {
 	struct field fields[4];
 } shapes[] = {
 	[SHAPE_PLAIN] = { "", 1, { RET_FIELD } },
-	[SHAPE_IO] = { "io", 4, { FILE_FIELDS, { "bytes", FIELD_UINT } } },
+	[SHAPE_IO] = { "io", 4, { FILE_FIELDS, { "bytes", VALUE_UINT } } },
 	[SHAPE_FILE] = { "file", 3, { FILE_FIELDS } },
-	[SHAPE_IOCTL] = { "", 4, { FILE_FIELDS, { "request", FIELD_HEX } } },
+	[SHAPE_IOCTL] = { "", 4, { FILE_FIELDS, { "request", VALUE_HEX } } },
 	[SHAPE_FUTEX] = { "",
 			  3,
 			  { RET_FIELD,
-			    { "address", FIELD_HEX },
-			    { "op", FIELD_ENUM, futex_operations } } },
+			    { "address", VALUE_HEX },
+			    { "op", VALUE_ENUM, futex_operations } } },
 };
 
 static const struct field counter_fields[] = {
-	{ "syscall", FIELD_TEXT },  { "calls", FIELD_UINT }, { "errors", FIELD_UINT },
-	{ "total_ns", FIELD_UINT }, { "bytes", FIELD_UINT },
+	{ "syscall", VALUE_TEXT },  { "calls", VALUE_UINT }, { "errors", VALUE_UINT },
+	{ "total_ns", VALUE_UINT }, { "bytes", VALUE_UINT },
 };
 static const struct event_type counter_type = { KIND_COUNTER, "short_syscalls", "syscall", "",
 						EVENT_FIELDS(counter_fields) };

@@ -40,17 +40,17 @@ static const struct enum_name statuses[] = {
 static const struct enum_name interfaces[] = { { INTERFACE_CLASSIC, "classic" }, { INTERFACE_WR, "wr" }, { 0 } };
 
 #define POST_FIELDS(queue) \
-	{ queue, FIELD_HEX }, { "opcode", FIELD_ENUM, post_opcodes }, { "bytes", FIELD_UINT }, \
-	{ "wr_id", FIELD_UINT }, { "interface", FIELD_ENUM, interfaces }
+	{ queue, VALUE_HEX }, { "opcode", VALUE_ENUM, post_opcodes }, { "bytes", VALUE_UINT }, \
+	{ "wr_id", VALUE_UINT }, { "interface", VALUE_ENUM, interfaces }
 
-static const struct field post_fields[] = { POST_FIELDS("qp"), { "qpn", FIELD_UINT } };
+static const struct field post_fields[] = { POST_FIELDS("qp"), { "qpn", VALUE_UINT } };
 static const struct field shared_post_fields[] = { POST_FIELDS("srq") };
 
 enum { DONE_CQ, DONE_STATUS, DONE_WR_ID, DONE_QPN, DONE_OPCODE, DONE_BYTES };
 
 static const struct field completion_fields[] = {
-	{ "cq", FIELD_HEX }, { "status", FIELD_ENUM, statuses }, { "wr_id", FIELD_UINT },
-	{ "qpn", FIELD_UINT }, { "opcode", FIELD_ENUM, completion_opcodes }, { "bytes", FIELD_UINT },
+	{ "cq", VALUE_HEX }, { "status", VALUE_ENUM, statuses }, { "wr_id", VALUE_UINT },
+	{ "qpn", VALUE_UINT }, { "opcode", VALUE_ENUM, completion_opcodes }, { "bytes", VALUE_UINT },
 };
 
 /* In the order of their records. */

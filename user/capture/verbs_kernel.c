@@ -27,9 +27,9 @@ static const struct enum_name cm_events[] = {
 enum { AT_DEVICE, AT_ID, AT_QPN, AT_LOCAL, AT_REMOTE, AT_EVENT, AT_STATUS, AT_BYTES };
 
 static const struct field fields[] = {
-	{ "device", FIELD_TEXT }, { "id", FIELD_UINT }, { "qpn", FIELD_UINT }, { "local", FIELD_TEXT },
-	{ "remote", FIELD_TEXT }, { "event", FIELD_ENUM, cm_events }, { "status", FIELD_INT },
-	{ "bytes", FIELD_UINT },
+	{ "device", VALUE_TEXT }, { "id", VALUE_UINT }, { "qpn", VALUE_UINT }, { "local", VALUE_TEXT },
+	{ "remote", VALUE_TEXT }, { "event", VALUE_ENUM, cm_events }, { "status", VALUE_INT },
+	{ "bytes", VALUE_UINT },
 };
 
 #define TYPE(name) [TRACEPOINT_##name] = { KIND_CALL, #name, "verbs", "kernel", EVENT_FIELDS(fields) },

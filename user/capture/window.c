@@ -40,7 +40,7 @@ struct windows {
 	bool any_opened;
 };
 
-static const struct field filtered_fields[] = { { "count", FIELD_UINT }, { "reason", FIELD_TEXT } };
+static const struct field filtered_fields[] = { { "count", VALUE_UINT }, { "reason", VALUE_TEXT } };
 static const struct event_type filtered_type = { KIND_GAP, "filtered", "process", "",
 						 EVENT_FIELDS(filtered_fields) };
 /* These two go no further than this module. */

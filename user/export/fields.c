@@ -16,7 +16,7 @@ static int find_field(const struct event_type *type, const char *name, bool is_t
 {
 	int at = event_type_field(type, name);
 
-	return at >= 0 && (type->fields[at].type == FIELD_TEXT) == is_text ? at : -1;
+	return at >= 0 && (type->fields[at].type == VALUE_TEXT) == is_text ? at : -1;
 }
 
 const struct layout *layout_of(struct layouts *layouts, const struct event_type *type)
@@ -40,7 +40,7 @@ const char *field_text(const struct event *event, int field)
 {
 	if (!event_has(event, field))
 		return NULL;
-	if (event->type->fields[field].type == FIELD_TEXT)
+	if (event->type->fields[field].type == VALUE_TEXT)
 		return event->values[field].text;
 	return enum_name_of(event->type->fields[field].names, event->values[field].i);
 }
@@ -54,17 +54,17 @@ const char *coverage_shortfall(const struct event *coverage)
 
 void json_field(struct json *json, const char *key, const struct event *event, int field)
 {
-	enum field_type type = event->type->fields[field].type;
+	enum value_type type = event->type->fields[field].type;
 	const char *text = field_text(event, field);
 	union value value = event->values[field];
 
 	if (text)
 		json_text(json, key, text);
-	else if (type == FIELD_HEX)
+	else if (type == VALUE_HEX)
 		json_hex(json, key, value.u);
-	else if (type == FIELD_BOOL)
+	else if (type == VALUE_BOOL)
 		json_bool(json, key, value.u != 0);
-	else if (type == FIELD_UINT)
+	else if (type == VALUE_UINT)
 		json_uint(json, key, value.u);
 	else
 		json_int(json, key, value.i);

@@ -81,7 +81,7 @@ static struct shape shape_of(const struct event *event)
 	const struct stack *stack = event->stack;
 
 	for (int i = 0; i < (int)event->type->field_count; i++) {
-		bool unnamed = event->type->fields[i].type == FIELD_ENUM && !field_text(event, i);
+		bool unnamed = event->type->fields[i].type == VALUE_ENUM && !field_text(event, i);
 
 		if (event_has(event, i))
 			*(unnamed ? &shape.numbers : &shape.fields) |= 1U << i;
@@ -100,7 +100,7 @@ static bool add_keys(struct jsonl *jsonl, const struct event_type *type, uint32_
 
 	for (; fields; fields &= fields - 1) {
 		const struct field *field = &type->fields[__builtin_ctz(fields)];
-		char *key = xasprintf("%d %s", as_numbers ? FIELD_INT : field->type, field->name);
+		char *key = xasprintf("%d %s", as_numbers ? VALUE_INT : field->type, field->name);
 
 		map_obtain_text(&jsonl->keys, key, 0, &added);
 		any |= added;

@@ -102,7 +102,7 @@ static bool has_failed(const struct call_series *series, const struct event *eve
 	if (series->result < 0)
 		return event_integer(event, "status", 0) || event_integer(event, "fatal", 0) ||
 		       event_integer(event, "failed", 0);
-	if (event->type->fields[series->result].type == FIELD_HEX)
+	if (event->type->fields[series->result].type == VALUE_HEX)
 		return event_has(event, series->result) && !result;
 	return result && result != series->harmless;
 }

@@ -17,7 +17,7 @@
 #define SAME_UPSET_WITHIN (2 * NS_PER_S) /* one `rm -r` can show in several checks */
 #define QUEUE_LIMIT (UINT64_C(16) << 20)
 
-static const struct field lost_fields[] = { { "source", FIELD_TEXT }, { "count", FIELD_UINT } };
+static const struct field lost_fields[] = { { "source", VALUE_TEXT }, { "count", VALUE_UINT } };
 static const struct event_type lost_type = { KIND_GAP, "lost", "disk", "",
 					     EVENT_FIELDS(lost_fields) };
 

@@ -40,7 +40,7 @@ enum param_role {
 struct api_param {
 	enum param_role role;
 	const char *name;
-	enum field_type type;
+	enum value_type type;
 	uint16_t size;
 	uint8_t anchor; /* if not 0, `offset` counts from the library's anchors[anchor - 1] */
 	int32_t offset; /* of a member; the value of a constant */
@@ -50,31 +50,31 @@ struct api_param {
 };
 
 /* clang-format off */
-#define SKIP                  { PARAM_INTEGER, NULL, FIELD_UINT, 8 }
-#define SKIP_BLOCK(size)      { PARAM_BLOCK, NULL, FIELD_UINT, size }
-#define PTR(name)             { PARAM_INTEGER, name, FIELD_HEX, 8 }
-#define SIZE(name)            { PARAM_INTEGER, name, FIELD_UINT, 8 }
-#define LONG(name)            { PARAM_INTEGER, name, FIELD_INT, 8 }
-#define INT(name)             { PARAM_INTEGER, name, FIELD_INT, 4 }
-#define UINT(name)            { PARAM_INTEGER, name, FIELD_UINT, 4 }
-#define NARROW(name, size)    { PARAM_INTEGER, name, FIELD_UINT, size }
-#define ENUM(name, names)     { PARAM_INTEGER, name, FIELD_ENUM, 4, 0, 0, names }
-#define DIM3(name)            { PARAM_DIM3, name, FIELD_UINT, 4 }
-#define TEXT(name)            { PARAM_TEXT, name, FIELD_TEXT, 8 }
+#define SKIP                  { PARAM_INTEGER, NULL, VALUE_UINT, 8 }
+#define SKIP_BLOCK(size)      { PARAM_BLOCK, NULL, VALUE_UINT, size }
+#define PTR(name)             { PARAM_INTEGER, name, VALUE_HEX, 8 }
+#define SIZE(name)            { PARAM_INTEGER, name, VALUE_UINT, 8 }
+#define LONG(name)            { PARAM_INTEGER, name, VALUE_INT, 8 }
+#define INT(name)             { PARAM_INTEGER, name, VALUE_INT, 4 }
+#define UINT(name)            { PARAM_INTEGER, name, VALUE_UINT, 4 }
+#define NARROW(name, size)    { PARAM_INTEGER, name, VALUE_UINT, size }
+#define ENUM(name, names)     { PARAM_INTEGER, name, VALUE_ENUM, 4, 0, 0, names }
+#define DIM3(name)            { PARAM_DIM3, name, VALUE_UINT, 4 }
+#define TEXT(name)            { PARAM_TEXT, name, VALUE_TEXT, 8 }
 #define MEMBER(name, type, size, offset)  { PARAM_MEMBER, name, type, size, 0, offset }
-#define MEMBER_ENUM(name, names, offset)  { PARAM_MEMBER, name, FIELD_ENUM, 4, 0, offset, names }
+#define MEMBER_ENUM(name, names, offset)  { PARAM_MEMBER, name, VALUE_ENUM, 4, 0, offset, names }
 #define MEMBER_AT(name, type, size, anchor, offset) { PARAM_MEMBER, name, type, size, (anchor) + 1, offset }
 #define OUT_MEMBER(name, type, size, offset) { PARAM_OUT, name, type, size, 0, offset }
 #define OUT_MEMBER_AT(name, type, size, anchor, offset) { PARAM_OUT, name, type, size, (anchor) + 1, offset }
-#define FOLLOW(name, offset)     { PARAM_MEMBER, name, FIELD_HEX, 8, 0, offset, NULL, true }
-#define OUT_FOLLOW(name, offset) { PARAM_OUT, name, FIELD_HEX, 8, 0, offset, NULL, true }
-#define RESULT(name)          { PARAM_RESULT, name, FIELD_HEX, 8 }
-#define SEQUENCE(name, tag, pointer, integer) { PARAM_SEQUENCE, name, FIELD_UINT, 8, 0, tag, NULL, false, { pointer, integer } }
-#define OUT_PTR(name)         SKIP, OUT_MEMBER(name, FIELD_HEX, 8, 0)
-#define CONSTANT(name, value) { PARAM_CONSTANT, name, FIELD_UINT, 8, 0, value }
-#define CONSTANT_ENUM(name, names, value) { PARAM_CONSTANT, name, FIELD_ENUM, 4, 0, value, names }
+#define FOLLOW(name, offset)     { PARAM_MEMBER, name, VALUE_HEX, 8, 0, offset, NULL, true }
+#define OUT_FOLLOW(name, offset) { PARAM_OUT, name, VALUE_HEX, 8, 0, offset, NULL, true }
+#define RESULT(name)          { PARAM_RESULT, name, VALUE_HEX, 8 }
+#define SEQUENCE(name, tag, pointer, integer) { PARAM_SEQUENCE, name, VALUE_UINT, 8, 0, tag, NULL, false, { pointer, integer } }
+#define OUT_PTR(name)         SKIP, OUT_MEMBER(name, VALUE_HEX, 8, 0)
+#define CONSTANT(name, value) { PARAM_CONSTANT, name, VALUE_UINT, 8, 0, value }
+#define CONSTANT_ENUM(name, names, value) { PARAM_CONSTANT, name, VALUE_ENUM, 4, 0, value, names }
 #define COMPUTED(name, type)  { PARAM_COMPUTED, name, type, 8 }
-#define CALLER(name)          { PARAM_CALLER, name, FIELD_HEX, 8 }
+#define CALLER(name)          { PARAM_CALLER, name, VALUE_HEX, 8 }
 /* clang-format on */
 
 enum api_end {

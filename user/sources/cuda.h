@@ -33,8 +33,8 @@ void cuda_inspect(struct binary *binary, struct api_library *library);
 #define WAIT(symbol, category, ...) { symbol, category, GROUP_WAIT, END_RETURN, { __VA_ARGS__ } }
 #define HOT(symbol, category, ...)  { symbol, category, GROUP_HOT, END_RETURN, { __VA_ARGS__ } }
 #define LAUNCH(symbol, ...) \
-	{ symbol, "launch", GROUP_HOT, END_RETURN, { COMPUTED("kernel", FIELD_TEXT), __VA_ARGS__, \
-	  COMPUTED("kernel_from_caller", FIELD_BOOL), CALLER(".caller") }, NULL, CUDA_LAUNCHES }
+	{ symbol, "launch", GROUP_HOT, END_RETURN, { COMPUTED("kernel", VALUE_TEXT), __VA_ARGS__, \
+	  COMPUTED("kernel_from_caller", VALUE_BOOL), CALLER(".caller") }, NULL, CUDA_LAUNCHES }
 #define HANDLE(symbol, tag, ...) \
 	{ symbol, "module", GROUP_RARE, END_RETURN, { OUT_PTR("function"), __VA_ARGS__ }, NULL, tag }
 
@@ -45,12 +45,12 @@ void cuda_inspect(struct binary *binary, struct api_library *library);
 #define FLAGS            UINT("flags")
 #define MEMORY(where)    CONSTANT_ENUM("memory", cuda_memories, where)
 #define GOES(way)        CONSTANT_ENUM("direction", cuda_directions, way)
-#define BYTES_AT(offset) MEMBER("bytes", FIELD_UINT, 8, offset)
+#define BYTES_AT(offset) MEMBER("bytes", VALUE_UINT, 8, offset)
 
 /* cudaLaunchConfig_t and CUlaunchConfig differ only in the size of shared_bytes. */
 #define LAUNCH_CONFIG(shared_size) SKIP, \
-	MEMBER("grid_x", FIELD_UINT, 4, 0), MEMBER("grid_y", FIELD_UINT, 4, 4), \
-	MEMBER("grid_z", FIELD_UINT, 4, 8), MEMBER("block_x", FIELD_UINT, 4, 12), \
-	MEMBER("block_y", FIELD_UINT, 4, 16), MEMBER("block_z", FIELD_UINT, 4, 20), \
-	MEMBER("shared_bytes", FIELD_UINT, shared_size, 24), MEMBER("stream", FIELD_HEX, 8, 32)
+	MEMBER("grid_x", VALUE_UINT, 4, 0), MEMBER("grid_y", VALUE_UINT, 4, 4), \
+	MEMBER("grid_z", VALUE_UINT, 4, 8), MEMBER("block_x", VALUE_UINT, 4, 12), \
+	MEMBER("block_y", VALUE_UINT, 4, 16), MEMBER("block_z", VALUE_UINT, 4, 20), \
+	MEMBER("shared_bytes", VALUE_UINT, shared_size, 24), MEMBER("stream", VALUE_HEX, 8, 32)
 /* clang-format on */

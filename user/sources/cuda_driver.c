@@ -120,13 +120,13 @@ static const struct api_function functions[] = {
 
 static const struct api_function polls[] = {
 	HOT("cuCtxGetCurrent",         "poll", OUT_PTR("context")),
-	HOT("cuCtxGetDevice",          "poll", SKIP, OUT_MEMBER("device", FIELD_INT, 4, 0)),
-	HOT("cuCtxGetDevice_v2",       "poll", SKIP, OUT_MEMBER("device", FIELD_INT, 4, 0)),
+	HOT("cuCtxGetDevice",          "poll", SKIP, OUT_MEMBER("device", VALUE_INT, 4, 0)),
+	HOT("cuCtxGetDevice_v2",       "poll", SKIP, OUT_MEMBER("device", VALUE_INT, 4, 0)),
 	HOT("cuEventQuery",            "poll", EVENT),
 	HOT("cuStreamQuery",           "poll", STREAM),
 	HOT("cuStreamIsCapturing",     "poll", STREAM),
 	HOT("cuDeviceGetAttribute",    "poll", SKIP, INT("attribute"), DEVICE),
-	HOT("cuMemGetInfo_v2",         "poll", SKIP, OUT_MEMBER("free_bytes", FIELD_UINT, 8, 0)),
+	HOT("cuMemGetInfo_v2",         "poll", SKIP, OUT_MEMBER("free_bytes", VALUE_UINT, 8, 0)),
 };
 /* clang-format on */
 

@@ -104,13 +104,13 @@ static const struct api_function functions[] = {
 	RARE("cudaDeviceReset",          "context", NOTHING),
 	RARE("cudaDeviceEnablePeerAccess", "context", INT("device"), FLAGS),
 	RARE("cudaInitDevice",           "init", INT("device")),
-	RARE("cudaGetDeviceCount",       "init", SKIP, OUT_MEMBER("count", FIELD_INT, 4, 0)),
+	RARE("cudaGetDeviceCount",       "init", SKIP, OUT_MEMBER("count", VALUE_INT, 4, 0)),
 	RARE("cudaProfilerStart",        "profiler", NOTHING),
 	RARE("cudaProfilerStop",         "profiler", NOTHING),
 };
 
 static const struct api_function polls[] = {
-	HOT("cudaGetDevice",             "poll", SKIP, OUT_MEMBER("device", FIELD_INT, 4, 0)),
+	HOT("cudaGetDevice",             "poll", SKIP, OUT_MEMBER("device", VALUE_INT, 4, 0)),
 	HOT("cudaGetLastError",          "poll", NOTHING),
 	HOT("cudaPeekAtLastError",       "poll", NOTHING),
 	HOT("cudaEventQuery",            "poll", EVENT),
@@ -120,7 +120,7 @@ static const struct api_function polls[] = {
 	HOT("cudaStreamIsCapturing",     "poll", STREAM),
 	HOT("cudaDeviceGetAttribute",    "poll", SKIP, INT("attribute"), INT("device")),
 	HOT("cudaPointerGetAttributes",  "poll", SKIP, PTR("ptr")),
-	HOT("cudaMemGetInfo",            "poll", SKIP, OUT_MEMBER("free_bytes", FIELD_UINT, 8, 0)),
+	HOT("cudaMemGetInfo",            "poll", SKIP, OUT_MEMBER("free_bytes", VALUE_UINT, 8, 0)),
 };
 /* clang-format on */
 

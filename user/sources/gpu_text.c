@@ -18,10 +18,10 @@ enum {
 
 /* clang-format off */
 static const struct field reading_fields[] = {
-	{ "device", FIELD_TEXT }, { "pci", FIELD_TEXT }, { "throttle", FIELD_TEXT },
-	{ "utilization", FIELD_UINT }, { "memory_utilization", FIELD_UINT }, { "memory_used", FIELD_UINT },
-	{ "memory_total", FIELD_UINT }, { "sm_mhz", FIELD_UINT }, { "memory_mhz", FIELD_UINT },
-	{ "power_mw", FIELD_UINT }, { "power_limit_mw", FIELD_UINT }, { "temperature", FIELD_UINT },
+	{ "device", VALUE_TEXT }, { "pci", VALUE_TEXT }, { "throttle", VALUE_TEXT },
+	{ "utilization", VALUE_UINT }, { "memory_utilization", VALUE_UINT }, { "memory_used", VALUE_UINT },
+	{ "memory_total", VALUE_UINT }, { "sm_mhz", VALUE_UINT }, { "memory_mhz", VALUE_UINT },
+	{ "power_mw", VALUE_UINT }, { "power_limit_mw", VALUE_UINT }, { "temperature", VALUE_UINT },
 };
 
 /* One for each field. Newer drivers say clocks_event_reasons, and still accept the old name. */
@@ -44,8 +44,8 @@ static const char *const throttle_reasons[] = {
 enum { XID_NUMBER = PCI + 1, XID_PID, XID_MESSAGE };
 
 static const struct field xid_fields[] = {
-	{ "device", FIELD_TEXT }, { "pci", FIELD_TEXT }, { "xid", FIELD_UINT }, { "pid", FIELD_UINT },
-	{ "message", FIELD_TEXT },
+	{ "device", VALUE_TEXT }, { "pci", VALUE_TEXT }, { "xid", VALUE_UINT }, { "pid", VALUE_UINT },
+	{ "message", VALUE_TEXT },
 };
 
 static const struct event_type reading_type = { KIND_COUNTER, "gpu", "gpu", "", EVENT_FIELDS(reading_fields) };

@@ -41,10 +41,10 @@ static const struct enum_name origins[] = { { FROM_CREATE, "create" }, { FROM_AT
 #define IDENTITY(read, name, type, member) \
 	read(name, type, sizeof(((struct nccl_identity *)0)->member), 0, offsetof(struct nccl_identity, member))
 #define RANK_AND_SIZE(read) \
-	IDENTITY(read, "comm_rank", FIELD_INT, rank), IDENTITY(read, "comm_size", FIELD_INT, size)
-#define COMM     PTR("comm_handle"), IDENTITY(MEMBER_AT, "comm", FIELD_HEX, hash), RANK_AND_SIZE(MEMBER_AT)
-#define NEW_COMM SKIP, OUT_FOLLOW("comm_handle", 0), IDENTITY(OUT_MEMBER_AT, "comm", FIELD_HEX, hash)
-#define DATA     SIZE("count"), ENUM("dtype", types), COMPUTED("bytes", FIELD_UINT)
+	IDENTITY(read, "comm_rank", VALUE_INT, rank), IDENTITY(read, "comm_size", VALUE_INT, size)
+#define COMM     PTR("comm_handle"), IDENTITY(MEMBER_AT, "comm", VALUE_HEX, hash), RANK_AND_SIZE(MEMBER_AT)
+#define NEW_COMM SKIP, OUT_FOLLOW("comm_handle", 0), IDENTITY(OUT_MEMBER_AT, "comm", VALUE_HEX, hash)
+#define DATA     SIZE("count"), ENUM("dtype", types), COMPUTED("bytes", VALUE_UINT)
 #define OP       ENUM("op", reductions)
 #define ROOT     INT("root")
 #define ORIGIN   CONSTANT_ENUM("seq_origin", origins, FROM_ATTACH)

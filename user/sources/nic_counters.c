@@ -23,11 +23,11 @@ enum {
 static const struct enum_name links[] = { { LINK_DOWN, "down" }, { LINK_UP, "up" }, { LINK_GONE, "gone" }, { 0 } };
 
 static const struct field fields[] = {
-	{ "device", FIELD_TEXT }, { "tx_bytes", FIELD_UINT }, { "rx_bytes", FIELD_UINT },
-	{ "tx_packets", FIELD_UINT }, { "rx_packets", FIELD_UINT }, { "errors", FIELD_UINT },
-	{ "drops", FIELD_UINT }, { "retransmits", FIELD_UINT }, { "congestion", FIELD_UINT },
-	{ "xmit_wait", FIELD_UINT }, { "link_downs", FIELD_UINT }, { "link", FIELD_ENUM, links },
-	{ "speed_mbps", FIELD_UINT }, { "reset", FIELD_BOOL }, { "saturated", FIELD_BOOL },
+	{ "device", VALUE_TEXT }, { "tx_bytes", VALUE_UINT }, { "rx_bytes", VALUE_UINT },
+	{ "tx_packets", VALUE_UINT }, { "rx_packets", VALUE_UINT }, { "errors", VALUE_UINT },
+	{ "drops", VALUE_UINT }, { "retransmits", VALUE_UINT }, { "congestion", VALUE_UINT },
+	{ "xmit_wait", VALUE_UINT }, { "link_downs", VALUE_UINT }, { "link", VALUE_ENUM, links },
+	{ "speed_mbps", VALUE_UINT }, { "reset", VALUE_BOOL }, { "saturated", VALUE_BOOL },
 };
 
 static const struct port_kind {

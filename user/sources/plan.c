@@ -163,7 +163,7 @@ static void place_specials(struct builder *builder, size_t count)
 		const struct api_param *param = &builder->plan->function->params[i];
 		struct place *place = &builder->places[i];
 
-		if (param->type == FIELD_TEXT && place->at != NOWHERE)
+		if (param->type == VALUE_TEXT && place->at != NOWHERE)
 			spec->text_word = place->at / WORD;
 		if (param->role != PARAM_SEQUENCE)
 			continue;
@@ -201,7 +201,7 @@ static void add_slot(struct builder *builder, struct field field, struct plan_sl
 		plan->fields[value] = field;
 	}
 	slot.value = value;
-	slot.is_signed = field.type == FIELD_INT || field.type == FIELD_ENUM;
+	slot.is_signed = field.type == VALUE_INT || field.type == VALUE_ENUM;
 	plan->slots[plan->slot_count++] = slot;
 	if (slot.kind == SLOT_WORDS || slot.kind == SLOT_TEXT)
 		plan->spec.word_count =
@@ -213,7 +213,7 @@ static void add_param(struct builder *builder, const struct api_param *param, st
 	struct field field = { param->name, param->type, param->names };
 	struct plan_slot slot = {
 		.kind = place.at == NOWHERE	    ? SLOT_ABSENT
-			: param->type == FIELD_TEXT ? SLOT_TEXT
+			: param->type == VALUE_TEXT ? SLOT_TEXT
 						    : SLOT_WORDS,
 		.size = param->size,
 		.fetches = place.fetches,
@@ -251,10 +251,10 @@ static void add_fields(struct builder *builder, size_t count)
 
 	if (function->end == END_RETURN)
 		add_slot(builder,
-			 (struct field){ "ret", results ? FIELD_ENUM : FIELD_INT, results },
+			 (struct field){ "ret", results ? VALUE_ENUM : VALUE_INT, results },
 			 result);
 	else if (function->end == END_POINTER)
-		add_slot(builder, (struct field){ "ret", FIELD_HEX }, result);
+		add_slot(builder, (struct field){ "ret", VALUE_HEX }, result);
 	for (int dotted = 0; dotted <= 1; dotted++) {
 		plan->type.field_count = plan->value_count;
 		for (size_t i = 0; i < count; i++) {

@@ -38,16 +38,16 @@ static const struct enum_name async_events[] = {
 
 #define ABI(read, name, type, structure, member) \
 	read(name, type, sizeof(((struct structure *)0)->member), offsetof(struct structure, member))
-#define QPN(read) ABI(read, "qpn", FIELD_UINT, abi_qp, qp_num)
+#define QPN(read) ABI(read, "qpn", VALUE_UINT, abi_qp, qp_num)
 #define DEVICE_NAME \
-	MEMBER(".name0", FIELD_HEX, 8, offsetof(struct abi_device, name)), \
-	MEMBER(".name1", FIELD_HEX, 8, offsetof(struct abi_device, name) + 8), \
-	MEMBER(".name2", FIELD_HEX, 8, offsetof(struct abi_device, name) + 16), COMPUTED("device", FIELD_TEXT)
+	MEMBER(".name0", VALUE_HEX, 8, offsetof(struct abi_device, name)), \
+	MEMBER(".name1", VALUE_HEX, 8, offsetof(struct abi_device, name) + 8), \
+	MEMBER(".name2", VALUE_HEX, 8, offsetof(struct abi_device, name) + 16), COMPUTED("device", VALUE_TEXT)
 #define DEVICE_OF_CONTEXT FOLLOW(".device", offsetof(struct abi_context, device)), DEVICE_NAME
 #define NEW_QP \
-	SKIP, PTR("qp"), QPN(OUT_MEMBER), { PARAM_OUT, "qp_type", FIELD_ENUM, 4, 0, offsetof(struct abi_qp, qp_type), qp_types }
+	SKIP, PTR("qp"), QPN(OUT_MEMBER), { PARAM_OUT, "qp_type", VALUE_ENUM, 4, 0, offsetof(struct abi_qp, qp_type), qp_types }
 #define CREATE(symbol, name, ...) { symbol, "queue", GROUP_RARE, END_RETURN, { __VA_ARGS__ }, name }
-#define NEW_CQ_EX SKIP, SKIP, MEMBER("entries", FIELD_UINT, 4, 0)
+#define NEW_CQ_EX SKIP, SKIP, MEMBER("entries", VALUE_UINT, 4, 0)
 
 /*
  * Where several public functions, inline ones and vendors' own among them, end in one function of
@@ -60,7 +60,7 @@ static const struct api_function functions[] = {
 	{ "ibv_reg_mr_iova2",  "mr", GROUP_RARE, END_POINTER, { SKIP, PTR("ptr"), SIZE("bytes"), SKIP, UINT("access"), RESULT("mr") }, "ibv_reg_mr" },
 	{ "ibv_reg_dmabuf_mr", "mr", GROUP_RARE, END_POINTER, { SKIP, SKIP, SIZE("bytes"), PTR("ptr"), SKIP, UINT("access"), RESULT("mr") } },
 	{ "ibv_dereg_mr",      "mr", GROUP_RARE, END_RETURN,
-	  { PTR("mr"), ABI(MEMBER, "ptr", FIELD_HEX, abi_mr, addr), ABI(MEMBER, "bytes", FIELD_UINT, abi_mr, length) } },
+	  { PTR("mr"), ABI(MEMBER, "ptr", VALUE_HEX, abi_mr, addr), ABI(MEMBER, "bytes", VALUE_UINT, abi_mr, length) } },
 
 	CREATE("ibv_cmd_create_qp",     "ibv_create_qp",  NEW_QP),
 	CREATE("ibv_cmd_create_qp_ex",  "ibv_create_qp",  NEW_QP),
@@ -77,15 +77,15 @@ static const struct api_function functions[] = {
 	{ "ibv_modify_qp", "connect", GROUP_RARE, END_RETURN,
 	  { PTR("qp"), QPN(MEMBER), FOLLOW(".context", offsetof(struct abi_qp, context)), DEVICE_OF_CONTEXT,
 	    SKIP, MEMBER_ENUM("state", qp_states, offsetof(struct abi_qp_attr, qp_state)),
-	    ABI(MEMBER, "remote_qpn", FIELD_UINT, abi_qp_attr, dest_qp_num),
-	    ABI(MEMBER, ".gid0", FIELD_HEX, abi_qp_attr, dgid[0]), ABI(MEMBER, ".gid1", FIELD_HEX, abi_qp_attr, dgid[1]),
-	    ABI(MEMBER, "remote_lid", FIELD_UINT, abi_qp_attr, dlid), ABI(MEMBER, ".is_global", FIELD_UINT, abi_qp_attr, is_global),
-	    COMPUTED("remote_gid", FIELD_TEXT), UINT(".mask") }, NULL, TAG_MODIFY },
+	    ABI(MEMBER, "remote_qpn", VALUE_UINT, abi_qp_attr, dest_qp_num),
+	    ABI(MEMBER, ".gid0", VALUE_HEX, abi_qp_attr, dgid[0]), ABI(MEMBER, ".gid1", VALUE_HEX, abi_qp_attr, dgid[1]),
+	    ABI(MEMBER, "remote_lid", VALUE_UINT, abi_qp_attr, dlid), ABI(MEMBER, ".is_global", VALUE_UINT, abi_qp_attr, is_global),
+	    COMPUTED("remote_gid", VALUE_TEXT), UINT(".mask") }, NULL, TAG_MODIFY },
 
 	/* A thread waits in ibv_get_async_event() from before any attach, and may be cancelled there. */
 	{ "ibv_ack_async_event", "error", GROUP_RARE, END_NONE,
 	  { SKIP, MEMBER_ENUM("event", async_events, offsetof(struct abi_async_event, event_type)),
-	    MEMBER("port", FIELD_UINT, 4, 0), FOLLOW("qp", 0), QPN(MEMBER), COMPUTED("fatal", FIELD_BOOL) },
+	    MEMBER("port", VALUE_UINT, 4, 0), FOLLOW("qp", 0), QPN(MEMBER), COMPUTED("fatal", VALUE_BOOL) },
 	  "ibv_async_event", TAG_ASYNC },
 };
 /* clang-format on */

@@ -42,7 +42,7 @@ static size_t clone_size(const struct event *event)
 	size_t size = sizeof(*event) + sizeof(struct held_event);
 
 	for (uint32_t i = 0; i < event->type->field_count; i++)
-		size += event->type->fields[i].type == FIELD_TEXT ? strlen(event->values[i].text)
+		size += event->type->fields[i].type == VALUE_TEXT ? strlen(event->values[i].text)
 								  : 0;
 	for (uint32_t i = 0; event->stack && i < event->stack->frame_count; i++) {
 		const struct frame *frame = &event->stack->frames[i];
@@ -102,7 +102,7 @@ static int likeness(const struct event *a, const struct event *b)
 
 		if (!event_has(a, i) || !event_has(b, i))
 			continue;
-		if (field->type == FIELD_TEXT ? strcmp(a->values[i].text, b->values[i].text) == 0
+		if (field->type == VALUE_TEXT ? strcmp(a->values[i].text, b->values[i].text) == 0
 					      : a->values[i].u == b->values[i].u)
 			shared++;
 		else if (is_identifying(a->type, field->name))

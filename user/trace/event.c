@@ -15,7 +15,7 @@ int event_type_field(const struct event_type *type, const char *name)
 
 static bool has_text(const struct event *event, int field)
 {
-	return event_has(event, field) && event->type->fields[field].type == FIELD_TEXT;
+	return event_has(event, field) && event->type->fields[field].type == VALUE_TEXT;
 }
 
 const char *event_name(const struct event *event)

@@ -27,13 +27,13 @@ enum event_kind {
 	KIND_COUNT,
 };
 
-enum field_type {
-	FIELD_INT,
-	FIELD_UINT,
-	FIELD_HEX, /* an address or a handle */
-	FIELD_BOOL,
-	FIELD_ENUM, /* an integer, some of whose values have names */
-	FIELD_TEXT,
+enum value_type {
+	VALUE_INT,
+	VALUE_UINT,
+	VALUE_HEX, /* an address or a handle */
+	VALUE_BOOL,
+	VALUE_ENUM, /* an integer, some of whose values have names */
+	VALUE_TEXT,
 };
 
 enum event_flag {
@@ -50,12 +50,12 @@ struct enum_name {
 
 struct field {
 	const char *name;
-	enum field_type type;
-	const struct enum_name *names; /* for FIELD_ENUM; ends with a NULL name */
+	enum value_type type;
+	const struct enum_name *names; /* for VALUE_ENUM; ends with a NULL name */
 };
 
 /*
- * Two field names are special. "ret" is the result of a call. "name", a FIELD_TEXT, overrides the
+ * Two field names are special. "ret" is the result of a call. "name", a VALUE_TEXT, overrides the
  * type's name, for events that the traced program names itself.
  */
 struct event_type {

@@ -62,7 +62,7 @@ static void plan_steps(struct read_columns *columns, struct lane_in *lane, uint6
 	for (uint32_t i = 0; i < lane->step_count; i++) {
 		struct step_in *step = vec_add(&columns->steps);
 
-		step->text = lane->type->fields[i].type == FIELD_TEXT;
+		step->text = lane->type->fields[i].type == VALUE_TEXT;
 		if (!(lane->absent >> i & 1))
 			step->column = &lane->columns[COLUMN_FIELDS + i];
 		if (step->text)

@@ -44,8 +44,8 @@ static void take_field(struct read_tables *tables, struct slice *in, struct fiel
 	field->name = catalog_string(tables->catalog, in);
 	type = take_varint(in);
 	names = take_varint(in);
-	field->type = type <= FIELD_TEXT ? (enum field_type)type : FIELD_INT;
-	if (type > FIELD_TEXT)
+	field->type = type <= VALUE_TEXT ? (enum value_type)type : VALUE_INT;
+	if (type > VALUE_TEXT)
 		field->names = unknown_field;
 	else if (names)
 		field->names = lookup_object(tables, TABLE_ENUM, names);
@@ -189,7 +189,7 @@ static void take_open_values(struct read_tables *tables, struct slice *in, uint6
 		uint64_t value = absent >> i & 1 ? 0 : take_varint(in);
 		const char *text;
 
-		if (event->type->fields[i].type != FIELD_TEXT) {
+		if (event->type->fields[i].type != VALUE_TEXT) {
 			event->values[i].u = unzigzag(value);
 			continue;
 		}

@@ -107,7 +107,7 @@ static struct lane_out *new_lane(struct write_columns *columns, struct write_tab
 		lane->steps[lane->step_count++] = (struct step_out){
 			.column = &lane->group->columns[COLUMN_FIELDS + i],
 			.field = i,
-			.text = type->fields[i].type == FIELD_TEXT,
+			.text = type->fields[i].type == VALUE_TEXT,
 		};
 	}
 	*vec_add(&columns->lanes) = lane;

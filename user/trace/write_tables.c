@@ -187,7 +187,7 @@ uint32_t define_open(struct write_tables *tables, const struct event *event, int
 	for (int i = 0; i < (int)type->field_count; i++) {
 		if (!event_has(event, i))
 			continue;
-		if (type->fields[i].type == FIELD_TEXT)
+		if (type->fields[i].type == VALUE_TEXT)
 			put_varint(&record, define_text(tables, event->values[i].text));
 		else
 			put_signed(&record, event->values[i].i);

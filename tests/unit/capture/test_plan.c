@@ -77,9 +77,9 @@ static const struct api_function example = {
 	"copy",
 	GROUP_HOT,
 	END_RETURN,
-	{ OUT_PTR("made"), SKIP, MEMBER("bytes", FIELD_UINT, 8, 0),
-	  MEMBER("bytes", FIELD_UINT, 4, 12), CONSTANT("bytes", 4), INT("offset"),
-	  MEMBER_AT("rank", FIELD_INT, 4, 0, 0), PTR(".hidden") },
+	{ OUT_PTR("made"), SKIP, MEMBER("bytes", VALUE_UINT, 8, 0),
+	  MEMBER("bytes", VALUE_UINT, 4, 12), CONSTANT("bytes", 4), INT("offset"),
+	  MEMBER_AT("rank", VALUE_INT, 4, 0, 0), PTR(".hidden") },
 };
 
 static struct event decode_example(struct call_plan *plan, uint64_t result, uint8_t flags)

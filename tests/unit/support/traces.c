@@ -62,7 +62,7 @@ static void describe_value(struct buffer *out, const struct field *field, union 
 	const char *name = enum_name_of(field->names, value.i);
 
 	buffer_printf(out, " %s:%d=", field->name, field->type);
-	if (field->type == FIELD_TEXT)
+	if (field->type == VALUE_TEXT)
 		text_escape(out, value.text);
 	else
 		buffer_printf(out, "%" PRId64 "%s", value.i, name ? name : "");
@@ -104,9 +104,9 @@ size_t describe_trace(struct buffer *out, struct trace_reader *reader)
 static const struct enum_name results[] = { { 0, "ok" }, { -2, "missing" }, { 0 } };
 
 static const struct field fields[] = {
-	{ "ret", FIELD_ENUM, results }, { "name", FIELD_TEXT }, { "bytes", FIELD_UINT },
-	{ "ptr", FIELD_HEX },		{ "sync", FIELD_BOOL }, { "offset", FIELD_INT },
-	{ "path", FIELD_TEXT },
+	{ "ret", VALUE_ENUM, results }, { "name", VALUE_TEXT }, { "bytes", VALUE_UINT },
+	{ "ptr", VALUE_HEX },		{ "sync", VALUE_BOOL }, { "offset", VALUE_INT },
+	{ "path", VALUE_TEXT },
 };
 
 static const struct event_type types[] = {
@@ -174,7 +174,7 @@ const struct event *random_event(struct random_stream *stream)
 	event->absent = random_next(seed) % 8 ? 0 : (uint32_t)random_next(seed);
 	for (uint32_t i = 0; i < event->type->field_count; i++) {
 		event->values[i].u = random_next(seed) % 2 ? random_value(seed) : 0;
-		if (event->type->fields[i].type != FIELD_TEXT)
+		if (event->type->fields[i].type != VALUE_TEXT)
 			continue;
 		/* The same address with other contents, as a producer's own buffer would be. */
 		snprintf(stream->texts[i], sizeof(stream->texts[i]), "%.*" PRIx64,

@@ -48,7 +48,7 @@ static bool name_communicator(const struct tracked *process, const struct event 
 		buffer_printf(name, "gloo group %" PRId64, event_integer(event, "group", 0));
 		return true;
 	}
-	if (!event_has(event, at) || event->type->fields[at].type == FIELD_TEXT)
+	if (!event_has(event, at) || event->type->fields[at].type == VALUE_TEXT)
 		return false;
 	buffer_printf(name, "0x%" PRIx64, event->values[at].u);
 	return true;

@@ -37,7 +37,7 @@ static void add_reading(void *state, const struct event *event)
 	port->host = host;
 	port->reset |= event_integer(event, "reset", 0) != 0;
 	port->saturated |= event_integer(event, "saturated", 0) != 0;
-	if (event_has(event, link) && event->type->fields[link].type == FIELD_ENUM)
+	if (event_has(event, link) && event->type->fields[link].type == VALUE_ENUM)
 		port->link = enum_name_of(event->type->fields[link].names, event->values[link].i);
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
 		int64_t amount = event_integer(event, counts[i], -1);

@@ -21,7 +21,7 @@ static const char *detail_of(const struct event *event)
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
 		int field = event_type_field(event->type, candidates[i]);
 
-		if (event_has(event, field) && event->type->fields[field].type == FIELD_ENUM)
+		if (event_has(event, field) && event->type->fields[field].type == VALUE_ENUM)
 			return enum_name_of(event->type->fields[field].names,
 					    event->values[field].i);
 	}
@@ -35,7 +35,7 @@ static bool has_failed(const struct event *event)
 
 	if (!event_has(event, result))
 		return event_integer(event, "status", 0) || event_integer(event, "fatal", 0);
-	return (event->type->fields[result].type == FIELD_HEX) == (event->values[result].u == 0);
+	return (event->type->fields[result].type == VALUE_HEX) == (event->values[result].u == 0);
 }
 
 static void add_verb(void *state, const struct event *event)

@@ -6,9 +6,9 @@
 #define MAX_INTERNED_BYTES (32 << 20)
 
 static const uint8_t annotation_fields[] = {
-	[FIELD_INT] = ANNOTATION_INT,	  [FIELD_UINT] = ANNOTATION_UINT,
-	[FIELD_HEX] = ANNOTATION_POINTER, [FIELD_BOOL] = ANNOTATION_BOOL,
-	[FIELD_ENUM] = ANNOTATION_INT,	  [FIELD_TEXT] = ANNOTATION_STRING_IID,
+	[VALUE_INT] = ANNOTATION_INT,	  [VALUE_UINT] = ANNOTATION_UINT,
+	[VALUE_HEX] = ANNOTATION_POINTER, [VALUE_BOOL] = ANNOTATION_BOOL,
+	[VALUE_ENUM] = ANNOTATION_INT,	  [VALUE_TEXT] = ANNOTATION_STRING_IID,
 };
 
 void packets_begin(struct packets *packets, struct buffer *out)
@@ -83,13 +83,13 @@ static void add_arguments(struct packets *packets, const struct event *event, st
 {
 	for (fields &= ~event->absent; fields; fields &= fields - 1) {
 		int i = __builtin_ctz(fields);
-		enum field_type type = event->type->fields[i].type;
+		enum value_type type = event->type->fields[i].type;
 		uint64_t text = 0;
 
-		if (type == FIELD_TEXT)
+		if (type == VALUE_TEXT)
 			text = intern_text(&packets->interning, INTERNED_ANNOTATION_STRINGS,
 					   event->values[i].text);
-		else if (type == FIELD_ENUM)
+		else if (type == VALUE_ENUM)
 			text = intern_enum(packets, event, i, &ids->fields[i]);
 		annotate(packets->out, ids->fields[i].name,
 			 text ? ANNOTATION_STRING_IID : annotation_fields[type],

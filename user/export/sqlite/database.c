@@ -152,7 +152,7 @@ static struct given field_value(struct database *database, const struct event *e
 		return integer(database_string(database, name, false));
 	if (name)
 		return text(name);
-	if (event->type->fields[field].type != FIELD_HEX)
+	if (event->type->fields[field].type != VALUE_HEX)
 		return integer(event->values[field].i);
 	digits_add_hex(&database->scratch, event->values[field].u);
 	return text(buffer_text(&database->scratch));
