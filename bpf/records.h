@@ -192,7 +192,7 @@ struct call_fetch {
 	__u8 from, to, size;
 };
 
-/* When a call deserves a stack; bpf/stack.h acts on these. */
+/* When a call deserves a stack; bpf/stacks/stack.h acts on these. */
 enum stack_wish {
 	STACK_IF_SLOW_SYNC = 1 << 0,
 	STACK_IF_ALLOC = 1 << 1,

@@ -41,7 +41,8 @@ endfunction()
 # bpf/core/ is always loaded. Each other file is an object of its own, loaded when it is needed.
 file(GLOB core_sources CONFIGURE_DEPENDS bpf/core/*.bpf.c)
 sidelight_bpf_object(core ${core_sources})
-file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/*.bpf.c)
+file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/*/*.bpf.c)
+list(REMOVE_ITEM bpf_sources ${core_sources})
 foreach(source ${bpf_sources})
   get_filename_component(name ${source} NAME_WE)
   sidelight_bpf_object(${name} ${source})
@@ -57,7 +58,8 @@ string(JOIN "" syscall_names ${syscall_names})
 file(CONFIGURE OUTPUT ${generated}/syscall_names.inc CONTENT "${syscall_names}")
 
 file(GLOB_RECURSE capture_sources CONFIGURE_DEPENDS
-  user/capture/*.c user/sources/*.c user/target/*.c user/monitor/*.c)
+  user/kernel/*.c user/probes/*.c user/capture/*.c user/sources/*.c user/target/*.c
+  user/monitor/*.c)
 add_library(capture OBJECT ${capture_sources} ${skeletons})
 target_compile_definitions(capture PUBLIC _GNU_SOURCE)
 target_include_directories(capture PUBLIC bpf)

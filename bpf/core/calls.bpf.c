@@ -4,7 +4,7 @@
  * thread's own state and never in per-CPU scratch space.
  */
 #include "frames.h"
-#include "stack.h"
+#include "stacks/stack.h"
 #include "uprobe_program.h"
 
 struct sequence_key {

@@ -1,5 +1,5 @@
 /* The stack of a thread that takes the signal of which its process dies, whoever sent it. */
-#include "stack.h"
+#include "stacks/stack.h"
 
 #define SIGKILL 9
 #define SIGNAL_MASK 0x7f

@@ -1,6 +1,6 @@
 /* Signals that can end a process, with who sent them or where it faulted; and OOM kills. */
 #include "scope.h"
-#include "stack.h"
+#include "stacks/stack.h"
 
 enum {
 	SIGILL = 4,

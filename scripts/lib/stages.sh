@@ -68,7 +68,7 @@ stage_reader() {
 	if ldd $reader | grep -E 'lib(bpf|elf|dw)\.'; then
 		die "the reader links libraries that only capture needs"
 	fi
-	if ninja -C build/reader -t deps | grep -E '/(bpf|vmlinux|user/(capture|target|sources))/'; then
+	if ninja -C build/reader -t deps | grep -E '/(bpf|vmlinux|user/(kernel|probes|capture|sources|target))/'; then
 		die "the reader includes headers of the capturing side"
 	fi
 	for trace in tests/golden/*.sltrace; do

@@ -17,15 +17,15 @@ SOURCES = [
     "target/demangle.c",
     "target/linkage.c",
     "target/offload.c",
-    "sources/nccl_layout.c",
-    "sources/verbs_provider.c",
+    "sources/nccl/layout.c",
+    "sources/verbs/provider.c",
 ]
 
 
 @functools.cache
 def tool():
     sources = sorted(path for pattern in SOURCES for path in (ROOT / "user").glob(pattern))
-    headers = sorted([*ROOT.glob("user/*/*.h"), *ROOT.glob("bpf/*.h")])
+    headers = sorted([*ROOT.glob("user/**/*.h"), *ROOT.glob("bpf/**/*.h")])
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in headers)).hexdigest()
     flags = [f"-I{ROOT}/user", f"-I{ROOT}/bpf", f"-DHEADERS={digest}", "-O0", "-w"]
     libraries = ["elf", "iberty", "capstone", "m"]

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "sources/nccl_layout.h"
-#include "sources/verbs_provider.h"
+#include "sources/nccl/layout.h"
+#include "sources/verbs/provider.h"
 #include "target/exits.h"
 #include "target/prologue.h"
 #include "target/python_build.h"

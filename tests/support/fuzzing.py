@@ -64,7 +64,7 @@ TARGETS = {
     "reader": Target(_traces, "trace/* analysis/**/*.[ch]", "zstd m"),
     "elf": Target(
         lambda: [small_library().read_bytes()],
-        "target/* trace/event.* sources/nccl_layout.* sources/verbs_provider.*",
+        "target/* trace/event.* sources/nccl/layout.* sources/verbs/provider.*",
         "dw elf capstone iberty",
     ),
     "proc": Target(
@@ -93,7 +93,7 @@ def fuzzer(name, optimise=False):
     command += [path for path in files if path.suffix == ".c"]
     command += ["-ffunction-sections", "-Wl,--gc-sections"]
     command += [f"-l{library}" for library in target.libraries.split()]
-    headers = sorted([*ROOT.glob("user/**/*.h"), *ROOT.glob("bpf/*.h")])
+    headers = sorted([*ROOT.glob("user/**/*.h"), *ROOT.glob("bpf/**/*.h")])
     recipe = (command, [path.read_bytes() for path in files + headers])
 
     def fill(directory):

@@ -1,7 +1,8 @@
-# One cmocka program for each file. Those in capture/ need the capturing side.
+# One cmocka program for each file. Those in the capturing side's folders need its code.
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 if(SIDELIGHT_CAPTURE)
-  file(GLOB capture_tests CONFIGURE_DEPENDS capture/test_*.c)
+  file(GLOB capture_tests CONFIGURE_DEPENDS
+    kernel/test_*.c probes/test_*.c capture/test_*.c sources/test_*.c target/test_*.c)
 endif()
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 

@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "sources/nccl_layout.h"
-#include "sources/verbs_provider.h"
+#include "sources/nccl/layout.h"
+#include "sources/verbs/provider.h"
 #include "workload.h"
 
 static void print_provider(const struct binary *binary)

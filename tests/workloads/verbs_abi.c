@@ -1,5 +1,5 @@
 /* Compiles only if Sidelight's copy of libibverbs' layouts agrees with the real header. */
-#include "verbs_abi.h"
+#include "verbs/abi.h"
 
 #include <infiniband/verbs.h>
 

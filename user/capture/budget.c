@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "capture/event_thread.h"
-#include "capture/stacks.h"
 #include "capture/state.h"
-#include "sources/plan.h"
+#include "probes/plan.h"
 #include "sources/sources.h"
+#include "sources/stacks/stacks.h"
 
 #define CREDIT_SPAN (NS_PER_S / 2) /* a burst may spend this much time's credit at once */
 #define SAMPLE_SETTLES (200 * NS_PER_MS)

@@ -1,6 +1,6 @@
 /* From the generic program's record to an event, by way of the modules. */
 #include "capture/state.h"
-#include "sources/plan.h"
+#include "probes/plan.h"
 #include "target/memory.h"
 
 int call_field(const struct call *call, const char *name)

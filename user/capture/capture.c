@@ -7,9 +7,9 @@
 
 #include "base/clock.h"
 #include "capture/budget.h"
-#include "capture/descriptors.h"
-#include "capture/rings.h"
 #include "capture/state.h"
+#include "kernel/descriptors.h"
+#include "kernel/rings.h"
 #include "sources/sources.h"
 #include "target/offload.h"
 #include "target/predict.h"

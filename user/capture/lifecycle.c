@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "capture/paths.h"
 #include "capture/state.h"
+#include "kernel/paths.h"
 #include "target/memory.h"
 #include "target/procfs.h"
 

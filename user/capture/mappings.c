@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "capture/descriptors.h"
 #include "capture/state.h"
+#include "kernel/descriptors.h"
 
 struct binary *binary_share(struct capture *capture, struct binary *binary)
 {

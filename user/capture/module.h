@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "capture/capture.h"
-#include "capture/probe_costs.h"
 #include "capture/processes.h"
-#include "sources/api.h"
+#include "probes/api.h"
+#include "probes/costs.h"
 
 struct capture;
 struct bpf_object;

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/obstacles.h"
 #include "capture/state.h"
+#include "kernel/requirements.h"
 #include "sources/sources.h"
 
 #define TEST_CALLS 100

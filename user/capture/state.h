@@ -5,11 +5,11 @@
 
 #include "capture/capture.h"
 #include "capture/coverage.h"
-#include "capture/kernel.h"
-#include "capture/mailbox.h"
 #include "capture/module.h"
-#include "capture/prober.h"
 #include "capture/stalled_files.h"
+#include "kernel/kernel.h"
+#include "kernel/mailbox.h"
+#include "probes/prober.h"
 #include "target/host.h"
 #include "target/maps.h"
 

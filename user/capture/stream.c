@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/descriptors.h"
-#include "capture/merge.h"
-#include "capture/rings.h"
 #include "capture/state.h"
+#include "kernel/descriptors.h"
+#include "kernel/merge.h"
+#include "kernel/rings.h"
 #include "target/offload.h"
 #include "target/procfs.h"
 

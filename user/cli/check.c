@@ -6,10 +6,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "capture/obstacles.h"
 #include "capture/selftest.h"
 #include "cli/command.h"
 #include "export/json.h"
+#include "kernel/requirements.h"
 
 struct check {
 	struct obstacle obstacles[OBSTACLE_CHECKS];

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "capture/mailbox.h"
 #include "cli/command.h"
+#include "kernel/mailbox.h"
 
 /* Time is counted in ticks, so that a tracer that was stopped for a while is not taken for stuck.
  */

@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "capture/capture.h"
-#include "capture/rings.h"
 #include "cli/record.h"
 #include "export/stacks_text.h"
+#include "kernel/rings.h"
 #include "sources/sources.h"
 
 #define NOTES_TIMEOUT NS_PER_S

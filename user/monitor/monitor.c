@@ -8,11 +8,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/capture.h"
-#include "capture/stacks.h"
 #include "monitor/catalog.h"
 #include "monitor/incidents.h"
 #include "monitor/recorder.h"
 #include "monitor/view.h"
+#include "sources/stacks/stacks.h"
 #include "target/memory.h"
 
 #define PUBLISH_INTERVAL (750 * NS_PER_MS)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/mailbox.h"
+#include "kernel/mailbox.h"
 #include "trace/writer.h"
 
 #define SEGMENT_SPAN (60 * NS_PER_S)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sources/api.h"
+#include "probes/api.h"
 
 const char *source_name(enum source_id source);
 const char *probe_group_name(enum probe_group group);

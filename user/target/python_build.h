@@ -1,7 +1,7 @@
 /* Recognises CPython in a file, and knows where each version keeps what the frame walker reads. */
 #pragma once
 
-#include "python.h"
+#include "python/python.h"
 #include "target/binary.h"
 
 struct python_build {

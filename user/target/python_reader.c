@@ -14,7 +14,7 @@ static bool python_peek(void *memory, void *to, size_t size, uint64_t address)
 	return reader->read(reader->context, address, to, size) == size;
 }
 
-#include "python_walk.h"
+#include "python/walk.h"
 
 struct code {
 	char *name, *file;

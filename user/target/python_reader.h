@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "stack_records.h"
+#include "stacks/stack_records.h"
 #include "trace/event.h"
 
 /* The caller fills in the first three members and zeroes the rest. */

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "base/map.h"
-#include "stack_records.h"
+#include "stacks/stack_records.h"
 #include "target/binary.h"
 
 #define NATIVE_DEPTH 128

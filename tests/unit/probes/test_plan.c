@@ -1,0 +1,155 @@
+/* From a table row to what BPF copies, and from the copied words back to fields. */
+#include <string.h>
+
+#include "base/memory.h"
+#include "probes/abi.h"
+#include "probes/plan.h"
+#include "sources/cuda/cuda.h"
+#include "sources/sources.h"
+#include "unit.h"
+
+static const struct api_library unknown_library = { .anchors = { -1, -1 } };
+
+static void assert_places(enum abi abi, const struct api_param *params,
+			  const struct abi_place *expected, size_t count)
+{
+	struct abi_cursor cursor = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		struct abi_place place = abi_next(abi, &cursor, &params[i]);
+
+		assert_int_equal(place.on_stack, expected[i].on_stack);
+		assert_int_equal(place.offset, expected[i].offset);
+	}
+}
+
+static void test_a_dim3_takes_two_registers(void **state)
+{
+	const struct api_param launch[] = { PTR("f"), DIM3("grid"),   DIM3("block"),
+					    SKIP,     SIZE("shared"), PTR("stream") };
+	const struct abi_place x86[] = { { false, 0 },	{ false, 8 }, { false, 24 },
+					 { false, 40 }, { true, 8 },  { true, 16 } };
+	const struct abi_place arm[] = { { false, 0 },	{ false, 8 },  { false, 24 },
+					 { false, 40 }, { false, 48 }, { false, 56 } };
+
+	assert_places(ABI_X86_64, launch, x86, ARRAY_SIZE(launch));
+	assert_places(ABI_ARM64, launch, arm, ARRAY_SIZE(launch));
+}
+
+static void test_a_large_struct_takes_no_register_on_x86_and_one_on_arm(void **state)
+{
+	const struct api_param init[] = { PTR("comm"), INT("size"), SKIP_BLOCK(128), INT("rank") };
+	const struct abi_place x86[] = { { false, 0 }, { false, 8 }, { true, 8 }, { false, 16 } };
+	const struct abi_place arm[] = { { false, 0 }, { false, 8 }, { false, 16 }, { false, 24 } };
+
+	assert_places(ABI_X86_64, init, x86, ARRAY_SIZE(init));
+	assert_places(ABI_ARM64, init, arm, ARRAY_SIZE(init));
+}
+
+static void test_every_row_of_every_table_fits_a_record(void **state)
+{
+	const struct api_library anchored = { .anchors = { 4096, 8192 } };
+	const struct api_table *table;
+	struct call_plan plan;
+	struct error err;
+
+	for (size_t t = 0; (table = api_table_at(t)); t++) {
+		for (size_t i = 0; i < table->count; i++) {
+			if (plan_build(&plan, table, &table->functions[i], &anchored, &err) < 0)
+				fail_msg("%s", err.text);
+			assert_in_range(plan.spec.word_count, 0, CALL_WORDS);
+		}
+	}
+	assert_true(cuda_runtime_table.count + cuda_driver_table.count >= 120);
+}
+
+/* What the BPF program does with a spec, on this process's own memory. */
+static void run_fetches(const struct call_spec *spec, struct call_record *record)
+{
+	for (const struct call_fetch *fetch = spec->fetches;
+	     fetch < spec->fetches + spec->fetch_count; fetch++)
+		memcpy(&record->words[fetch->to],
+		       (char *)(uintptr_t)record->words[fetch->from] + fetch->offset, fetch->size);
+}
+
+static const struct api_function example = {
+	"example_v2",
+	"copy",
+	GROUP_HOT,
+	END_RETURN,
+	{ OUT_PTR("made"), SKIP, MEMBER("bytes", VALUE_UINT, 8, 0),
+	  MEMBER("bytes", VALUE_UINT, 4, 12), CONSTANT("bytes", 4), INT("offset"),
+	  MEMBER_AT("rank", VALUE_INT, 4, 0, 0), PTR(".hidden") },
+};
+
+static struct event decode_example(struct call_plan *plan, uint64_t result, uint8_t flags)
+{
+	const uint32_t extent[] = { 100, 0, 7, 3 };
+	const uint64_t made = 0xabc;
+	struct call_record record = { .head.flags = flags,
+				      .result = result,
+				      .words = { (uintptr_t)&made, (uintptr_t)extent,
+						 0xdeadbeeffffffffe, 0x99 } };
+	struct event event;
+
+	assert_int_equal(plan_build(plan, &cuda_runtime_table, &example, &unknown_library, NULL),
+			 0);
+	run_fetches(&plan->spec, &record);
+	plan_decode(plan, &record, NULL, &event);
+	return event;
+}
+
+static void test_fields_come_from_registers_members_and_products(void **state)
+{
+	struct call_plan plan;
+	struct event event = decode_example(&plan, 0, 0);
+
+	assert_string_equal(event.type->name, "example");
+	assert_int_equal(event_integer(&event, "made", 0), 0xabc);
+	assert_int_equal(event_integer(&event, "bytes", 0), 100 * 3 * 4);
+	assert_int_equal(event_integer(&event, "offset", 0), -2);
+	assert_false(event_has(&event, event_type_field(event.type, "rank")));
+	assert_int_equal(event_type_field(event.type, ".hidden"), -1);
+	assert_int_equal(event.values[plan_field(&plan, ".hidden")].u, 0x99);
+}
+
+static void test_a_failed_or_open_call_has_no_output(void **state)
+{
+	struct call_plan plan;
+	struct event event = decode_example(&plan, 2, 0);
+
+	assert_int_equal(event_integer(&event, "ret", -1), 2);
+	assert_int_equal(event_integer(&event, "made", -1), -1);
+	event = decode_example(&plan, 0, RECORD_OPEN);
+	assert_int_equal(event_integer(&event, "ret", -1), -1);
+	assert_int_equal(event_integer(&event, "made", -1), -1);
+	assert_int_equal(event_integer(&event, "bytes", -1), 1200);
+}
+
+static void test_sources_add_up_and_take_away(void **state)
+{
+	struct error err;
+	uint32_t sources;
+
+	assert_int_equal(sources_parse("cuda,-cuda-runtime, osrt", &sources, &err), 0);
+	assert_int_equal(sources, SOURCE_BIT(SOURCE_PROCESS) | SOURCE_BIT(SOURCE_CUDA_DRIVER) |
+					  SOURCE_BIT(SOURCE_SYSCALL));
+	assert_int_equal(sources_parse("-sched", &sources, &err), 0);
+	assert_int_equal(sources, sources_default() & ~SOURCE_BIT(SOURCE_SCHED));
+	assert_true(sources_parse("cuda,ncl", &sources, &err) < 0);
+	assert_non_null(strstr(err.text, "Did you mean 'nccl'?"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_dim3_takes_two_registers),
+		cmocka_unit_test(test_a_large_struct_takes_no_register_on_x86_and_one_on_arm),
+		cmocka_unit_test(test_every_row_of_every_table_fits_a_record),
+		cmocka_unit_test(test_fields_come_from_registers_members_and_products),
+		cmocka_unit_test(test_a_failed_or_open_call_has_no_output),
+		cmocka_unit_test(test_sources_add_up_and_take_away),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

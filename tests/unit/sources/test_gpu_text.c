@@ -1,0 +1,96 @@
+/* The parsers of nvidia-smi's CSV and of the driver's Xid messages, on lines in their formats. */
+#include "base/memory.h"
+#include "sources/hardware/gpu_text.h"
+#include "unit.h"
+
+#define ABSENT (-1)
+
+static const char reading[] =
+	"3, 00000000:3B:00.0, 0x0000000000000044, 97, 41, 70123, 81559, 1410, 2619, 612.35, 700.00, 88";
+
+static void test_a_reading_is_converted_to_plain_units(void **state)
+{
+	struct gpu_parser parser = { 0 };
+	struct event event;
+
+	assert_true(gpu_parse_reading(&parser, reading, &event));
+	assert_string_equal(event_text(&event, "device", ""), "3");
+	assert_string_equal(event_text(&event, "pci", ""), "0000:3b:00");
+	assert_string_equal(event_text(&event, "throttle", ""), "sw_power_cap,hw_thermal_slowdown");
+	assert_int_equal(event_integer(&event, "utilization", ABSENT), 97);
+	assert_int_equal(event_integer(&event, "memory_used", ABSENT), INT64_C(70123) << 20);
+	assert_int_equal(event_integer(&event, "power_mw", ABSENT), 612350);
+	assert_int_equal(event_integer(&event, "temperature", ABSENT), 88);
+	gpu_parser_free(&parser);
+}
+
+static void test_what_a_gpu_cannot_tell_is_absent(void **state)
+{
+	static const char line[] =
+		"0, [GPU is lost], [N/A], [N/A], [Not Supported], 0, 16384, 210, 405, [Unknown Error], N/A, 30";
+	struct gpu_parser parser = { 0 };
+	struct event event;
+
+	assert_true(gpu_parse_reading(&parser, line, &event));
+	assert_null(event_text(&event, "pci", NULL));
+	assert_null(event_text(&event, "throttle", NULL));
+	assert_int_equal(event_integer(&event, "utilization", ABSENT), ABSENT);
+	assert_int_equal(event_integer(&event, "power_limit_mw", ABSENT), ABSENT);
+	assert_int_equal(event_integer(&event, "memory_used", ABSENT), 0);
+	gpu_parser_free(&parser);
+}
+
+static void test_other_lines_are_refused(void **state)
+{
+	static const char *const lines[] = {
+		"",
+		",,,,,,,,,,,",
+		"No devices were found",
+		"0, 00000000:3B:00.0, 0x0, 97",
+		"0, 00000000:3B:00.0, 0x0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10",
+		"NVRM: Xid (",
+		"NVRM: Xid (PCI:0000:3b:00): ",
+		"NVRM: Xid (PCI:nowhere): 13, text",
+	};
+	struct gpu_parser parser = { 0 };
+	struct event event;
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+		assert_false(gpu_parse_reading(&parser, lines[i], &event));
+		assert_false(gpu_parse_xid(&parser, lines[i], &event));
+	}
+}
+
+static void test_an_xid_names_its_gpu_by_index_once_that_is_known(void **state)
+{
+	static const char lost[] =
+		"4,912,77,-;NVRM: Xid (PCI:0000:3b:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.\n";
+	static const char fault[] =
+		"4,913,78,-;NVRM: Xid (0000:3b:00): 31, pid=4242, name=python, MMU Fault\n SUBSYSTEM=pci\n";
+	struct gpu_parser parser = { 0 };
+	struct event event;
+
+	assert_true(gpu_parse_xid(&parser, lost, &event));
+	assert_string_equal(event_text(&event, "device", ""), "0000:3b:00");
+	assert_int_equal(event_integer(&event, "xid", ABSENT), 79);
+	assert_int_equal(event_integer(&event, "pid", ABSENT), ABSENT);
+
+	assert_true(gpu_parse_reading(&parser, reading, &event));
+	assert_true(gpu_parse_xid(&parser, fault, &event));
+	assert_string_equal(event_text(&event, "device", ""), "3");
+	assert_int_equal(event_integer(&event, "pid", ABSENT), 4242);
+	assert_string_equal(event_text(&event, "message", ""), "pid=4242, name=python, MMU Fault");
+	gpu_parser_free(&parser);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_reading_is_converted_to_plain_units),
+		cmocka_unit_test(test_what_a_gpu_cannot_tell_is_absent),
+		cmocka_unit_test(test_other_lines_are_refused),
+		cmocka_unit_test(test_an_xid_names_its_gpu_by_index_once_that_is_known),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

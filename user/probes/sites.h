@@ -1,0 +1,61 @@
+/*
+ * Where a file is to be probed: the tables' functions that it holds, and what modules add. Used by
+ * the prober's thread only.
+ */
+#pragma once
+
+#include "capture/module.h"
+#include "kernel/kernel.h"
+#include "probes/plan.h"
+
+struct site {
+	uint64_t offset, semaphore; /* in the file */
+	uint32_t cookie;
+	enum source_id source;
+	enum probe_group group;
+	unsigned flags; /* of its table */
+	bool is_row;	/* probed by the generic programs; if not, by `program` */
+	bool on_return; /* a row is then probed on entry as well */
+	bool stepped;	/* the kernel cannot emulate the instruction that the probe displaces */
+	struct uprobe_program program;
+};
+
+struct site_note {
+	enum source_id source;
+	const char *state;
+	char *detail;
+};
+
+struct site_list {
+	VEC(struct site) sites;
+	VEC(struct site_note) notes;
+	VEC(struct table_library {
+		const struct api_table *table;
+		struct api_library library;
+	})
+	libraries;
+	bool marks_gpu_job;
+
+	/* While the file is being examined. */
+	struct planner *planner;
+	struct binary *binary;
+	struct map addresses;
+};
+
+/* The rows of the sources in use, by symbol, and the plans that have been made for them. */
+struct planner {
+	struct capture *capture;
+	struct map rows;
+	uint8_t first_bytes[256 * 256 / 8]; /* the first two bytes of some row's symbol */
+	struct map plans;
+	struct call_plan *by_spec[CALL_SPECS];
+};
+
+void planner_init(struct planner *planner, struct capture *capture);
+void planner_free(struct planner *planner);
+
+void sites_find(struct planner *planner, struct binary *binary, struct site_list *list);
+void sites_free(struct site_list *list);
+
+/* The version that the table of a source found in the file, or "". */
+const char *sites_version(const struct site_list *list, enum source_id source);

@@ -1,0 +1,274 @@
+/* NCCL's functions, and the module that gives each call its communicator and its number in it. */
+#include "base/clock.h"
+#include "capture/module.h"
+#include "sources/nccl/layout.h"
+#include "sources/sources.h"
+
+enum nccl_tag {
+	TAG_OTHER,
+	TAG_COLLECTIVE,
+	TAG_SEND,
+	TAG_RECEIVE,
+	TAG_CREATE,
+	TAG_END,
+};
+
+enum {
+	FROM_CREATE,
+	FROM_ATTACH
+};
+
+/* clang-format off */
+static const struct enum_name results[] = {
+	{ 0, "ncclSuccess" }, { 1, "ncclUnhandledCudaError" }, { 2, "ncclSystemError" },
+	{ 3, "ncclInternalError" }, { 4, "ncclInvalidArgument" }, { 5, "ncclInvalidUsage" },
+	{ 6, "ncclRemoteError" }, { 7, "ncclInProgress" }, { 0 },
+};
+
+static const struct enum_name types[] = {
+	{ 0, "int8" }, { 1, "uint8" }, { 2, "int32" }, { 3, "uint32" }, { 4, "int64" },
+	{ 5, "uint64" }, { 6, "float16" }, { 7, "float32" }, { 8, "float64" }, { 9, "bfloat16" },
+	{ 10, "float8e4m3" }, { 11, "float8e5m2" }, { 0 },
+};
+static const uint8_t type_sizes[] = { 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1 };
+
+static const struct enum_name reductions[] = {
+	{ 0, "sum" }, { 1, "prod" }, { 2, "max" }, { 3, "min" }, { 4, "avg" }, { 0 },
+};
+
+static const struct enum_name origins[] = { { FROM_CREATE, "create" }, { FROM_ATTACH, "attach" }, { 0 } };
+
+#define IDENTITY(read, name, type, member) \
+	read(name, type, sizeof(((struct nccl_identity *)0)->member), 0, offsetof(struct nccl_identity, member))
+#define RANK_AND_SIZE(read) \
+	IDENTITY(read, "comm_rank", VALUE_INT, rank), IDENTITY(read, "comm_size", VALUE_INT, size)
+#define COMM     PTR("comm_handle"), IDENTITY(MEMBER_AT, "comm", VALUE_HEX, hash), RANK_AND_SIZE(MEMBER_AT)
+#define NEW_COMM SKIP, OUT_FOLLOW("comm_handle", 0), IDENTITY(OUT_MEMBER_AT, "comm", VALUE_HEX, hash)
+#define DATA     SIZE("count"), ENUM("dtype", types), COMPUTED("bytes", VALUE_UINT)
+#define OP       ENUM("op", reductions)
+#define ROOT     INT("root")
+#define ORIGIN   CONSTANT_ENUM("seq_origin", origins, FROM_ATTACH)
+
+/* `at` is the position of the communicator among the parameters. */
+#define COLLECTIVE(symbol, at, ...) \
+	{ symbol, "collective", GROUP_WAIT, END_RETURN, \
+	  { SKIP, SKIP, __VA_ARGS__, COMM, PTR("stream"), SEQUENCE("seq", TAG_COLLECTIVE, at, 0), ORIGIN }, NULL, TAG_COLLECTIVE }
+#define EXCHANGE(symbol, tag) \
+	{ symbol, "p2p", GROUP_WAIT, END_RETURN, \
+	  { SKIP, DATA, INT("peer"), COMM, PTR("stream"), SEQUENCE("seq", tag, 5, 4), ORIGIN }, NULL, tag }
+#define LIFE(symbol, tag, ...) { symbol, "comm", GROUP_RARE, END_RETURN, { __VA_ARGS__ }, NULL, tag }
+
+/* ncclBcast only calls ncclBroadcast, and would count twice. */
+static const struct api_function functions[] = {
+	COLLECTIVE("ncclAllReduce",     6, DATA, OP),
+	COLLECTIVE("ncclReduce",        7, DATA, OP, ROOT),
+	COLLECTIVE("ncclReduceScatter", 6, DATA, OP),
+	COLLECTIVE("ncclBroadcast",     6, DATA, ROOT),
+	COLLECTIVE("ncclAllGather",     5, DATA),
+	COLLECTIVE("ncclAlltoAll",      5, DATA),
+	COLLECTIVE("ncclGather",        6, DATA, ROOT),
+	COLLECTIVE("ncclScatter",       6, DATA, ROOT),
+	EXCHANGE("ncclSend", TAG_SEND),
+	EXCHANGE("ncclRecv", TAG_RECEIVE),
+	{ "ncclGroupStart", "group", GROUP_WAIT, END_RETURN },
+	{ "ncclGroupEnd",   "group", GROUP_WAIT, END_RETURN },
+	LIFE("ncclCommInitRank",         TAG_CREATE, NEW_COMM, INT("comm_size"), SKIP_BLOCK(128), INT("comm_rank")),
+	LIFE("ncclCommInitRankConfig",   TAG_CREATE, NEW_COMM, INT("comm_size"), SKIP_BLOCK(128), INT("comm_rank")),
+	LIFE("ncclCommInitRankScalable", TAG_CREATE, NEW_COMM, INT("comm_size"), INT("comm_rank")),
+	LIFE("ncclCommInitAll",          TAG_CREATE, NEW_COMM, INT("comm_size"), CONSTANT("comm_rank", 0)),
+	LIFE("ncclCommSplit",            TAG_CREATE, PTR("parent_handle"), INT("color"), INT("key"), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
+	LIFE("ncclCommShrink",           TAG_CREATE, PTR("parent_handle"), SKIP, INT("excluded"), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
+	LIFE("ncclCommFinalize",         TAG_OTHER,  COMM),
+	LIFE("ncclCommRevoke",           TAG_OTHER,  COMM),
+	/* Their own numbers say where the next communicator at this address starts. */
+	LIFE("ncclCommAbort",            TAG_END,    COMM, SEQUENCE(".seq", TAG_COLLECTIVE, 1, 0)),
+	LIFE("ncclCommDestroy",          TAG_END,    COMM, SEQUENCE(".seq", TAG_COLLECTIVE, 1, 0)),
+};
+/* clang-format on */
+
+const struct api_table nccl_table = {
+	.source = SOURCE_NCCL,
+	.flags = API_MARKS_GPU_JOB,
+	API_FUNCTIONS(functions),
+	.results = results,
+	.libraries = (const char *const[]){ "libnccl.so*", NULL },
+	.device = "/proc/driver/nvidia",
+	.inspect = nccl_inspect,
+};
+
+/* The kernel counts calls for each address. These are the first and next of its present tenant. */
+struct numbering {
+	uint64_t first, next;
+};
+
+struct communicator {
+	struct nccl_identity identity; /* a hash or a size of 0 is unknown */
+	bool seen_created;
+	struct map numberings; /* by tag and peer */
+};
+
+struct nccl_process {
+	bool creates; /* it was seen to start making a communicator */
+	bool paused;  /* some of its calls have gone uncounted */
+	struct map communicators;
+};
+
+struct nccl_state {
+	uint64_t since; /* a process that started after this has no past */
+	struct map processes;
+};
+
+static int nccl_start(void *context, struct capture *capture, struct error *err)
+{
+	struct nccl_state *state = context;
+
+	if (capture_options(capture)->scope != SCOPE_COMMAND)
+		state->since = (uint64_t)clock_read(CLOCK_BOOTTIME);
+	return 0;
+}
+
+static void change_tenant(struct communicator *comm)
+{
+	struct numbering *numbering;
+
+	comm->identity = (struct nccl_identity){ 0 };
+	comm->seen_created = false;
+	map_for_each(numbering, &comm->numberings)
+		numbering->first = numbering->next;
+}
+
+static void put(struct call *call, const char *name, uint64_t value, bool known)
+{
+	if (known)
+		call_set(call, name, (union value){ .u = value });
+	else
+		call_unset(call, name);
+}
+
+/* A communicator that is still being built reads as zeros, and a wrong pointer as anything. */
+static void identify(struct communicator *comm, struct call *call)
+{
+	struct nccl_identity *known = &comm->identity;
+	uint64_t hash = 0, rank = 0, size = 0;
+
+	call_get(call, "comm", &hash);
+	call_get(call, "comm_rank", &rank);
+	call_get(call, "comm_size", &size);
+	if (rank < size && size <= INT32_MAX) {
+		if (hash && known->hash && hash != known->hash)
+			change_tenant(comm);
+		*known = (struct nccl_identity){ hash, (int32_t)rank, (int32_t)size };
+	}
+	put(call, "comm", known->hash, known->hash);
+	put(call, "comm_rank", (uint64_t)known->rank, known->size);
+	put(call, "comm_size", (uint64_t)known->size, known->size);
+}
+
+static void number(struct communicator *comm, struct call *call)
+{
+	uint64_t key[2] = { call->function->tag == TAG_END ? TAG_COLLECTIVE : call->function->tag };
+	struct numbering *numbering;
+	uint64_t before;
+
+	if (!call_get(call, "seq", &before) && !call_get(call, ".seq", &before))
+		return;
+	call_get(call, "peer", &key[1]);
+	numbering = map_obtain(&comm->numberings, key, sizeof(key), sizeof(*numbering), NULL);
+	numbering->next = MAX(numbering->next, before + 1);
+	put(call, "seq", before - numbering->first + 1, before >= numbering->first);
+}
+
+static void measure(struct call *call)
+{
+	uint64_t count, type;
+
+	if (call_get(call, "count", &count) && call_get(call, "dtype", &type) &&
+	    type < ARRAY_SIZE(type_sizes))
+		put(call, "bytes", count * type_sizes[type], true);
+}
+
+static bool nccl_call(void *context, struct call *call)
+{
+	struct nccl_state *state = context;
+	const struct traced_process *traced = call->thread->process;
+	int tag = call->function->tag;
+	struct nccl_process *process;
+	struct communicator *comm;
+	uint64_t handle;
+	bool seen_whole;
+
+	if (call->table != &nccl_table)
+		return true;
+	measure(call);
+	process = map_obtain_id(&state->processes, traced->image, sizeof(*process), NULL);
+	process->creates |= tag == TAG_CREATE;
+	if (!call_get(call, "comm_handle", &handle))
+		return true;
+
+	comm = map_obtain_id(&process->communicators, handle, sizeof(*comm), NULL);
+	if (tag == TAG_CREATE) {
+		change_tenant(comm);
+		comm->seen_created = true;
+	}
+	identify(comm, call);
+	number(comm, call);
+	/* A non-blocking creation shows no handle, and ncclCommInitAll only its first. */
+	seen_whole = comm->seen_created ||
+		     (process->creates && traced->process.start_time >= state->since);
+	if (seen_whole && !process->paused)
+		put(call, "seq_origin", FROM_CREATE, true);
+	if (tag == TAG_END && !(call->event.flags & EVENT_OPEN))
+		change_tenant(comm);
+	return true;
+}
+
+static void nccl_paused(void *context, struct traced_process *traced, enum source_id source,
+			int64_t time)
+{
+	struct nccl_state *state = context;
+	struct nccl_process *process;
+
+	if (source != SOURCE_NCCL)
+		return;
+	process = map_obtain_id(&state->processes, traced->image, sizeof(*process), NULL);
+	process->paused = true;
+}
+
+static void forget_process(struct nccl_state *state, struct nccl_process *process)
+{
+	struct communicator *comm;
+
+	map_for_each(comm, &process->communicators)
+		map_clear(&comm->numberings);
+	map_clear(&process->communicators);
+	map_remove(&state->processes, process);
+}
+
+static void nccl_process_ended(void *context, struct traced_process *traced, int64_t time)
+{
+	struct nccl_state *state = context;
+	struct nccl_process *process = map_find_id(&state->processes, traced->image);
+
+	if (process)
+		forget_process(state, process);
+}
+
+static void nccl_free(void *context)
+{
+	struct nccl_state *state = context;
+	struct nccl_process *process;
+
+	map_for_each(process, &state->processes)
+		forget_process(state, process);
+}
+
+const struct module nccl_module = {
+	.name = "nccl",
+	.sources = SOURCE_BIT(SOURCE_NCCL),
+	.state_size = sizeof(struct nccl_state),
+	.start = nccl_start,
+	.free = nccl_free,
+	.call = nccl_call,
+	.paused = nccl_paused,
+	.process_ended = nccl_process_ended,
+};

@@ -1,0 +1,237 @@
+#include "sources/ranges/sites.h"
+
+#include <bpf/bpf.h>
+#include <fnmatch.h>
+
+#include "base/text.h"
+#include "sources/ranges/nvtx_reentry.h"
+#include "target/exits.h"
+#include "target/usdt.h"
+
+#define MAX_SYMBOL 1024
+#define NVTX_STUB_SUFFIX "_impl_init_v3"
+#define MAX_PARTS 4
+#define MAX_MATCHES 4096 /* unoptimised code has a copy of NVTX in every translation unit */
+
+void range_sites_free(struct range_sites *sites)
+{
+	map_clear(&sites->specs);
+	map_clear(&sites->nvtx_stubs);
+	vec_free(&sites->matches);
+}
+
+/* Matches the name without the suffixes that compilers add after a dot. */
+static bool matches(const char *pattern, const char *name)
+{
+	char stem[MAX_SYMBOL];
+
+	for (size_t i = 0; pattern[i] && pattern[i] != '*'; i++) {
+		if (pattern[i] != name[i])
+			return false;
+	}
+	text_copy(stem, MIN(strcspn(name, ".") + 1, sizeof(stem)), name);
+	return fnmatch(pattern, stem, 0) == 0;
+}
+
+static bool is_wanted(const struct range_sites *sites, enum range_family_id family)
+{
+	return sites->sources & SOURCE_BIT(range_families[family].source);
+}
+
+static void add_match(struct range_sites *sites, struct range_match match)
+{
+	vec_for_each(known, &sites->matches) {
+		if (known->row == match.row && known->address == match.address)
+			return;
+	}
+	if (sites->matches.count < MAX_MATCHES)
+		*vec_add(&sites->matches) = match;
+}
+
+void range_sites_symbol(struct range_sites *sites, const struct symbol *symbol)
+{
+	const char *name = symbol->name;
+	const struct range_row *row;
+
+	if (!symbol->defined)
+		return;
+	for (size_t family = 0; family < FAMILY_COUNT; family++) {
+		const char *sentinel = range_families[family].sentinel;
+
+		sites->holds[family] |= sentinel && matches(sentinel, name);
+	}
+	sites->nvtx_dormant |= matches(NVTX_DORMANT_SYMBOL, name);
+	if (text_starts_with(name, "nvtx") && text_ends_with(name, NVTX_STUB_SUFFIX))
+		*(struct code_span *)map_obtain(&sites->nvtx_stubs, name,
+						strlen(name) - strlen(NVTX_STUB_SUFFIX),
+						sizeof(struct code_span), NULL) =
+			(struct code_span){ symbol->address, symbol->size };
+	/* Such a copy is only part of the function, or has lost some of its parameters. */
+	if (!symbol->function || strstr(name, ".part") || strstr(name, ".constprop"))
+		return;
+	for (size_t i = 0; (row = range_row_at(i)); i++) {
+		if (matches(row->symbol, name) && is_wanted(sites, row->family))
+			add_match(sites, (struct range_match){ row, symbol->address, symbol->size,
+							       strstr(name, ".cold") != NULL });
+	}
+}
+
+static void match_usdt(void *context, const struct usdt_point *point)
+{
+	struct range_operand argument = {
+		point->has_argument, point->in_memory, point->place, { point->offset }
+	};
+	char *name = xasprintf("%s:%s", point->provider, point->name);
+	const struct range_row *row;
+
+	for (size_t i = 0; (row = range_row_at(i)); i++) {
+		if (row->usdt && strcmp(row->symbol, name) == 0)
+			add_match(context,
+				  (struct range_match){ row, point->address, .argument = argument,
+							.semaphore = point->semaphore });
+	}
+	free(name);
+}
+
+static struct range_spec spec_of(const struct range_sites *sites, const struct binary *binary,
+				 const struct range_match *match)
+{
+	const struct code_span *stub = map_find_text(&sites->nvtx_stubs, match->row->symbol);
+	const struct range_row *row = match->row;
+	const struct range_family *family = &range_families[row->family];
+	struct range_spec spec = { family->source,	 row->family,	  row->role,
+				   row->text_kind,	 family->stacked, family->process_wide,
+				   family->stack_wishes, row->failed };
+
+	memcpy(spec.operands, row->operands, sizeof(spec.operands));
+	if (row->usdt)
+		spec.operands[RANGE_FIRST] = match->argument;
+	if (text_starts_with(row->symbol, "nvtx"))
+		spec.reentry = nvtx_reentry_of(binary, match->address,
+					       stub ? *stub : (struct code_span){ 0 });
+	return spec;
+}
+
+/* Returns false if there is no room for another. */
+static bool find_spec(struct range_sites *sites, struct range_spec spec, uint32_t *index)
+{
+	uint32_t *known = map_find(&sites->specs, &spec, sizeof(spec));
+
+	*index = known ? *known : map_count(&sites->specs);
+	if (known)
+		return true;
+	if (bpf_map_update_elem(sites->specs_fd, index, &spec, BPF_ANY) != 0)
+		return false;
+	*(uint32_t *)map_obtain(&sites->specs, &spec, sizeof(spec), sizeof(*index), NULL) = *index;
+	return true;
+}
+
+/* One way to watch one family in one file. */
+struct plan {
+	VEC(struct custom_site) ends, others;
+	bool has[RANGE_PHASE + 1];
+};
+
+static bool find_exits(const struct range_sites *sites, const struct binary *binary,
+		       const struct range_match *match, struct exits *exits)
+{
+	struct code_span parts[MAX_PARTS] = { { match->address, match->size } };
+	size_t count = 1;
+
+	vec_for_each(other, &sites->matches) {
+		if (other->row == match->row && other->cold && count < MAX_PARTS)
+			parts[count++] = (struct code_span){ other->address, other->size };
+	}
+	return exits_find(binary, parts, count, exits);
+}
+
+static void plan_match(struct range_sites *sites, const struct binary *binary,
+		       const struct range_match *match, struct plan *plan)
+{
+	const struct range_row *row = match->row;
+	const struct range_family *family = &range_families[row->family];
+	struct range_spec spec = spec_of(sites, binary, match);
+	struct custom_site site = { .source = family->source,
+				    .group = family->group,
+				    .semaphore = match->semaphore,
+				    .exact = row->usdt || row->at_exits || spec.reentry.pointer,
+				    .multi = sites->multi,
+				    .single = sites->single };
+	struct exits places = { 0 };
+
+	if (!find_spec(sites, spec, &site.cookie))
+		return;
+	if (!row->at_exits)
+		*vec_add(&places.addresses) = match->address;
+	else if (!find_exits(sites, binary, match, &places))
+		return;
+	plan->has[row->role] = true;
+	vec_for_each(address, &places.addresses) {
+		site.address = *address;
+		if (row->role == RANGE_END)
+			*vec_add(&plan->ends) = site;
+		else
+			*vec_add(&plan->others) = site;
+	}
+	vec_free(&places.addresses);
+}
+
+static bool add_choice(struct range_sites *sites, const struct binary *binary,
+		       enum range_family_id family, unsigned choice, struct site_list *list)
+{
+	const char *file = path_basename(binary_path(binary));
+	struct plan plan = { 0 };
+	bool whole;
+
+	vec_for_each(match, &sites->matches) {
+		const struct range_row *row = match->row;
+
+		if (row->family == family && row->choice == choice && !match->cold &&
+		    (!row->file || fnmatch(row->file, file, 0) == 0))
+			plan_match(sites, binary, match, &plan);
+	}
+	whole = (plan.has[RANGE_BEGIN] && plan.has[RANGE_END]) || plan.has[RANGE_POINT] ||
+		plan.has[RANGE_PHASE];
+	/* Ends go live first, or a range could begin while its end is still unprobed. */
+	for (size_t i = 0; whole && i < plan.ends.count; i++)
+		site_add_custom(list, &plan.ends.items[i]);
+	for (size_t i = 0; whole && i < plan.others.count; i++)
+		site_add_custom(list, &plan.others.items[i]);
+	vec_free(&plan.ends);
+	vec_free(&plan.others);
+	return whole;
+}
+
+static void add_family(struct range_sites *sites, const struct binary *binary,
+		       enum range_family_id id, struct site_list *list)
+{
+	const struct range_family *family = &range_families[id];
+	bool dormant = family->source == SOURCE_NVTX && sites->nvtx_dormant, internal;
+
+	for (unsigned choice = 0; !dormant && choice < RANGE_CHOICES; choice++) {
+		if (add_choice(sites, binary, id, choice, list))
+			return;
+	}
+	if (!sites->holds[id])
+		return;
+	/* Nearly every GPU library has NVTX inside for its own use, which is no cause for a
+	 * warning. */
+	internal = family->source == SOURCE_NVTX && !dormant &&
+		   text_starts_with(path_basename(binary_path(binary)), "lib");
+	site_add_note(list, family->source, internal ? "absent" : "stripped",
+		      dormant ? NVTX_DORMANT_REASON : family->missing);
+}
+
+void range_sites_add(struct range_sites *sites, struct binary *binary, struct site_list *list)
+{
+	if (sites->holds[FAMILY_GC])
+		usdt_each(binary, match_usdt, sites);
+	for (enum range_family_id family = 0; family < FAMILY_COUNT; family++) {
+		if (is_wanted(sites, family))
+			add_family(sites, binary, family, list);
+	}
+	sites->matches.count = 0;
+	map_clear(&sites->nvtx_stubs);
+	sites->nvtx_dormant = false;
+	memset(sites->holds, 0, sizeof(sites->holds));
+}

@@ -1,0 +1,181 @@
+#include "sources/stacks/requests.h"
+
+#include "base/clock.h"
+#include "capture/event_thread.h"
+
+#define OPEN_AFTER (100 * NS_PER_MS)
+#define STALL_AFTER (2 * NS_PER_S)
+#define STALL_SNAPSHOTS_APART (10 * NS_PER_S)
+#define MAX_OPEN_REQUESTS 512 /* for one checkpoint; the rest wait for the next */
+
+static const struct field snapshot_fields[] = {
+	{ "state", VALUE_ENUM, thread_activity_names },
+	{ "syscall", VALUE_TEXT },
+	{ "uninterruptible", VALUE_BOOL },
+	{ "reason", VALUE_TEXT },
+};
+static const struct event_type snapshot_type = { KIND_SAMPLE, "snapshot", "stack", "",
+						 EVENT_FIELDS(snapshot_fields) };
+
+void stack_requests_free(struct stack_requests *requests)
+{
+	snapshotter_close(requests->snapshotter);
+	vec_free(&requests->list);
+	vec_free(&requests->processes);
+}
+
+/* Under --all, most processes have nothing to do with training. */
+static bool is_of_interest(const struct stack_requests *requests,
+			   const struct traced_process *process)
+{
+	return capture_options(requests->capture)->scope != SCOPE_ALL || process->process.rank >= 0;
+}
+
+void stack_requests_watch(struct stack_requests *requests, const struct event *event,
+			  bool has_stack)
+{
+	struct traced_thread *thread = event_thread(event);
+	const char *category = event->type->category;
+	enum event_kind kind = event->type->kind;
+
+	if (event->dur < OPEN_AFTER || thread->ended)
+		return;
+	if (event->dur >= STALL_AFTER &&
+	    (strcmp(category, "collective") == 0 || strcmp(category, "sync") == 0))
+		requests->stalled_at = MAX(requests->stalled_at, event->ts + STALL_AFTER);
+	if (has_stack || kind == KIND_RANGE || requests->list.count >= MAX_OPEN_REQUESTS ||
+	    (kind != KIND_CALL && !is_of_interest(requests, thread->process)))
+		return;
+	*vec_add(&requests->list) = (struct stack_request){ thread, NULL, event->ts };
+	waiting_put(stack_store_obtain(requests->store, thread->process), thread->thread.tid,
+		    event->ts, NULL, 0);
+}
+
+void stack_requests_add_process(struct stack_requests *requests,
+				const struct traced_process *process, const char *reason)
+{
+	*vec_add(&requests->processes) = (struct process_request){ process->process.pid, reason };
+}
+
+/* Keeps the requests whose thread lives, and whose call is still open. */
+static void prune(struct stack_requests *requests)
+{
+	size_t kept = 0;
+
+	vec_for_each(request, &requests->list) {
+		const struct traced_thread *thread = request->thread;
+		const struct process_stacks *own =
+			stack_store_find(requests->store, thread->process);
+
+		if (!thread->ended && own && waiting_find(own, thread->thread.tid, request->start))
+			requests->list.items[kept++] = *request;
+	}
+	requests->list.count = kept;
+}
+
+static void add_threads(struct stack_requests *requests, struct traced_process *process,
+			const char *reason)
+{
+	struct traced_thread *thread;
+
+	if (!process || process->ended || !is_of_interest(requests, process))
+		return;
+	map_for_each(thread, &process->threads) {
+		if (!thread->ended)
+			*vec_add(&requests->list) = (struct stack_request){ thread, reason };
+	}
+}
+
+/* In a stall, the rank that the others wait for may be in no call at all. */
+static void add_snapshots(struct stack_requests *requests, int64_t now)
+{
+	int64_t last = requests->last_stall_snapshot;
+	bool stalled =
+		requests->stalled_at > last && (!last || now - last >= STALL_SNAPSHOTS_APART);
+	struct traced_process *process;
+
+	vec_for_each(asked, &requests->processes)
+		add_threads(requests, capture_find_process(requests->capture, asked->pid),
+			    asked->reason);
+	map_for_each(process, capture_processes(requests->capture)) {
+		if (stalled || requests->everyone)
+			add_threads(requests, process, stalled ? "stall" : "request");
+	}
+	if (stalled)
+		requests->last_stall_snapshot = now;
+	vec_free(&requests->processes);
+	requests->everyone = false;
+	requests->stalled_at = 0;
+}
+
+/* Looks once at each thread, however often it is asked for. `seen` is keyed by tid. */
+static int look(struct stack_requests *requests, struct map *seen, struct error *err)
+{
+	VEC(struct thread_snapshot) threads = { 0 };
+	int result = requests->snapshotter ? 0 : snapshotter_open(&requests->snapshotter, err);
+
+	vec_for_each(request, &requests->list) {
+		struct traced_thread *thread = request->thread;
+		bool added;
+
+		map_obtain_id(seen, thread->thread.tid, sizeof(*threads.items), &added);
+		if (added)
+			*vec_add(&threads) = (struct thread_snapshot){
+				&stack_store_obtain(requests->store, thread->process)->reader,
+				thread->thread.tid
+			};
+	}
+	if (result == 0)
+		result = snapshotter_take(requests->snapshotter, threads.items, threads.count, err);
+	vec_for_each(thread, &threads)
+		*(struct thread_snapshot *)map_obtain_id(seen, thread->tid, sizeof(*thread), NULL) =
+			*thread;
+	vec_free(&threads);
+	return result;
+}
+
+static void answer(struct stack_requests *requests, const struct stack_request *request,
+		   const struct thread_snapshot *seen, int64_t now)
+{
+	struct event event = {
+		.type = &snapshot_type,
+		.thread = &request->thread->thread,
+		.stack = seen->stack,
+		.ts = now,
+		.absent = (uint32_t)!seen->syscall << 1 | (uint32_t)!seen->uninterruptible << 2,
+		.values = { { .i = seen->activity },
+			    { .text = seen->syscall },
+			    { .u = seen->uninterruptible },
+			    { .text = request->reason } },
+	};
+
+	if (request->reason)
+		capture_emit(requests->capture, &event);
+	else
+		waiting_put(stack_store_obtain(requests->store, request->thread->process),
+			    seen->tid, request->start, stack_clone(seen->stack),
+			    capture_now(requests->capture));
+}
+
+void stack_requests_serve(struct stack_requests *requests, int64_t now)
+{
+	struct thread_snapshot *thread;
+	struct map seen = { 0 };
+	struct error err;
+
+	prune(requests);
+	add_snapshots(requests, now);
+	if (requests->list.count && !requests->failed && look(requests, &seen, &err) < 0) {
+		requests->failed = true;
+		log_warning("threads that do not move will have no stacks: %s", err.text);
+	}
+	vec_for_each(request, &requests->list) {
+		thread = map_find_id(&seen, request->thread->thread.tid);
+		if (thread && thread->stack)
+			answer(requests, request, thread, now);
+	}
+	map_for_each(thread, &seen)
+		free(thread->stack);
+	map_clear(&seen);
+	requests->list.count = 0;
+}

@@ -1,0 +1,259 @@
+#include "sources/stacks/snapshot.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "kernel/cpu_timer.h"
+#include "snapshot.skel.h"
+#include "sources/system/syscall_table.h"
+#include "target/memory.h"
+
+#define PATIENCE (300 * NS_PER_MS)
+#define ROUND_MS 2
+#define TIMER_PERIOD (50 * NS_PER_US)
+#define SLICE_BYTES (256 << 10)
+
+/* The kernel's task states. */
+#define STATE_SLEEPING 0x3
+#define STATE_UNINTERRUPTIBLE 0x2
+#define STATE_STOPPED 0x800c /* by a signal, a debugger or the freezer */
+
+const struct enum_name thread_activity_names[] = {
+	{ THREAD_RUNNING, "running" },
+	{ THREAD_BLOCKED, "blocked" },
+	{ THREAD_STOPPED, "stopped" },
+	{ 0 },
+};
+
+/* A thread that has no stack yet. */
+struct attempt {
+	struct thread_snapshot *thread;
+	int timer;
+	bool alive, copied, moved;
+	struct thread_report report;
+	struct stack_copy copy;
+	struct buffer bytes;
+};
+
+struct snapshotter {
+	struct snapshot_bpf *bpf;
+	struct bpf_link *iterator;
+	struct ring_buffer *ring;
+	struct map attempts; /* by tid */
+};
+
+static void end_attempt(struct snapshotter *snapshotter, struct attempt *attempt)
+{
+	uint32_t tid = attempt->thread->tid;
+
+	bpf_map_delete_elem(bpf_map__fd(snapshotter->bpf->maps.wanted), &tid);
+	if (attempt->timer >= 0)
+		close(attempt->timer);
+	buffer_free(&attempt->bytes);
+	map_remove(&snapshotter->attempts, attempt);
+}
+
+static int take_caught(void *context, void *data, size_t size)
+{
+	struct snapshotter *snapshotter = context;
+	const struct stack_record *record = data;
+	struct attempt *attempt = map_find_id(&snapshotter->attempts, record->head.tid);
+
+	if (attempt) {
+		attempt->thread->stack =
+			stack_reader_resolve_record(attempt->thread->reader, record, size);
+		attempt->thread->activity = THREAD_RUNNING;
+		end_attempt(snapshotter, attempt);
+	}
+	return 0;
+}
+
+static int load(struct snapshotter *snapshotter)
+{
+	struct snapshot_bpf *bpf = snapshotter->bpf = snapshot_bpf__open();
+	struct bpf_map *map;
+
+	if (!bpf)
+		return -errno;
+	/* The others are the capture's, and come only with its header. */
+	bpf_object__for_each_map(map, bpf->obj) bpf_map__set_autocreate(
+		map, map == bpf->maps.wanted || map == bpf->maps.caught ||
+			     map == bpf->maps.timer_works || bpf_map__is_internal(map));
+	if (snapshot_bpf__load(bpf) != 0)
+		return -errno;
+	snapshotter->iterator = bpf_program__attach_iter(bpf->progs.report_threads, NULL);
+	if (!snapshotter->iterator)
+		return -errno;
+	snapshotter->ring =
+		ring_buffer__new(bpf_map__fd(bpf->maps.caught), take_caught, snapshotter, NULL);
+	return snapshotter->ring ? 0 : -errno;
+}
+
+int snapshotter_open(struct snapshotter **snapshotter, struct error *err)
+{
+	int result;
+
+	*snapshotter = xcalloc(1, sizeof(**snapshotter));
+	result = load(*snapshotter);
+	if (result == 0)
+		return 0;
+	snapshotter_close(*snapshotter);
+	*snapshotter = NULL;
+	return error_set_errno(err, -result, "cannot load the BPF programs of snapshots");
+}
+
+void snapshotter_close(struct snapshotter *snapshotter)
+{
+	if (!snapshotter)
+		return;
+	ring_buffer__free(snapshotter->ring);
+	bpf_link__destroy(snapshotter->iterator);
+	snapshot_bpf__destroy(snapshotter->bpf);
+	free(snapshotter);
+}
+
+static int each_report(struct snapshotter *snapshotter,
+		       void (*visit)(struct attempt *attempt, const struct thread_report *report))
+{
+	int fd = bpf_iter_create(bpf_link__fd(snapshotter->iterator)), result;
+	struct buffer all = { 0 };
+	ssize_t got;
+
+	if (fd < 0)
+		return -errno;
+	while ((got = read(fd, buffer_reserve(&all, 1 << 15), 1 << 15)) > 0 ||
+	       (got < 0 && (errno == EAGAIN || errno == EINTR)))
+		all.size += MAX(got, 0);
+	result = got < 0 ? -errno : 0;
+	close(fd);
+	for (size_t i = 0; i < all.size / sizeof(struct thread_report); i++) {
+		const struct thread_report *report = (const struct thread_report *)all.data + i;
+		struct attempt *attempt = map_find_id(&snapshotter->attempts, report->tid);
+
+		if (attempt)
+			visit(attempt, report);
+	}
+	buffer_free(&all);
+	return result;
+}
+
+static void copy_thread(struct attempt *attempt, const struct thread_report *report)
+{
+	struct stack_reader *reader = attempt->thread->reader;
+	uint64_t start = report->registers.values[STACK_POINTER];
+	size_t size = MIN(report->registers.thread_pointer - start, SLICE_BYTES);
+
+	attempt->report = *report;
+	attempt->copy.registers = report->registers;
+	attempt->copied = !report->on_cpu;
+	attempt->bytes.size = 0;
+	if (report->on_cpu)
+		return;
+	attempt->bytes.size =
+		target_read(reader->pid, start, buffer_reserve(&attempt->bytes, size), size);
+	target_read(reader->pid, start - STACK_RED_ZONE, attempt->copy.below, STACK_RED_ZONE);
+	if (reader->interpreter)
+		python_reader_walk(&reader->python, report->registers.thread_pointer,
+				   &attempt->copy.python);
+}
+
+static void check_thread(struct attempt *attempt, const struct thread_report *report)
+{
+	attempt->alive = true;
+	attempt->moved = report->on_cpu || report->switches != attempt->report.switches;
+}
+
+static void accept_copy(struct attempt *attempt)
+{
+	struct thread_snapshot *thread = attempt->thread;
+	uint32_t state = attempt->copied ? attempt->report.state : 0;
+
+	thread->stack = stack_reader_resolve(
+		thread->reader, &attempt->copy,
+		(struct stack_slice){ attempt->bytes.data, attempt->bytes.size });
+	if (state & STATE_STOPPED) {
+		thread->activity = THREAD_STOPPED;
+	} else if (state & STATE_SLEEPING) {
+		thread->activity = THREAD_BLOCKED;
+		thread->syscall = syscall_name(attempt->report.syscall);
+		thread->uninterruptible = state & STATE_UNINTERRUPTIBLE;
+	}
+}
+
+static void arm_timer(struct snapshotter *snapshotter, struct attempt *attempt)
+{
+	if (attempt->timer < 0)
+		attempt->timer =
+			cpu_timer_open(attempt->thread->tid, -1, TIMER_PERIOD,
+				       bpf_program__fd(snapshotter->bpf->progs.catch_thread));
+	if (attempt->timer >= 0)
+		ioctl(attempt->timer, PERF_EVENT_IOC_REFRESH, 1);
+}
+
+/* The last round takes what it has, which is at worst a short stack. */
+static int take_round(struct snapshotter *snapshotter, bool last)
+{
+	struct attempt *attempt;
+	int result = each_report(snapshotter, copy_thread);
+
+	if (result == 0)
+		result = each_report(snapshotter, check_thread);
+	map_for_each(attempt, &snapshotter->attempts) {
+		bool alive = result == 0 && attempt->alive;
+
+		attempt->alive = false;
+		if (alive && !last && (!attempt->copied || attempt->moved)) {
+			arm_timer(snapshotter, attempt);
+			continue;
+		}
+		if (alive)
+			accept_copy(attempt);
+		end_attempt(snapshotter, attempt);
+	}
+	if (map_count(&snapshotter->attempts))
+		ring_buffer__poll(snapshotter->ring, ROUND_MS);
+	return result;
+}
+
+static int take_batch(struct snapshotter *snapshotter, struct thread_snapshot *threads,
+		      size_t count)
+{
+	int64_t deadline = INT64_MAX;
+	int result = 0;
+
+	ring_buffer__consume(snapshotter->ring); /* shots that came too late for the batch before */
+	for (struct thread_snapshot *thread = threads; thread < threads + count; thread++) {
+		uint32_t tid = thread->tid;
+		struct attempt *attempt =
+			map_obtain_id(&snapshotter->attempts, tid, sizeof(*attempt), NULL);
+
+		attempt->thread = thread;
+		attempt->timer = -1;
+		bpf_map_update_elem(bpf_map__fd(snapshotter->bpf->maps.wanted), &tid,
+				    &thread->reader->python.runtime, BPF_ANY);
+	}
+	while (map_count(&snapshotter->attempts)) {
+		result = take_round(snapshotter, clock_now() > deadline);
+		/* The first round also reads symbols, which is no time spent waiting. */
+		deadline = MIN(deadline, clock_now() + PATIENCE);
+	}
+	return result;
+}
+
+int snapshotter_take(struct snapshotter *snapshotter, struct thread_snapshot *threads, size_t count,
+		     struct error *err)
+{
+	for (size_t done = 0; done < count; done += SNAPSHOT_THREADS) {
+		int result = take_batch(snapshotter, threads + done,
+					MIN(count - done, SNAPSHOT_THREADS));
+
+		if (result < 0)
+			return error_set_errno(err, -result, "cannot list the kernel's threads");
+	}
+	return 0;
+}

@@ -1,0 +1,247 @@
+/* Gives events their stacks: those that BPF copied, and snapshots of what does not move. */
+#include "sources/stacks/stacks.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "capture/event_thread.h"
+#include "sources/stacks/options.h"
+#include "sources/stacks/requests.h"
+
+#define TAKES_STACKS (1U << KIND_CALL | 1U << KIND_SYSCALL | 1U << KIND_RANGE | 1U << KIND_PROCESS)
+
+static const struct field cpu_fields[] = { { "period_ns", VALUE_INT } };
+static const struct event_type cpu_type = { KIND_SAMPLE, "cpu", "stack", "",
+					    EVENT_FIELDS(cpu_fields) };
+/* Carries a request to the event thread, and goes no further than this module. */
+static const struct event_type request_type = { KIND_PROCESS, "request", "stack", "" };
+
+struct stacks {
+	struct capture *capture;
+	struct stack_settings settings;
+	int64_t sample_period;
+	int runtimes_fd;
+	struct stack_store store;
+	struct stack_requests requests;
+	struct stack *lent; /* to the event that is on its way out */
+};
+
+void capture_ask_for_stacks(struct capture *capture)
+{
+	capture_post(capture, &(struct event){ .type = &request_type });
+}
+
+void capture_ask_what_was_missed(struct capture *capture, const struct traced_process *process)
+{
+	capture_emit(capture, &(struct event){ .type = &request_type,
+					       .thread = &process->main_thread->thread });
+}
+
+static void take_request(struct stacks *stacks, const struct event *event)
+{
+	if (!event->thread)
+		stacks->requests.everyone = true;
+	else if (stacks->settings.wishes & STACK_IF_OPEN)
+		stack_requests_add_process(&stacks->requests, event_thread(event)->process,
+					   "resume");
+}
+
+static void take_record(void *state, struct traced_thread *thread, const struct record *head,
+			size_t size)
+{
+	const struct stack_record *record = (const struct stack_record *)head;
+	struct stacks *stacks = state;
+	struct process_stacks *own = stack_store_obtain(&stacks->store, thread->process);
+	struct stack *stack;
+	int64_t start;
+
+	if (head->type == RECORD_CODE) {
+		python_reader_learn(&own->reader.python, (const struct code_record *)head, size);
+		return;
+	}
+	stack = stack_reader_resolve_record(&own->reader, record, size);
+	start = capture_time(stacks->capture, record->event_start);
+	if (head->type == RECORD_SAMPLE) {
+		capture_emit(stacks->capture,
+			     &(struct event){ .type = &cpu_type,
+					      .thread = &thread->thread,
+					      .stack = stack,
+					      .ts = start,
+					      .values = { { .i = stacks->sample_period } } });
+		free(stack);
+	} else if (!head->detail) {
+		waiting_put(own, thread->thread.tid, start, stack, start);
+	} else if (!own->fatal) {
+		own->fatal = stack;
+	} else {
+		free(stack); /* the main thread, dying of what another has done */
+	}
+}
+
+static void on_process_event(struct stacks *stacks, struct event *event)
+{
+	struct traced_process *process = event_thread(event)->process;
+	struct process_stacks *own = stack_store_find(&stacks->store, process);
+
+	if (strcmp(event->type->name, "attach") == 0 && stacks->settings.wishes & STACK_ON_ATTACH)
+		stack_requests_add_process(&stacks->requests, process, "attach");
+	if (own && strcmp(event->type->name, "exit") == 0)
+		event->stack = own->fatal;
+}
+
+static bool add_stack(void *state, struct event *event)
+{
+	enum event_kind kind = event->type->kind;
+	struct stacks *stacks = state;
+	struct waiting_stack *waiting;
+	struct process_stacks *own;
+
+	if (event->type == &request_type) {
+		take_request(stacks, event);
+		return false;
+	}
+	if (!(TAKES_STACKS & 1U << kind) || !event->thread)
+		return true;
+	if (kind == KIND_PROCESS)
+		on_process_event(stacks, event);
+	own = stack_store_find(&stacks->store, event_thread(event)->process);
+	waiting = own ? waiting_find(own, event->thread->tid, event->ts) : NULL;
+	/* A snapshot is not of a call that turns out to have ended before it. */
+	if (waiting && waiting->stack &&
+	    (event->flags & EVENT_OPEN || event_end(event) >= waiting->taken))
+		event->stack = waiting->stack;
+	if (event->flags & EVENT_OPEN) {
+		if (waiting)
+			waiting->age = 0;
+		if (stacks->settings.wishes & STACK_IF_OPEN)
+			stack_requests_watch(&stacks->requests, event, waiting != NULL);
+	} else if (waiting) {
+		free(stacks->lent);
+		stacks->lent = waiting_remove(own, waiting);
+	}
+	return true;
+}
+
+static void checkpoint(void *state, int64_t now, bool last)
+{
+	struct stacks *stacks = state;
+
+	stack_requests_serve(&stacks->requests, now);
+	stack_store_expire(&stacks->store);
+}
+
+/* Tells BPF where the frames of the process are. */
+static void find_interpreter(const struct stacks *stacks, uint64_t image,
+			     const struct traced_mapping *mapping)
+{
+	struct python_runtime runtime;
+	struct python_build build;
+	uint64_t bias;
+
+	if (bpf_map_lookup_elem(stacks->runtimes_fd, &image, &runtime) == 0 ||
+	    !python_identify(mapping->binary, &build) || !build.supported ||
+	    !mapping_bias(mapping->binary, mapping->start, mapping->offset, &bias))
+		return;
+	runtime = python_runtime_at(&build, bias);
+	bpf_map_update_elem(stacks->runtimes_fd, &image, &runtime, BPF_NOEXIST);
+}
+
+static void note_unknown_interpreter(void *state, struct binary *binary, struct site_list *sites)
+{
+	struct python_build build;
+	char *note;
+
+	if (!python_identify(binary, &build) || build.supported)
+		return;
+	note = xasprintf(
+		"this Python (%s) is not CPython 3.10 to 3.14, so stacks have native frames only",
+		build.version);
+	site_add_note(sites, SOURCE_STACK, "failed", note);
+	free(note);
+}
+
+static void on_process_start(void *state, struct traced_process *process,
+			     struct traced_process *parent)
+{
+	const struct stacks *stacks = state;
+	struct python_runtime runtime;
+
+	if (parent && bpf_map_lookup_elem(stacks->runtimes_fd, &parent->image, &runtime) == 0)
+		bpf_map_update_elem(stacks->runtimes_fd, &process->image, &runtime, BPF_ANY);
+}
+
+static void on_mapping(void *state, struct traced_process *process,
+		       const struct traced_mapping *mapping)
+{
+	const struct stacks *stacks = state;
+	struct process_stacks *own = stack_store_find(&stacks->store, process);
+
+	find_interpreter(stacks, process->image, mapping);
+	if (own)
+		process_stacks_map(own, mapping);
+}
+
+static void on_process_end(void *state, struct traced_process *process, int64_t time)
+{
+	struct stacks *stacks = state;
+	struct process_stacks *own = stack_store_find(&stacks->store, process);
+
+	bpf_map_delete_elem(stacks->runtimes_fd, &process->image);
+	if (own)
+		stack_store_drop(&stacks->store, own);
+}
+
+static int validate(const struct capture_options *options, struct error *err)
+{
+	struct stack_settings settings;
+
+	return stack_settings_parse(&settings, options, err);
+}
+
+static int start(void *state, struct capture *capture, struct error *err)
+{
+	struct bpf_object *core = capture_core_bpf(capture);
+	struct stacks *stacks = state;
+	uint32_t zero = 0;
+	int result;
+
+	stacks->capture = capture;
+	stacks->requests = (struct stack_requests){ capture, &stacks->store };
+	stacks->runtimes_fd = bpf_object__find_map_fd_by_name(core, "python_runtimes");
+	stack_settings_parse(&stacks->settings, capture_options(capture), NULL);
+	sample_period_parse(&stacks->sample_period, capture_options(capture), NULL);
+	result = bpf_map_update_elem(bpf_object__find_map_fd_by_name(core, "stack_settings"), &zero,
+				     &stacks->settings, BPF_ANY);
+	if (result < 0)
+		return error_set_errno(err, -result, "cannot tell BPF which stacks to take");
+	if (!(stacks->settings.wishes & STACK_IF_SIGNAL))
+		return 0;
+	return capture_attach(capture, bpf_object__find_program_by_name(core, "on_fatal_signal"),
+			      SOURCE_STACK, err);
+}
+
+static void free_stacks(void *state)
+{
+	struct stacks *stacks = state;
+
+	stack_requests_free(&stacks->requests);
+	stack_store_free(&stacks->store);
+	free(stacks->lent);
+}
+
+const struct module stack_module = {
+	.name = "stacks",
+	.state_size = sizeof(struct stacks),
+	.validate = validate,
+	.start = start,
+	.free = free_stacks,
+	.find_sites = note_unknown_interpreter,
+	.first_record = RECORD_CODE,
+	.last_record = RECORD_SAMPLE,
+	.record = take_record,
+	.event = add_stack,
+	.process_started = on_process_start,
+	.mapped = on_mapping,
+	.process_ended = on_process_end,
+	.checkpoint = checkpoint,
+};

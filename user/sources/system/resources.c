@@ -1,0 +1,125 @@
+/* The module of what starves a process without a call of its own: quotas, affinity, page faults. */
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "faults.skel.h"
+#include "kernel/paths.h"
+#include "sources/system/cpu_watch.h"
+#include "system/fault_record.h"
+
+static const struct field fault_fields[] = { { "address", VALUE_HEX },
+					     { "path", VALUE_TEXT },
+					     { "swap", VALUE_BOOL } };
+static const struct event_type fault_type = { KIND_COUNTER, "major_fault", "sched", "",
+					      EVENT_FIELDS(fault_fields) };
+
+struct resources {
+	struct capture *capture;
+	struct cpu_watch *watch;
+	struct faults_bpf *bpf;
+	VEC(int) counters;
+};
+
+static int count_faults(struct resources *resources, struct error *err)
+{
+	struct perf_event_attr attributes = { .type = PERF_TYPE_SOFTWARE,
+					      .size = sizeof(attributes),
+					      .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+					      .sample_period = 1 };
+	int rc;
+
+	resources->bpf = faults_bpf__open();
+	if (!resources->bpf)
+		return error_set_errno(err, errno, "cannot open their BPF program");
+	rc = capture_load_bpf(resources->capture, resources->bpf->obj, err);
+	for (int cpu = 0; rc == 0 && cpu < libbpf_num_possible_cpus(); cpu++) {
+		int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1,
+				      PERF_FLAG_FD_CLOEXEC);
+
+		if (fd < 0 && errno == ENODEV) /* offline */
+			continue;
+		if (fd >= 0)
+			*vec_add(&resources->counters) = fd;
+		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF,
+				    bpf_program__fd(resources->bpf->progs.on_major_fault)) < 0)
+			rc = error_set_errno(err, errno, "cannot count them on CPU %d", cpu);
+	}
+	return rc;
+}
+
+static int start(void *state, struct capture *capture, struct error *err)
+{
+	struct resources *resources = state;
+	struct error reason;
+
+	resources->capture = capture;
+	if (!capture_options(capture)->no_bpf && count_faults(resources, &reason) < 0)
+		log_warning("major page faults will not be recorded: %s", reason.text);
+	return cpu_watch_start(&resources->watch, capture, err);
+}
+
+static void on_fault(void *state, struct traced_thread *thread, const struct record *head,
+		     size_t size)
+{
+	const struct fault_record *record = (const void *)head;
+	struct resources *resources = state;
+	char path[PATH_TEXT_SIZE];
+	struct event event;
+
+	event_begin(resources->capture, &event, thread, head, head->time);
+	event.type = &fault_type;
+	event.values[0].u = record->address;
+	event.values[1].text = head->detail == BACKING_FILE ? path_text(&record->path, path) : "";
+	event.values[2].u = head->detail == BACKING_SWAP;
+	event.absent = head->detail == BACKING_FILE ? 0 : head->detail == BACKING_SWAP ? 2 : 6;
+	capture_emit(resources->capture, &event);
+}
+
+static void on_started(void *state, struct traced_process *process, struct traced_process *parent)
+{
+	cpu_watch_add(((struct resources *)state)->watch, process);
+}
+
+static void on_ended(void *state, struct traced_process *process, int64_t time)
+{
+	cpu_watch_remove(((struct resources *)state)->watch, process);
+}
+
+static void on_checkpoint(void *state, int64_t now, bool last)
+{
+	cpu_watch_emit(((struct resources *)state)->watch);
+}
+
+static void stop(void *state)
+{
+	cpu_watch_stop(((struct resources *)state)->watch);
+}
+
+static void free_resources(void *state)
+{
+	struct resources *resources = state;
+
+	cpu_watch_free(resources->watch);
+	vec_for_each(fd, &resources->counters)
+		close(*fd);
+	vec_free(&resources->counters);
+	faults_bpf__destroy(resources->bpf);
+}
+
+const struct module resource_module = {
+	.name = "resources",
+	.sources = SOURCE_BIT(SOURCE_SCHED),
+	.state_size = sizeof(struct resources),
+	.start = start,
+	.stop = stop,
+	.free = free_resources,
+	.first_record = RECORD_MAJOR_FAULT,
+	.last_record = RECORD_MAJOR_FAULT,
+	.record = on_fault,
+	.process_started = on_started,
+	.process_ended = on_ended,
+	.checkpoint = on_checkpoint,
+};
