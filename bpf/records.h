@@ -48,7 +48,7 @@ enum record_type {
 	RECORD_SYSCALL,
 	RECORD_FILE,
 	RECORD_SCHED,
-	RECORD_STRANGER,
+	RECORD_UNTRACED_MAP,
 	/* Modules with programs of their own number their records from these. */
 	RECORD_FIRST_VERBS = 16,
 	RECORD_FIRST_STACK = 32,
@@ -145,7 +145,7 @@ struct mapping_record {
 };
 
 /* A file that a process outside the scope has mapped as code. head.tid is its pid. */
-struct stranger_record {
+struct untraced_map_record {
 	struct record head;
 	char name[40];
 };

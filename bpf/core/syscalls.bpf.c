@@ -146,11 +146,11 @@ static __noinline void announce_mapping(struct thread_state *thread, struct pt_r
 	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
-static __noinline void announce_stranger(const struct control *ctl, struct pt_regs *regs)
+static __noinline void announce_untraced_map(const struct control *ctl, struct pt_regs *regs)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct file *file = file_of(task, syscall_argument_4(regs));
-	struct stranger_record record = { .head.type = RECORD_STRANGER };
+	struct untraced_map_record record = { .head.type = RECORD_UNTRACED_MAP };
 
 	if (!file || !traceable(ctl, task))
 		return;
@@ -241,7 +241,7 @@ static __always_inline int returned(__u64 *arguments, const int copy)
 	if (thread)
 		announce_mapping(thread, regs, result, dealt_with);
 	else if (ctl->scope == SCOPE_JOBS)
-		announce_stranger(ctl, regs);
+		announce_untraced_map(ctl, regs);
 	return 0;
 }
 

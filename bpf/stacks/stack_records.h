@@ -25,7 +25,7 @@ enum {
 #define STACK_PAGE 4096
 #define STACK_BYTES (8 * STACK_PAGE)
 #define STACK_PROCESSES 8192
-#define SNAPSHOT_THREADS 256 /* at a time */
+#define INSPECTED_THREADS 256 /* at a time */
 #define STACK_CODES 16384
 #define CODE_TABLE_SMALL 1024
 #define CODE_TABLE_LARGE 32768

@@ -95,7 +95,7 @@ static void consider_process(void *context, pid_t pid)
 static void on_record(void *state, struct traced_thread *thread, const struct record *record,
 		      size_t size)
 {
-	if (marks_job(((const struct stranger_record *)record)->name))
+	if (marks_job(((const struct untraced_map_record *)record)->name))
 		add_job(state, (pid_t)record->tid);
 }
 
@@ -119,7 +119,7 @@ static int start(void *state, struct capture *capture, struct error *err)
 
 	jobs->capture = capture;
 	jobs->roots_fd = kernel_map_fd(&capture->kernel, "root_pids");
-	/* BPF names no stranger until a search has told it who the tracer is. */
+	/* BPF names no untraced process until a search has told it who the tracer is. */
 	stream_search(capture, false);
 	each_numbered("/proc", consider_process, jobs);
 	return 0;
@@ -135,8 +135,8 @@ const struct module jobs_module = {
 	.state_size = sizeof(struct jobs),
 	.start = start,
 	.free = free_state,
-	.first_record = RECORD_STRANGER,
-	.last_record = RECORD_STRANGER,
+	.first_record = RECORD_UNTRACED_MAP,
+	.last_record = RECORD_UNTRACED_MAP,
 	.record = on_record,
 	.checkpoint = on_checkpoint,
 };

@@ -53,7 +53,7 @@ struct reading {
 	bool exited;
 };
 
-struct stranger {
+struct untraced_process {
 	pid_t ppid;
 	int64_t listed;
 };
@@ -61,7 +61,7 @@ struct stranger {
 struct poll {
 	struct capture *capture;
 	struct map processes, threads; /* readings, by pid and by tid */
-	struct map strangers;	       /* by pid: the others, each of which is read only once */
+	struct map untraced;	       /* by pid: the others, each of which is read only once */
 	struct buffer text;
 	int64_t now, before; /* `before` is -1 in the first round */
 	struct traced_process *process;
@@ -247,32 +247,32 @@ static void forget_the_gone(struct poll *poll)
 static void list_process(void *context, pid_t pid)
 {
 	struct poll *poll = context;
-	struct stranger *stranger;
+	struct untraced_process *other;
 	struct task_stat stat;
 	bool is_new;
 
 	if (pid == getpid() || map_find_id(&poll->processes, (uint64_t)pid))
 		return;
-	stranger = map_obtain_id(&poll->strangers, (uint64_t)pid, sizeof(*stranger), &is_new);
-	stranger->listed = poll->now;
+	other = map_obtain_id(&poll->untraced, (uint64_t)pid, sizeof(*other), &is_new);
+	other->listed = poll->now;
 	if (is_new && task_stat_read(pid, 0, &stat))
-		stranger->ppid = stat.ppid;
+		other->ppid = stat.ppid;
 }
 
 static void find_descendants(struct poll *poll)
 {
-	struct stranger *stranger;
+	struct untraced_process *other;
 
 	each_numbered("/proc", list_process, poll);
 	for (bool found = true; found;) {
 		found = false;
-		map_for_each(stranger, &poll->strangers) {
-			bool is_child = map_find_id(&poll->processes, (uint64_t)stranger->ppid);
+		map_for_each(other, &poll->untraced) {
+			bool is_child = map_find_id(&poll->processes, (uint64_t)other->ppid);
 
 			if (is_child)
-				poll_process(poll, (pid_t) * (const uint64_t *)map_key(stranger));
-			if (is_child || stranger->listed != poll->now)
-				map_remove(&poll->strangers, stranger);
+				poll_process(poll, (pid_t) * (const uint64_t *)map_key(other));
+			if (is_child || other->listed != poll->now)
+				map_remove(&poll->untraced, other);
 			found |= is_child;
 		}
 	}
@@ -319,7 +319,7 @@ void *polling_run(void *argument)
 	}
 	map_clear(&poll.processes);
 	map_clear(&poll.threads);
-	map_clear(&poll.strangers);
+	map_clear(&poll.untraced);
 	buffer_free(&poll.text);
 	return NULL;
 }

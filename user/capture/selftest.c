@@ -140,6 +140,6 @@ int selftest_run(struct selftest *test, struct error *err)
 	if (!*err->text)
 		error_set(err, 0, "only %u of %u calls of a test process were traced.", test->seen,
 			  test->made);
-	obstacles_advise(err);
+	requirements_advise(err);
 	return -EIO;
 }

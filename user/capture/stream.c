@@ -18,10 +18,10 @@
 struct stream {
 	struct capture *capture;
 	struct merge merge;
-	/* What threads were doing at `snapshot_time`; it waits for the records up to then. */
-	struct buffer snapshot;
-	int64_t snapshot_time;
-	bool snapshot_waits, snapshot_failed;
+	/* What threads were doing at `checkpoint_time`; it waits for the records up to then. */
+	struct buffer open_records;
+	int64_t checkpoint_time;
+	bool checkpoint_waits, checkpoint_failed;
 };
 
 void capture_emit(struct capture *capture, struct event *event)
@@ -132,20 +132,20 @@ static void resynchronise(struct capture *capture, int64_t now)
 		process->missed_at = process->confirmed ? 0 : now;
 }
 
-static void take_snapshot(struct stream *stream)
+static void read_checkpoint(struct stream *stream)
 {
 	struct capture *capture = stream->capture;
 	bool failed;
 
-	stream->snapshot.size = 0;
-	stream->snapshot_time = capture_now(capture);
+	stream->open_records.size = 0;
+	stream->checkpoint_time = capture_now(capture);
 	failed = is_out_of_descriptors(
-		kernel_iterate(capture->kernel.checkpoint_link, &stream->snapshot));
-	if (failed != stream->snapshot_failed)
+		kernel_iterate(capture->kernel.checkpoint_link, &stream->open_records));
+	if (failed != stream->checkpoint_failed)
 		capture_cover(capture, SOURCE_PROCESS, failed ? "failed" : "live",
 			      failed ? descriptor_shortage().text : NULL);
-	stream->snapshot_failed = failed;
-	stream->snapshot_waits = true;
+	stream->checkpoint_failed = failed;
+	stream->checkpoint_waits = true;
 }
 
 static void emit_open(struct capture *capture, struct buffer *open, int64_t time, bool last)
@@ -209,11 +209,11 @@ static void review_probes(struct capture *capture, int64_t now)
 static void checkpoint(struct stream *stream, bool last)
 {
 	struct capture *capture = stream->capture;
-	int64_t now = stream->snapshot_time;
+	int64_t now = stream->checkpoint_time;
 	bool lost_track = coverage_count_losses(capture, now) & SOURCE_BIT(SOURCE_PROCESS);
 
-	stream_flush(capture, &stream->snapshot, now, last);
-	stream->snapshot_waits = false;
+	stream_flush(capture, &stream->open_records, now, last);
+	stream->checkpoint_waits = false;
 	if (last)
 		return;
 	stalled_files_retry(capture);
@@ -227,13 +227,13 @@ static void finish(struct stream *stream)
 {
 	struct capture *capture = stream->capture;
 
-	take_snapshot(stream);
+	read_checkpoint(stream);
 	for_each_hook(capture, stop);
 	dispatch_until(stream, UINT64_MAX);
 	/* The prober may yet have to say that a file held functions, and went unprobed. */
 	if (!prober_settle(capture->prober, LAST_WORDS_TIMEOUT))
-		coverage_gap(capture, NULL, "", "unexamined", stream->snapshot_time,
-			     stream->snapshot_time, 0);
+		coverage_gap(capture, NULL, "", "unexamined", stream->checkpoint_time,
+			     stream->checkpoint_time, 0);
 	checkpoint(stream, true);
 }
 
@@ -241,8 +241,8 @@ static void advance(struct stream *stream, int64_t drained_at)
 {
 	struct capture *capture = stream->capture;
 
-	if (stream->snapshot_waits && stream->snapshot_time <= drained_at) {
-		dispatch_until(stream, kernel_time(capture, stream->snapshot_time));
+	if (stream->checkpoint_waits && stream->checkpoint_time <= drained_at) {
+		dispatch_until(stream, kernel_time(capture, stream->checkpoint_time));
 		checkpoint(stream, false);
 	}
 	dispatch_until(stream, kernel_time(capture, drained_at));
@@ -252,16 +252,16 @@ static void advance(struct stream *stream, int64_t drained_at)
 		capture->processes.needs_search = false;
 		stream_search(capture, false);
 	}
-	if (!stream->snapshot_waits &&
-	    capture_now(capture) - stream->snapshot_time >= CHECKPOINT_INTERVAL) {
-		take_snapshot(stream);
+	if (!stream->checkpoint_waits &&
+	    capture_now(capture) - stream->checkpoint_time >= CHECKPOINT_INTERVAL) {
+		read_checkpoint(stream);
 		rings_poke(capture->kernel.rings);
 	}
 }
 
 void *stream_run(void *capture)
 {
-	struct stream stream = { .capture = capture, .snapshot_time = -CHECKPOINT_INTERVAL };
+	struct stream stream = { .capture = capture, .checkpoint_time = -CHECKPOINT_INTERVAL };
 	struct batch *batch;
 
 	/* A job that fills every CPU makes events faster than a fair share could write them. */
@@ -276,6 +276,6 @@ void *stream_run(void *capture)
 	}
 	finish(&stream);
 	merge_free(&stream.merge);
-	buffer_free(&stream.snapshot);
+	buffer_free(&stream.open_records);
 	return NULL;
 }

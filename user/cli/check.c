@@ -12,15 +12,15 @@
 #include "kernel/requirements.h"
 
 struct check {
-	struct obstacle obstacles[OBSTACLE_CHECKS];
+	struct requirement requirements[REQUIREMENT_COUNT];
 	struct selftest test;
 	struct error failure;
 	bool ok;
 };
 
-static const char *verdict_of(const struct obstacle *obstacle)
+static const char *verdict_of(const struct requirement *requirement)
 {
-	return !obstacle->present ? "ok" : obstacle->fatal ? "fail" : "warn";
+	return !requirement->unmet ? "ok" : requirement->fatal ? "fail" : "warn";
 }
 
 /* A detail may quote a path. Only its first line is shown. */
@@ -39,10 +39,10 @@ static void print_text(const struct check *check)
 {
 	const struct selftest *test = &check->test;
 
-	for (const struct obstacle *at = check->obstacles; at < check->obstacles + OBSTACLE_CHECKS;
-	     at++) {
+	for (const struct requirement *at = check->requirements;
+	     at < check->requirements + REQUIREMENT_COUNT; at++) {
 		print_row(verdict_of(at), at->name, at->detail);
-		if (at->present)
+		if (at->unmet)
 			printf("%26s %s\n", "", at->fix);
 	}
 	if (!check->ok) {
@@ -72,13 +72,13 @@ static void print_json(const struct check *check)
 	json_bool(&json, "ok", check->ok);
 	json_text(&json, "error", check->ok ? NULL : check->failure.text);
 	json_begin_array(&json, "checks");
-	for (const struct obstacle *at = check->obstacles; at < check->obstacles + OBSTACLE_CHECKS;
-	     at++) {
+	for (const struct requirement *at = check->requirements;
+	     at < check->requirements + REQUIREMENT_COUNT; at++) {
 		json_begin_object(&json, NULL);
 		json_text(&json, "name", at->name);
 		json_text(&json, "status", verdict_of(at));
 		json_text(&json, "detail", at->detail);
-		json_text(&json, "fix", at->present ? at->fix : NULL);
+		json_text(&json, "fix", at->unmet ? at->fix : NULL);
 		json_end_object(&json);
 	}
 	json_end_array(&json);
@@ -111,7 +111,7 @@ static int run(int argc, char **argv, struct error *err)
 		return usage_error(err, "check takes no argument, but was given '%s'.",
 				   argv[optind]);
 
-	obstacles_find(check.obstacles);
+	requirements_check(check.requirements);
 	check.ok = selftest_run(&check.test, &check.failure) == 0;
 	(json ? print_json : print_text)(&check);
 	if (!check.ok)

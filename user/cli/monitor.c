@@ -143,11 +143,11 @@ static int parse(struct request *request, int argc, char **argv, struct error *e
 /* Nobody reads a monitor's summary, and a job that it cannot look into would pass unnoticed. */
 static void warn_of_blindness(void)
 {
-	struct obstacle checks[OBSTACLE_CHECKS];
+	struct requirement checks[REQUIREMENT_COUNT];
 
-	obstacles_find(checks);
-	for (size_t i = 0; i < OBSTACLE_CHECKS; i++) {
-		if (checks[i].present && strcmp(checks[i].name, "other_processes") == 0)
+	requirements_check(checks);
+	for (size_t i = 0; i < REQUIREMENT_COUNT; i++) {
+		if (checks[i].unmet && strcmp(checks[i].name, "other_processes") == 0)
 			log_warning("%s.\n%s", checks[i].detail, checks[i].fix);
 	}
 }

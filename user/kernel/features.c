@@ -85,7 +85,8 @@ static void leave_reached(int signal)
 	_exit(REACHED);
 }
 
-/* Makes the return probes' system call in a throwaway child. It answers a stranger with SIGILL. */
+/* Makes the return probes' system call in a throwaway child. It answers any other caller with
+ * SIGILL. */
 static enum answer try_uretprobe(bool filtered)
 {
 	struct sock_filter rules[] = {

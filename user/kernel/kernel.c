@@ -51,7 +51,7 @@ static int refused(struct error *err, int code, const char *what, const char *na
 		return error_set(err, code, "cannot %s %s: %s.", what, name,
 				 descriptor_shortage().text);
 	error_set_errno(err, code, "cannot %s %s", what, name);
-	obstacles_advise(err);
+	requirements_advise(err);
 	return -code;
 }
 
@@ -191,7 +191,7 @@ int kernel_open(struct kernel *kernel, const struct capture_options *options, st
 				   .inode_link = -1 };
 	if (options->scope == SCOPE_CGROUP && (rc = open_cgroup(kernel, options->cgroup, err)) < 0)
 		return rc;
-	rc = obstacles_refuse(err);
+	rc = requirements_enforce(err);
 	if (rc < 0)
 		return rc;
 	libbpf_set_print(print_libbpf);

@@ -44,13 +44,13 @@ static bool in_container(void)
 	       getenv("KUBERNETES_SERVICE_HOST") || getenv("APPTAINER_NAME") || getenv("container");
 }
 
-static void found(struct obstacle *check, bool present, const char *detail, const char *otherwise)
+static void found(struct requirement *check, bool unmet, const char *detail, const char *otherwise)
 {
-	check->present = present;
-	text_copy(check->detail, sizeof(check->detail), present ? detail : otherwise);
+	check->unmet = unmet;
+	text_copy(check->detail, sizeof(check->detail), unmet ? detail : otherwise);
 }
 
-static void check_capabilities(struct obstacle *check)
+static void check_capabilities(struct requirement *check)
 {
 	bool bpf = capable(CAP_BPF) || capable(CAP_SYS_ADMIN);
 	bool perfmon = capable(CAP_PERFMON) || capable(CAP_SYS_ADMIN);
@@ -64,7 +64,7 @@ static void check_capabilities(struct obstacle *check)
 }
 
 /* It raises the limit, and comes before the checks that read files. */
-static void check_descriptors(struct obstacle *check)
+static void check_descriptors(struct requirement *check)
 {
 	uint64_t limit = descriptors_raise_limit(), needed = descriptors_needed();
 	uint64_t left = descriptors_free(needed);
@@ -80,7 +80,7 @@ static void check_descriptors(struct obstacle *check)
 		"Raise the hard limit with 'ulimit -n 65536', or with LimitNOFILE= in a systemd unit.";
 }
 
-static void check_user_namespace(struct obstacle *check)
+static void check_user_namespace(struct requirement *check)
 {
 	found(check,
 	      access("/proc/self/uid_map", F_OK) == 0 &&
@@ -90,7 +90,7 @@ static void check_user_namespace(struct obstacle *check)
 	check->fix = "Run Sidelight as root on the host, which sees into containers.";
 }
 
-static void check_btf(struct obstacle *check)
+static void check_btf(struct requirement *check)
 {
 	found(check, access("/sys/kernel/btf/vmlinux", R_OK) != 0,
 	      "the kernel's BTF, /sys/kernel/btf/vmlinux, is missing", "/sys/kernel/btf/vmlinux");
@@ -98,7 +98,7 @@ static void check_btf(struct obstacle *check)
 		"Mount sysfs at /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF, as all major distributions' are.";
 }
 
-static void check_proc(struct obstacle *check)
+static void check_proc(struct requirement *check)
 {
 	char link[16] = "";
 	int64_t pid = 0;
@@ -110,7 +110,7 @@ static void check_proc(struct obstacle *check)
 	check->fix = "Mount it: mount -t proc proc /proc, or unshare --mount-proc.";
 }
 
-static void check_lockdown(struct obstacle *check)
+static void check_lockdown(struct requirement *check)
 {
 	found(check, file_holds("/sys/kernel/security/lockdown", "[confidentiality]"),
 	      "kernel lockdown is in confidentiality mode, which forbids tracing",
@@ -118,7 +118,7 @@ static void check_lockdown(struct obstacle *check)
 	check->fix = "Boot with lockdown=integrity.";
 }
 
-static void check_other_processes(struct obstacle *check)
+static void check_other_processes(struct requirement *check)
 {
 	bool files = capable(CAP_DAC_READ_SEARCH) || capable(CAP_DAC_OVERRIDE);
 	bool mappings = capable(CAP_CHECKPOINT_RESTORE) || capable(CAP_SYS_ADMIN);
@@ -133,7 +133,7 @@ static void check_other_processes(struct obstacle *check)
 	check->fix = "Grant that, or run it as root with all capabilities.";
 }
 
-static void check_selinux(struct obstacle *check)
+static void check_selinux(struct requirement *check)
 {
 	found(check,
 	      file_holds("/sys/fs/selinux/enforce", "1") &&
@@ -144,7 +144,7 @@ static void check_selinux(struct obstacle *check)
 		"See 'ausearch -m avc -ts recent'; start a container with --security-opt label=disable.";
 }
 
-static void check_seccomp(struct obstacle *check)
+static void check_seccomp(struct requirement *check)
 {
 	found(check, prctl(PR_GET_SECCOMP) > 0,
 	      "a seccomp filter is active, and may block bpf() and perf_event_open()", "no filter");
@@ -152,7 +152,7 @@ static void check_seccomp(struct obstacle *check)
 		"Start the container with --security-opt seccomp=unconfined, or run Sidelight on the host.";
 }
 
-static void check_paranoid(struct obstacle *check)
+static void check_paranoid(struct requirement *check)
 {
 	const char *path = "/proc/sys/kernel/perf_event_paranoid";
 
@@ -164,7 +164,7 @@ static void check_paranoid(struct obstacle *check)
 	check->fix = "Grant CAP_SYS_ADMIN, or run it as root.";
 }
 
-static void check_container(struct obstacle *check)
+static void check_container(struct requirement *check)
 {
 	struct stat namespace;
 
@@ -178,8 +178,8 @@ static void check_container(struct obstacle *check)
 static const struct {
 	const char *name;
 	bool fatal;
-	void (*check)(struct obstacle *check);
-} table[OBSTACLE_CHECKS] = {
+	void (*check)(struct requirement *check);
+} table[REQUIREMENT_COUNT] = {
 	{ "capabilities", true, check_capabilities },
 	{ "descriptors", true, check_descriptors },
 	{ "user_namespace", true, check_user_namespace },
@@ -193,35 +193,35 @@ static const struct {
 	{ "container", false, check_container },
 };
 
-void obstacles_find(struct obstacle checks[OBSTACLE_CHECKS])
+void requirements_check(struct requirement checks[REQUIREMENT_COUNT])
 {
-	for (size_t i = 0; i < OBSTACLE_CHECKS; i++) {
-		checks[i] = (struct obstacle){ .name = table[i].name, .fatal = table[i].fatal };
+	for (size_t i = 0; i < REQUIREMENT_COUNT; i++) {
+		checks[i] = (struct requirement){ .name = table[i].name, .fatal = table[i].fatal };
 		table[i].check(&checks[i]);
 	}
 }
 
-int obstacles_refuse(struct error *err)
+int requirements_enforce(struct error *err)
 {
-	struct obstacle checks[OBSTACLE_CHECKS];
+	struct requirement checks[REQUIREMENT_COUNT];
 
-	obstacles_find(checks);
-	for (size_t i = 0; i < OBSTACLE_CHECKS; i++) {
-		if (checks[i].present && checks[i].fatal)
+	requirements_check(checks);
+	for (size_t i = 0; i < REQUIREMENT_COUNT; i++) {
+		if (checks[i].unmet && checks[i].fatal)
 			return error_set(err, EPERM, "cannot load BPF programs: %s.\n%s",
 					 checks[i].detail, checks[i].fix);
 	}
 	return 0;
 }
 
-void obstacles_advise(struct error *err)
+void requirements_advise(struct error *err)
 {
-	struct obstacle checks[OBSTACLE_CHECKS];
+	struct requirement checks[REQUIREMENT_COUNT];
 	bool any = false;
 
-	obstacles_find(checks);
-	for (size_t i = 0; i < OBSTACLE_CHECKS; i++) {
-		if (checks[i].present && checks[i].fix != checks[OBSTACLE_CHECKS - 1].fix) {
+	requirements_check(checks);
+	for (size_t i = 0; i < REQUIREMENT_COUNT; i++) {
+		if (checks[i].unmet && checks[i].fix != checks[REQUIREMENT_COUNT - 1].fix) {
 			error_advise(err, "A likely cause: %s.\n%s", checks[i].detail,
 				     checks[i].fix);
 			any = true;

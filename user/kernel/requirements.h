@@ -1,4 +1,4 @@
-/* What on this machine stands in the way of tracing, each with its fix. */
+/* What tracing needs of this machine, each with the fix for when it is not met. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,21 +6,21 @@
 
 #include "base/error.h"
 
-#define OBSTACLE_CHECKS 11
+#define REQUIREMENT_COUNT 11
 
-struct obstacle {
+struct requirement {
 	const char *name;
-	bool present;
+	bool unmet;
 	bool fatal; /* if not, it is the likely cause only once something has failed */
 	char detail[256];
 	const char *fix;
 };
 
 /* Fills in every check, whether or not it found something. */
-void obstacles_find(struct obstacle checks[OBSTACLE_CHECKS]);
+void requirements_check(struct requirement checks[REQUIREMENT_COUNT]);
 
 /* Fails if tracing cannot work at all. */
-int obstacles_refuse(struct error *err);
+int requirements_enforce(struct error *err);
 
 /* Adds the likely causes under a refusal by the kernel. */
-void obstacles_advise(struct error *err);
+void requirements_advise(struct error *err);

@@ -96,7 +96,7 @@ const struct api_table nccl_table = {
 	.inspect = nccl_inspect,
 };
 
-/* The kernel counts calls for each address. These are the first and next of its present tenant. */
+/* The kernel counts calls for each address. These are the first and next of its present user. */
 struct numbering {
 	uint64_t first, next;
 };
@@ -127,7 +127,7 @@ static int nccl_start(void *context, struct capture *capture, struct error *err)
 	return 0;
 }
 
-static void change_tenant(struct communicator *comm)
+static void reuse_address(struct communicator *comm)
 {
 	struct numbering *numbering;
 
@@ -156,7 +156,7 @@ static void identify(struct communicator *comm, struct call *call)
 	call_get(call, "comm_size", &size);
 	if (rank < size && size <= INT32_MAX) {
 		if (hash && known->hash && hash != known->hash)
-			change_tenant(comm);
+			reuse_address(comm);
 		*known = (struct nccl_identity){ hash, (int32_t)rank, (int32_t)size };
 	}
 	put(call, "comm", known->hash, known->hash);
@@ -207,7 +207,7 @@ static bool nccl_call(void *context, struct call *call)
 
 	comm = map_obtain_id(&process->communicators, handle, sizeof(*comm), NULL);
 	if (tag == TAG_CREATE) {
-		change_tenant(comm);
+		reuse_address(comm);
 		comm->seen_created = true;
 	}
 	identify(comm, call);
@@ -218,7 +218,7 @@ static bool nccl_call(void *context, struct call *call)
 	if (seen_whole && !process->paused)
 		put(call, "seq_origin", FROM_CREATE, true);
 	if (tag == TAG_END && !(call->event.flags & EVENT_OPEN))
-		change_tenant(comm);
+		reuse_address(comm);
 	return true;
 }
 

@@ -19,7 +19,7 @@ static const struct event_type snapshot_type = { KIND_SAMPLE, "snapshot", "stack
 
 void stack_requests_free(struct stack_requests *requests)
 {
-	snapshotter_close(requests->snapshotter);
+	inspector_close(requests->inspector);
 	vec_free(&requests->list);
 	vec_free(&requests->processes);
 }
@@ -111,8 +111,8 @@ static void add_snapshots(struct stack_requests *requests, int64_t now)
 /* Looks once at each thread, however often it is asked for. `seen` is keyed by tid. */
 static int look(struct stack_requests *requests, struct map *seen, struct error *err)
 {
-	VEC(struct thread_snapshot) threads = { 0 };
-	int result = requests->snapshotter ? 0 : snapshotter_open(&requests->snapshotter, err);
+	VEC(struct inspected_thread) threads = { 0 };
+	int result = requests->inspector ? 0 : inspector_open(&requests->inspector, err);
 
 	vec_for_each(request, &requests->list) {
 		struct traced_thread *thread = request->thread;
@@ -120,22 +120,22 @@ static int look(struct stack_requests *requests, struct map *seen, struct error 
 
 		map_obtain_id(seen, thread->thread.tid, sizeof(*threads.items), &added);
 		if (added)
-			*vec_add(&threads) = (struct thread_snapshot){
+			*vec_add(&threads) = (struct inspected_thread){
 				&stack_store_obtain(requests->store, thread->process)->reader,
 				thread->thread.tid
 			};
 	}
 	if (result == 0)
-		result = snapshotter_take(requests->snapshotter, threads.items, threads.count, err);
+		result = inspector_read(requests->inspector, threads.items, threads.count, err);
 	vec_for_each(thread, &threads)
-		*(struct thread_snapshot *)map_obtain_id(seen, thread->tid, sizeof(*thread), NULL) =
-			*thread;
+		*(struct inspected_thread *)map_obtain_id(seen, thread->tid, sizeof(*thread),
+							  NULL) = *thread;
 	vec_free(&threads);
 	return result;
 }
 
 static void answer(struct stack_requests *requests, const struct stack_request *request,
-		   const struct thread_snapshot *seen, int64_t now)
+		   const struct inspected_thread *seen, int64_t now)
 {
 	struct event event = {
 		.type = &snapshot_type,
@@ -159,7 +159,7 @@ static void answer(struct stack_requests *requests, const struct stack_request *
 
 void stack_requests_serve(struct stack_requests *requests, int64_t now)
 {
-	struct thread_snapshot *thread;
+	struct inspected_thread *thread;
 	struct map seen = { 0 };
 	struct error err;
 

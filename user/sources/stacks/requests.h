@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sources/stacks/snapshot.h"
+#include "sources/stacks/inspector.h"
 #include "sources/stacks/store.h"
 
 /* For a snapshot event if it has a reason, and otherwise for the call that began at `start`. */
@@ -29,7 +29,7 @@ struct stack_requests {
 	VEC(struct process_request) processes;
 	bool everyone;
 	int64_t stalled_at, last_stall_snapshot;
-	struct snapshotter *snapshotter; /* loaded when it is first needed */
+	struct inspector *inspector; /* loaded when it is first needed */
 	bool failed;
 };
 

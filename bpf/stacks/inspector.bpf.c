@@ -5,7 +5,7 @@
 /* By the thread's id as the tracer sees it; `address` is 0 if it is not Python. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, SNAPSHOT_THREADS);
+	__uint(max_entries, INSPECTED_THREADS);
 	__type(key, __u32);
 	__type(value, struct python_runtime);
 } wanted SEC(".maps");

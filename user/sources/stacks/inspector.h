@@ -15,7 +15,7 @@ enum thread_activity {
 
 extern const struct enum_name thread_activity_names[];
 
-struct thread_snapshot {
+struct inspected_thread {
 	/* The caller fills in these two and zeroes the rest. */
 	struct stack_reader *reader;
 	pid_t tid;
@@ -26,10 +26,10 @@ struct thread_snapshot {
 	bool uninterruptible;
 };
 
-struct snapshotter;
+struct inspector;
 
-int snapshotter_open(struct snapshotter **snapshotter, struct error *err);
-void snapshotter_close(struct snapshotter *snapshotter);
+int inspector_open(struct inspector **inspector, struct error *err);
+void inspector_close(struct inspector *inspector);
 
-int snapshotter_take(struct snapshotter *snapshotter, struct thread_snapshot *threads, size_t count,
-		     struct error *err);
+int inspector_read(struct inspector *inspector, struct inspected_thread *threads, size_t count,
+		   struct error *err);

@@ -1,4 +1,4 @@
-#include "sources/stacks/snapshot.h"
+#include "sources/stacks/inspector.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "inspector.skel.h"
 #include "kernel/cpu_timer.h"
-#include "snapshot.skel.h"
 #include "sources/system/syscall_table.h"
 #include "target/memory.h"
 
@@ -32,7 +32,7 @@ const struct enum_name thread_activity_names[] = {
 
 /* A thread that has no stack yet. */
 struct attempt {
-	struct thread_snapshot *thread;
+	struct inspected_thread *thread;
 	int timer;
 	bool alive, copied, moved;
 	struct thread_report report;
@@ -40,42 +40,42 @@ struct attempt {
 	struct buffer bytes;
 };
 
-struct snapshotter {
-	struct snapshot_bpf *bpf;
+struct inspector {
+	struct inspector_bpf *bpf;
 	struct bpf_link *iterator;
 	struct ring_buffer *ring;
 	struct map attempts; /* by tid */
 };
 
-static void end_attempt(struct snapshotter *snapshotter, struct attempt *attempt)
+static void end_attempt(struct inspector *inspector, struct attempt *attempt)
 {
 	uint32_t tid = attempt->thread->tid;
 
-	bpf_map_delete_elem(bpf_map__fd(snapshotter->bpf->maps.wanted), &tid);
+	bpf_map_delete_elem(bpf_map__fd(inspector->bpf->maps.wanted), &tid);
 	if (attempt->timer >= 0)
 		close(attempt->timer);
 	buffer_free(&attempt->bytes);
-	map_remove(&snapshotter->attempts, attempt);
+	map_remove(&inspector->attempts, attempt);
 }
 
 static int take_caught(void *context, void *data, size_t size)
 {
-	struct snapshotter *snapshotter = context;
+	struct inspector *inspector = context;
 	const struct stack_record *record = data;
-	struct attempt *attempt = map_find_id(&snapshotter->attempts, record->head.tid);
+	struct attempt *attempt = map_find_id(&inspector->attempts, record->head.tid);
 
 	if (attempt) {
 		attempt->thread->stack =
 			stack_reader_resolve_record(attempt->thread->reader, record, size);
 		attempt->thread->activity = THREAD_RUNNING;
-		end_attempt(snapshotter, attempt);
+		end_attempt(inspector, attempt);
 	}
 	return 0;
 }
 
-static int load(struct snapshotter *snapshotter)
+static int load(struct inspector *inspector)
 {
-	struct snapshot_bpf *bpf = snapshotter->bpf = snapshot_bpf__open();
+	struct inspector_bpf *bpf = inspector->bpf = inspector_bpf__open();
 	struct bpf_map *map;
 
 	if (!bpf)
@@ -84,43 +84,43 @@ static int load(struct snapshotter *snapshotter)
 	bpf_object__for_each_map(map, bpf->obj) bpf_map__set_autocreate(
 		map, map == bpf->maps.wanted || map == bpf->maps.caught ||
 			     map == bpf->maps.timer_works || bpf_map__is_internal(map));
-	if (snapshot_bpf__load(bpf) != 0)
+	if (inspector_bpf__load(bpf) != 0)
 		return -errno;
-	snapshotter->iterator = bpf_program__attach_iter(bpf->progs.report_threads, NULL);
-	if (!snapshotter->iterator)
+	inspector->iterator = bpf_program__attach_iter(bpf->progs.report_threads, NULL);
+	if (!inspector->iterator)
 		return -errno;
-	snapshotter->ring =
-		ring_buffer__new(bpf_map__fd(bpf->maps.caught), take_caught, snapshotter, NULL);
-	return snapshotter->ring ? 0 : -errno;
+	inspector->ring =
+		ring_buffer__new(bpf_map__fd(bpf->maps.caught), take_caught, inspector, NULL);
+	return inspector->ring ? 0 : -errno;
 }
 
-int snapshotter_open(struct snapshotter **snapshotter, struct error *err)
+int inspector_open(struct inspector **inspector, struct error *err)
 {
 	int result;
 
-	*snapshotter = xcalloc(1, sizeof(**snapshotter));
-	result = load(*snapshotter);
+	*inspector = xcalloc(1, sizeof(**inspector));
+	result = load(*inspector);
 	if (result == 0)
 		return 0;
-	snapshotter_close(*snapshotter);
-	*snapshotter = NULL;
+	inspector_close(*inspector);
+	*inspector = NULL;
 	return error_set_errno(err, -result, "cannot load the BPF programs of snapshots");
 }
 
-void snapshotter_close(struct snapshotter *snapshotter)
+void inspector_close(struct inspector *inspector)
 {
-	if (!snapshotter)
+	if (!inspector)
 		return;
-	ring_buffer__free(snapshotter->ring);
-	bpf_link__destroy(snapshotter->iterator);
-	snapshot_bpf__destroy(snapshotter->bpf);
-	free(snapshotter);
+	ring_buffer__free(inspector->ring);
+	bpf_link__destroy(inspector->iterator);
+	inspector_bpf__destroy(inspector->bpf);
+	free(inspector);
 }
 
-static int each_report(struct snapshotter *snapshotter,
+static int each_report(struct inspector *inspector,
 		       void (*visit)(struct attempt *attempt, const struct thread_report *report))
 {
-	int fd = bpf_iter_create(bpf_link__fd(snapshotter->iterator)), result;
+	int fd = bpf_iter_create(bpf_link__fd(inspector->iterator)), result;
 	struct buffer all = { 0 };
 	ssize_t got;
 
@@ -133,7 +133,7 @@ static int each_report(struct snapshotter *snapshotter,
 	close(fd);
 	for (size_t i = 0; i < all.size / sizeof(struct thread_report); i++) {
 		const struct thread_report *report = (const struct thread_report *)all.data + i;
-		struct attempt *attempt = map_find_id(&snapshotter->attempts, report->tid);
+		struct attempt *attempt = map_find_id(&inspector->attempts, report->tid);
 
 		if (attempt)
 			visit(attempt, report);
@@ -170,7 +170,7 @@ static void check_thread(struct attempt *attempt, const struct thread_report *re
 
 static void accept_copy(struct attempt *attempt)
 {
-	struct thread_snapshot *thread = attempt->thread;
+	struct inspected_thread *thread = attempt->thread;
 	uint32_t state = attempt->copied ? attempt->report.state : 0;
 
 	thread->stack = stack_reader_resolve(
@@ -185,72 +185,71 @@ static void accept_copy(struct attempt *attempt)
 	}
 }
 
-static void arm_timer(struct snapshotter *snapshotter, struct attempt *attempt)
+static void arm_timer(struct inspector *inspector, struct attempt *attempt)
 {
 	if (attempt->timer < 0)
 		attempt->timer =
 			cpu_timer_open(attempt->thread->tid, -1, TIMER_PERIOD,
-				       bpf_program__fd(snapshotter->bpf->progs.catch_thread));
+				       bpf_program__fd(inspector->bpf->progs.catch_thread));
 	if (attempt->timer >= 0)
 		ioctl(attempt->timer, PERF_EVENT_IOC_REFRESH, 1);
 }
 
 /* The last round takes what it has, which is at worst a short stack. */
-static int take_round(struct snapshotter *snapshotter, bool last)
+static int take_round(struct inspector *inspector, bool last)
 {
 	struct attempt *attempt;
-	int result = each_report(snapshotter, copy_thread);
+	int result = each_report(inspector, copy_thread);
 
 	if (result == 0)
-		result = each_report(snapshotter, check_thread);
-	map_for_each(attempt, &snapshotter->attempts) {
+		result = each_report(inspector, check_thread);
+	map_for_each(attempt, &inspector->attempts) {
 		bool alive = result == 0 && attempt->alive;
 
 		attempt->alive = false;
 		if (alive && !last && (!attempt->copied || attempt->moved)) {
-			arm_timer(snapshotter, attempt);
+			arm_timer(inspector, attempt);
 			continue;
 		}
 		if (alive)
 			accept_copy(attempt);
-		end_attempt(snapshotter, attempt);
+		end_attempt(inspector, attempt);
 	}
-	if (map_count(&snapshotter->attempts))
-		ring_buffer__poll(snapshotter->ring, ROUND_MS);
+	if (map_count(&inspector->attempts))
+		ring_buffer__poll(inspector->ring, ROUND_MS);
 	return result;
 }
 
-static int take_batch(struct snapshotter *snapshotter, struct thread_snapshot *threads,
-		      size_t count)
+static int take_batch(struct inspector *inspector, struct inspected_thread *threads, size_t count)
 {
 	int64_t deadline = INT64_MAX;
 	int result = 0;
 
-	ring_buffer__consume(snapshotter->ring); /* shots that came too late for the batch before */
-	for (struct thread_snapshot *thread = threads; thread < threads + count; thread++) {
+	ring_buffer__consume(inspector->ring); /* shots that came too late for the batch before */
+	for (struct inspected_thread *thread = threads; thread < threads + count; thread++) {
 		uint32_t tid = thread->tid;
 		struct attempt *attempt =
-			map_obtain_id(&snapshotter->attempts, tid, sizeof(*attempt), NULL);
+			map_obtain_id(&inspector->attempts, tid, sizeof(*attempt), NULL);
 
 		attempt->thread = thread;
 		attempt->timer = -1;
-		bpf_map_update_elem(bpf_map__fd(snapshotter->bpf->maps.wanted), &tid,
+		bpf_map_update_elem(bpf_map__fd(inspector->bpf->maps.wanted), &tid,
 				    &thread->reader->python.runtime, BPF_ANY);
 	}
-	while (map_count(&snapshotter->attempts)) {
-		result = take_round(snapshotter, clock_now() > deadline);
+	while (map_count(&inspector->attempts)) {
+		result = take_round(inspector, clock_now() > deadline);
 		/* The first round also reads symbols, which is no time spent waiting. */
 		deadline = MIN(deadline, clock_now() + PATIENCE);
 	}
 	return result;
 }
 
-int snapshotter_take(struct snapshotter *snapshotter, struct thread_snapshot *threads, size_t count,
-		     struct error *err)
+int inspector_read(struct inspector *inspector, struct inspected_thread *threads, size_t count,
+		   struct error *err)
 {
-	for (size_t done = 0; done < count; done += SNAPSHOT_THREADS) {
-		int result = take_batch(snapshotter, threads + done,
-					MIN(count - done, SNAPSHOT_THREADS));
+	for (size_t done = 0; done < count; done += INSPECTED_THREADS) {
+		int result =
+			take_batch(inspector, threads + done, MIN(count - done, INSPECTED_THREADS));
 
 		if (result < 0)
 			return error_set_errno(err, -result, "cannot list the kernel's threads");
