@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/memory.h"
 #include "probes/api.h"
 #include "ranges/range_records.h"
 
@@ -45,6 +46,30 @@ struct range_row {
 	const char *file; /* a pattern for the file's name, if it matters */
 };
 
+struct range_table {
+	const struct range_row *rows;
+	size_t count;
+};
+
+/* clang-format off */
+#if defined(__x86_64__)
+#define PLACE(n) (8 * ((n) == 0 ? 14 : (n) == 1 ? 13 : (n) == 2 ? 12 : (n) == 3 ? 11 : (n) == 4 ? 9 : 8))
+#define STACK_PLACE (8 * 19)
+#else
+#define PLACE(n) (8 * (n))
+#define STACK_PLACE (8 * 31)
+#endif
+
+/* Argument n, counted from 0; or what it leads to, with an offset before and after each load. */
+#define ARG(n)          { 1, 0, PLACE(n) }
+#define ARG_AT(n, ...)  { 1, sizeof((int[]){ __VA_ARGS__ }) / sizeof(int) - 1, PLACE(n), { __VA_ARGS__ } }
+#define FRAME           { 1, 0, STACK_PLACE }
+
+#define PROFILER "_ZN5torch8autograd8profiler"
+#define GLOO "_ZN4c10d16ProcessGroupGloo"
+/* clang-format on */
+
+extern const struct range_table nvtx_ranges, torch_ranges, python_ranges;
 extern const struct range_family range_families[FAMILY_COUNT];
 
 /* NULL past the last. */

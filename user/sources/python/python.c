@@ -1,0 +1,25 @@
+/* CPython: its garbage collector and its global interpreter lock. */
+#include "sources/ranges/rows.h"
+#include "sources/sources.h"
+
+/* clang-format off */
+static const struct range_row rows[] = {
+	{ "python:gc__start", FAMILY_GC, RANGE_BEGIN, .usdt = true },
+	{ "python:gc__done",  FAMILY_GC, RANGE_END, .usdt = true },
+	{ "invoke_gc_callback", FAMILY_GC, RANGE_PHASE,
+	  { [RANGE_TEXT] = ARG(1), [RANGE_FIRST] = ARG(2) }, RANGE_TEXT_BYTES, .choice = 1 },
+	{ "gc_collect_main", FAMILY_GC, RANGE_BEGIN, { [RANGE_KEY] = FRAME, [RANGE_FIRST] = ARG(1) }, .choice = 2 },
+	{ "gc_collect_main", FAMILY_GC, RANGE_END, { [RANGE_KEY] = FRAME }, .at_exits = true, .choice = 2 },
+
+	/* At shutdown this leaves by pthread_exit(), which unwinds like an exception. */
+	{ "take_gil", FAMILY_GIL, RANGE_BEGIN },
+	{ "take_gil", FAMILY_GIL, RANGE_END, .at_exits = true },
+};
+/* clang-format on */
+
+const struct range_table python_ranges = { rows, ARRAY_SIZE(rows) };
+
+const struct api_table python_table = { .source = SOURCE_PYTHON,
+					.flags = API_PER_PROCESS | API_GPU_JOBS_ONLY };
+const struct api_table python_gil_table = { .source = SOURCE_PYTHON_GIL,
+					    .flags = API_PER_PROCESS | API_GPU_JOBS_ONLY };
