@@ -17,7 +17,7 @@ US, MS, S = 10**3, 10**6, 10**9
 WALL_START = 1_750_000_000 * S
 
 USER = ROOT / "user"
-WRITER = ["trace/block.c", "trace/event.c", "trace/write*.c", "base/*.c"]
+WRITER = ["trace/block.c", "trace/event.c", "trace/schema.c", "trace/write*.c", "base/*.c"]
 
 
 @functools.cache

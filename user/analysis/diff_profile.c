@@ -40,9 +40,9 @@ static void add_fact(struct profile *profile, const char *name, const char *iden
  */
 static void add_library(struct profile *profile, const struct event *event)
 {
-	const char *file = path_basename(event_label(event, "path"));
-	const char *version = event_label(event, "version"),
-		   *build = event_label(event, "build_id");
+	const char *file = path_basename(event_label(event, FIELD_PATH));
+	const char *version = event_label(event, FIELD_VERSION),
+		   *build = event_label(event, FIELD_BUILD_ID);
 	char *name = xasprintf("%.*s", (int)strcspn(file, ".-0123456789"), file);
 	char *value = xasprintf("%s%s%.12s%s", *version ? version : file, *build ? " (build " : "",
 				build, *build ? ")" : "");
@@ -239,8 +239,8 @@ static void add_call(void *context, const struct event *event)
 	bool waits = strcmp(category, "sync") == 0;
 
 	share_out(context, waits ? MEASURE_WAIT : MEASURE_CALL, event->type->name, event);
-	if (strcmp(category, "launch") == 0 && *event_text(event, "kernel", ""))
-		share_out(context, MEASURE_KERNEL, event_text(event, "kernel", ""), event);
+	if (strcmp(category, "launch") == 0 && *event_text(event, FIELD_KERNEL, ""))
+		share_out(context, MEASURE_KERNEL, event_text(event, FIELD_KERNEL, ""), event);
 }
 
 /* Other threads are idle for as long as a step takes, which would only repeat its length. */

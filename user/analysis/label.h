@@ -9,7 +9,7 @@ static inline const char *label_at(const struct event *event, int at)
 {
 	const char *name;
 
-	if (!event_has(event, at))
+	if (!event_has_at(event, at))
 		return "";
 	if (event->type->fields[at].type == VALUE_TEXT)
 		return event->values[at].text;
@@ -17,14 +17,9 @@ static inline const char *label_at(const struct event *event, int at)
 	return name ? name : "";
 }
 
-static inline const char *event_label(const struct event *event, const char *field)
-{
-	return label_at(event, event_type_field(event->type, field));
-}
-
 static inline int64_t integer_at(const struct event *event, int at, int64_t otherwise)
 {
-	return event_has(event, at) && event->type->fields[at].type != VALUE_TEXT
+	return event_has_at(event, at) && event->type->fields[at].type != VALUE_TEXT
 		       ? event->values[at].i
 		       : otherwise;
 }

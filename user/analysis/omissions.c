@@ -16,10 +16,10 @@ static const struct lacking_state {
 };
 
 static struct coverage_entry *obtain_entry(struct omissions *omissions, struct map *entries,
-					   const struct event *event, const char *state)
+					   const struct event *event, enum field_id state)
 {
-	const char *key[] = { event_label(event, "source"), event_label(event, "path"),
-			      event_label(event, state), event_label(event, "detail") };
+	const char *key[] = { event_label(event, FIELD_SOURCE), event_label(event, FIELD_PATH),
+			      event_label(event, state), event_label(event, FIELD_DETAIL) };
 	struct coverage_entry *entry;
 	bool added;
 
@@ -44,7 +44,7 @@ static void add_interval(struct coverage_entry *entry, const struct event *event
 {
 	const struct process *process = event->thread ? event->thread->process : NULL;
 
-	entry->functions = MAX(entry->functions, event_integer(event, "functions", -1));
+	entry->functions = MAX(entry->functions, event_int(event, FIELD_FUNCTIONS, -1));
 	entry->intervals++;
 	entry->start = MIN(entry->start, event->ts);
 	entry->end = MAX(entry->end, event_end(event));
@@ -64,8 +64,8 @@ static void add_interval(struct coverage_entry *entry, const struct event *event
 
 static void add_loss(struct omissions *omissions, const struct event *event)
 {
-	uint64_t count = (uint64_t)event_integer(event, "count", 0);
-	const char *source = event_label(event, "source");
+	uint64_t count = (uint64_t)event_int(event, FIELD_COUNT, 0);
+	const char *source = event_label(event, FIELD_SOURCE);
 
 	if (!*source || map_count(&omissions->lost_by_source) >= OMISSIONS_LIMIT)
 		source = "unknown";
@@ -77,13 +77,15 @@ static void add_loss(struct omissions *omissions, const struct event *event)
 void omissions_add(struct omissions *omissions, const struct event *event)
 {
 	if (event->type->kind == KIND_COVERAGE)
-		add_interval(obtain_entry(omissions, &omissions->coverage, event, "state"), event);
+		add_interval(obtain_entry(omissions, &omissions->coverage, event, FIELD_STATE),
+			     event);
 	else if (event->type->kind == KIND_GAP && strcmp(event->type->name, "lost") == 0)
 		add_loss(omissions, event);
 	else if (event->type->kind == KIND_GAP && strcmp(event->type->name, "filtered") == 0)
-		omissions->filtered += (uint64_t)event_integer(event, "count", 0);
+		omissions->filtered += (uint64_t)event_int(event, FIELD_COUNT, 0);
 	else if (event->type->kind == KIND_GAP)
-		add_interval(obtain_entry(omissions, &omissions->unprobed, event, "reason"), event);
+		add_interval(obtain_entry(omissions, &omissions->unprobed, event, FIELD_REASON),
+			     event);
 }
 
 static const char *lack_of(const struct coverage_entry *entry)

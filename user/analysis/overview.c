@@ -48,7 +48,8 @@ void overview_add_process(struct overview *overview, const struct process *proce
 static void add_library(struct overview *overview, const struct life *life,
 			const struct event *event)
 {
-	static const char *const fields[] = { "source", "path", "version", "build_id" };
+	static const enum field_id fields[] = { FIELD_SOURCE, FIELD_PATH, FIELD_VERSION,
+						FIELD_BUILD_ID };
 	const char *key[ARRAY_SIZE(fields)];
 	struct library *library;
 	bool new_user;
@@ -73,10 +74,10 @@ static void add_process_event(struct overview *overview, struct life *life,
 		life->oom_killed = true;
 	} else if (strcmp(event->type->name, "exit") == 0) {
 		life->exited = true;
-		life->exit_code = (int32_t)event_integer(event, "exit_code", -1);
-		life->signal = (int32_t)event_integer(event, "signal", -1);
-		life->oom_killed |= event_integer(event, "oom_killed", 0) != 0;
-		life->core_dumped = event_integer(event, "core_dumped", 0) != 0;
+		life->exit_code = (int32_t)event_int(event, FIELD_EXIT_CODE, -1);
+		life->signal = (int32_t)event_int(event, FIELD_SIGNAL, -1);
+		life->oom_killed |= event_int(event, FIELD_OOM_KILLED, 0) != 0;
+		life->core_dumped = event_int(event, FIELD_CORE_DUMPED, 0) != 0;
 	}
 }
 

@@ -23,9 +23,9 @@ void stack_groups_add(struct stack_groups *groups, const struct event *sample)
 const char *seen_thread_state(const struct seen_thread *thread)
 {
 	const struct event *sample = thread->sample;
-	int field = event_type_field(sample->type, "state");
+	int field = type_field(sample->type, FIELD_STATE);
 	const char *name =
-		event_has(sample, field)
+		event_has_at(sample, field)
 			? enum_name_of(sample->type->fields[field].names, sample->values[field].i)
 			: NULL;
 
@@ -54,7 +54,7 @@ static void describe_place(struct buffer *key, const struct seen_thread *thread)
 	const struct frame *frame = stack->frames;
 
 	buffer_printf(key, "%d %d %s %s\n", is_main_of_rank(thread), thread->is_rank, state,
-		      event_text(thread->sample, "syscall", ""));
+		      event_text(thread->sample, FIELD_SYSCALL, ""));
 	if (strcmp(state, "running") == 0 && stack->frame_count)
 		frame = first_python_frame(stack) ? first_python_frame(stack) : call_site(stack);
 	for (const struct frame *top = frame; frame < stack->frames + stack->frame_count; frame++)

@@ -31,7 +31,7 @@ static const struct xid xids[] = {
 
 const struct xid *xid_of(const struct event *event)
 {
-	int64_t number = event_integer(event, "xid", -1);
+	int64_t number = event_int(event, FIELD_XID, -1);
 	const struct xid *xid = xids;
 
 	while (xid->number >= 0 && xid->number != number)

@@ -12,7 +12,7 @@ bool call_get(const struct call *call, const char *name, uint64_t *value)
 {
 	int field = call_field(call, name);
 
-	if (!event_has(&call->event, field))
+	if (!event_has_at(&call->event, field))
 		return false;
 	*value = call->event.values[field].u;
 	return true;

@@ -52,12 +52,12 @@ static void count_call(void *context, const struct event *event)
 	struct findings *findings = context;
 
 	if (event->type->kind == KIND_CALL &&
-	    event_integer(event, "number", -1) == findings->test->seen &&
+	    event_int(event, FIELD_NUMBER, -1) == findings->test->seen &&
 	    !(event->flags & EVENT_OPEN))
 		findings->test->seen++;
 	if (event->type->kind == KIND_COVERAGE &&
-	    strcmp(event_text(event, "state", ""), "failed") == 0)
-		error_set(findings->err, 0, "%s", event_text(event, "detail", ""));
+	    strcmp(event_text(event, FIELD_STATE, ""), "failed") == 0)
+		error_set(findings->err, 0, "%s", event_text(event, FIELD_DETAIL, ""));
 }
 
 static int ignore_flush(void *context, int64_t now, bool last)

@@ -69,8 +69,8 @@ static void note_problem(struct tally *tally, const char *line, const char *path
 
 static void note_coverage(struct tally *tally, const struct event *event)
 {
-	const char *state = event_text(event, "state", ""),
-		   *source = event_text(event, "source", "");
+	const char *state = event_text(event, FIELD_STATE, ""),
+		   *source = event_text(event, FIELD_SOURCE, "");
 	char *line;
 
 	if (strcmp(state, "absent") == 0 && !event->thread)
@@ -78,17 +78,17 @@ static void note_coverage(struct tally *tally, const struct event *event)
 	if (strcmp(state, "absent") == 0 || strcmp(state, "live") == 0)
 		return;
 	tally->unseen |= event->thread != NULL;
-	line = xasprintf("%s, %s: %s", source, state, event_text(event, "detail", ""));
-	note_problem(tally, line, event_text(event, "path", NULL));
+	line = xasprintf("%s, %s: %s", source, state, event_text(event, FIELD_DETAIL, ""));
+	note_problem(tally, line, event_text(event, FIELD_PATH, NULL));
 	free(line);
 }
 
 static void count_loss(struct tally *tally, const struct event *gap)
 {
-	uint64_t count = (uint64_t)event_integer(gap, "count", 0);
+	uint64_t count = (uint64_t)event_int(gap, FIELD_COUNT, 0);
 
 	tally->lost += count;
-	if (strcmp(event_text(gap, "reason", ""), "skipped") == 0)
+	if (strcmp(event_text(gap, FIELD_REASON, ""), "skipped") == 0)
 		tally->skipped += count;
 }
 
@@ -97,9 +97,9 @@ static void note_gap(struct tally *tally, const struct event *event)
 	tally->unprobed++;
 	tally->unseen = true;
 	tally->longest_gap = MAX(tally->longest_gap, event->dur);
-	if (strcmp(event_text(event, "reason", ""), "stalled") == 0)
+	if (strcmp(event_text(event, FIELD_REASON, ""), "stalled") == 0)
 		note_problem(tally, "a file did not answer, as on a stuck mount",
-			     event_text(event, "path", NULL));
+			     event_text(event, FIELD_PATH, NULL));
 }
 
 void tally_event(struct tally *tally, const struct event *event)
@@ -122,7 +122,7 @@ void tally_event(struct tally *tally, const struct event *event)
 	} else if (kind == KIND_GAP && strcmp(event->type->name, "lost") == 0) {
 		count_loss(tally, event);
 	} else if (kind == KIND_GAP && strcmp(event->type->name, "filtered") == 0) {
-		tally->filtered += (uint64_t)event_integer(event, "count", 0);
+		tally->filtered += (uint64_t)event_int(event, FIELD_COUNT, 0);
 	} else if (kind == KIND_GAP && strcmp(event->type->name, "unprobed") == 0) {
 		note_gap(tally, event);
 	}

@@ -50,10 +50,11 @@ static void take_event(void *context, const struct event *event)
 
 	if (event->type->kind == KIND_SAMPLE)
 		stack_groups_add(&survey->groups, event);
-	if (event->type->kind != KIND_COVERAGE || !*event_text(event, "detail", "") ||
-	    strcmp(event_text(event, "source", ""), source_name(SOURCE_STACK)) != 0)
+	if (event->type->kind != KIND_COVERAGE || !*event_text(event, FIELD_DETAIL, "") ||
+	    strcmp(event_text(event, FIELD_SOURCE, ""), source_name(SOURCE_STACK)) != 0)
 		return;
-	note = xasprintf("%s: %s", event_text(event, "path", ""), event_text(event, "detail", ""));
+	note = xasprintf("%s: %s", event_text(event, FIELD_PATH, ""),
+			 event_text(event, FIELD_DETAIL, ""));
 	map_intern(&survey->notes, note);
 	free(note);
 }

@@ -32,7 +32,7 @@ static void add_if(struct csv *csv, bool known, int64_t value)
 
 static void add_field(struct csv *csv, const struct event *event, int field)
 {
-	bool known = event_has(event, field);
+	bool known = event_has_at(event, field);
 
 	add_if(csv, known, known ? event->values[field].i : 0);
 }

@@ -38,7 +38,7 @@ const struct layout *layout_of(struct layouts *layouts, const struct event_type 
 
 const char *field_text(const struct event *event, int field)
 {
-	if (!event_has(event, field))
+	if (!event_has_at(event, field))
 		return NULL;
 	if (event->type->fields[field].type == VALUE_TEXT)
 		return event->values[field].text;
@@ -47,7 +47,7 @@ const char *field_text(const struct event *event, int field)
 
 const char *coverage_shortfall(const struct event *coverage)
 {
-	const char *state = field_text(coverage, event_type_field(coverage->type, "state"));
+	const char *state = field_text(coverage, type_field(coverage->type, FIELD_STATE));
 
 	return state && strcmp(state, "live") != 0 && strcmp(state, "absent") != 0 ? state : NULL;
 }

@@ -38,8 +38,8 @@ const struct layout *layout_of(struct layouts *layouts, const struct event_type 
 
 static inline const char *layout_name(const struct layout *layout, const struct event *event)
 {
-	return event_has(event, layout->name) ? event->values[layout->name].text
-					      : event->type->name;
+	return event_has_at(event, layout->name) ? event->values[layout->name].text
+						 : event->type->name;
 }
 
 /* A text field's value or an enum's name. NULL if it is a number, or absent. */

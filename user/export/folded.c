@@ -75,7 +75,7 @@ static void folded_add(void *state, const struct event *event)
 		add_name(folded, event_name(event));
 
 	/* A moment, such as a snapshot or a signal, counts as one. */
-	ns = event_integer(event, "period_ns", event->dur);
+	ns = event_int(event, FIELD_PERIOD_NS, event->dur);
 	*(uint64_t *)map_obtain(&folded->stacks, folded->line.data, folded->line.size,
 				sizeof(uint64_t), &added) += ns > 0 ? ns : NS_PER_US;
 	folded->held_bytes += added ? folded->line.size + ENTRY_OVERHEAD : 0;

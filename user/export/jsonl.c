@@ -55,7 +55,7 @@ static void write_event(struct jsonl *jsonl, const struct event *event)
 	json_text(&json, "name", layout_name(layout, event));
 	json_text(&json, "source", event->type->source);
 	json_text(&json, "category", event->type->category);
-	if (event_has(event, layout->ret)) {
+	if (event_has_at(event, layout->ret)) {
 		const char *result = field_text(event, layout->ret);
 
 		json_int(&json, "ret", event->values[layout->ret].i);
@@ -83,7 +83,7 @@ static struct shape shape_of(const struct event *event)
 	for (int i = 0; i < (int)event->type->field_count; i++) {
 		bool unnamed = event->type->fields[i].type == VALUE_ENUM && !field_text(event, i);
 
-		if (event_has(event, i))
+		if (event_has_at(event, i))
 			*(unnamed ? &shape.numbers : &shape.fields) |= 1U << i;
 	}
 	if (event->thread)

@@ -53,13 +53,13 @@ static void add_members(struct buffer *out, const struct stack_group *group)
 static void add_state(struct buffer *out, const struct seen_thread *thread)
 {
 	const char *state = seen_thread_state(thread);
-	const char *syscall = event_text(thread->sample, "syscall", NULL);
+	const char *syscall = event_text(thread->sample, FIELD_SYSCALL, NULL);
 
 	buffer_add_text(out,
 			strcmp(state, "running") == 0 ? "running (spinning or computing)" : state);
 	if (syscall)
 		buffer_printf(out, " in %s", syscall);
-	if (event_integer(thread->sample, "uninterruptible", 0))
+	if (event_int(thread->sample, FIELD_UNINTERRUPTIBLE, 0))
 		buffer_add_text(out, ", uninterruptibly");
 }
 
@@ -139,8 +139,8 @@ static void json_thread(struct json *json, const struct seen_thread *thread)
 	json_text(json, "role", thread->is_rank ? "rank" : thread->rank >= 0 ? "worker" : NULL);
 	json_text(json, "comm", thread->comm);
 	json_text(json, "state", seen_thread_state(thread));
-	json_text(json, "syscall", event_text(thread->sample, "syscall", NULL));
-	json_bool(json, "uninterruptible", event_integer(thread->sample, "uninterruptible", 0));
+	json_text(json, "syscall", event_text(thread->sample, FIELD_SYSCALL, NULL));
+	json_bool(json, "uninterruptible", event_int(thread->sample, FIELD_UNINTERRUPTIBLE, 0));
 	json_uint(json, "group", thread->group->number);
 	json_bool(json, "odd", thread->group->odd);
 	json_bool(json, "truncated", thread->sample->stack->truncated);

@@ -86,8 +86,8 @@ static struct call_series *series_of(struct rank *rank, const struct event *even
 	series->duration =
 		prom_obtain(&rank->set, metric(METRIC_CALL_DURATION),
 			    PROM_LABELS("source", type->source, "category", type->category));
-	series->result = event_type_field(type, "ret");
-	series->size = is_nccl ? event_type_field(type, "bytes") : -1;
+	series->result = type_field(type, FIELD_RET);
+	series->size = is_nccl ? type_field(type, FIELD_BYTES) : -1;
 	if (series->size >= 0)
 		series->bytes = metric_value(&rank->set, METRIC_COLLECTIVE_BYTES,
 					     PROM_LABELS("function", type->name));
@@ -100,10 +100,10 @@ static bool has_failed(const struct call_series *series, const struct event *eve
 	int64_t result = integer_at(event, series->result, 0);
 
 	if (series->result < 0)
-		return event_integer(event, "status", 0) || event_integer(event, "fatal", 0) ||
-		       event_integer(event, "failed", 0);
+		return event_int(event, FIELD_STATUS, 0) || event_int(event, FIELD_FATAL, 0) ||
+		       event_int(event, FIELD_FAILED, 0);
 	if (event->type->fields[series->result].type == VALUE_HEX)
-		return event_has(event, series->result) && !result;
+		return event_has_at(event, series->result) && !result;
 	return result && result != series->harmless;
 }
 
@@ -159,14 +159,15 @@ static void add_readings(struct prom_set *set, const char *name, const struct ev
 
 static void add_decision(struct rank *rank, const struct event *event)
 {
-	const char *source = event_label(event, "source"), *group = event_label(event, "group");
-	const char *decision = event_label(event, "decision");
+	const char *source = event_label(event, FIELD_SOURCE),
+		   *group = event_label(event, FIELD_GROUP);
+	const char *decision = event_label(event, FIELD_DECISION);
 
 	++*metric_value(&rank->set, METRIC_BUDGET_DECISIONS,
 			PROM_LABELS("source", source, "probes", group, "decision", decision));
 	*metric_value(&rank->set, METRIC_ESTIMATED_CALL_RATE,
 		      PROM_LABELS("source", source, "probes", group)) =
-		is(decision, "resume") ? 0 : (double)event_integer(event, "calls_per_s", 0);
+		is(decision, "resume") ? 0 : (double)event_int(event, FIELD_CALLS_PER_S, 0);
 }
 
 /* Each process of a cgroup tells of the same throttling. */
@@ -176,7 +177,7 @@ static void add_throttling(struct rank *rank, const struct event *event)
 		return;
 	rank->throttling_counted = event_end(event);
 	*metric_value(&rank->set, METRIC_THROTTLED_TIME, NULL) +=
-		seconds(event_integer(event, "throttled_ns", 0));
+		seconds(event_int(event, FIELD_THROTTLED_NS, 0));
 }
 
 static void add_ended(struct rank *rank, const struct event *event)
@@ -211,12 +212,12 @@ static void add_open(struct rank *rank, const struct event *event)
 	if (event->type->kind == KIND_SCHED) {
 		add_sched(moment->sched_time, event);
 	} else if (event->type->kind == KIND_COVERAGE) {
-		const char *state = event_label(event, "state");
+		const char *state = event_label(event, FIELD_STATE);
 
 		moment->paused |= is(state, "paused");
 		*metric_value(&rank->set, METRIC_PROBED_FUNCTIONS,
-			      PROM_LABELS("source", event_label(event, "source"), "state",
-					  state)) += (double)event_integer(event, "functions", 0);
+			      PROM_LABELS("source", event_label(event, FIELD_SOURCE), "state",
+					  state)) += (double)event_int(event, FIELD_FUNCTIONS, 0);
 	} else if (counts_as_call(event->type) && event->dur > moment->call_age) {
 		moment->call_age = event->dur;
 		text_copy(moment->call, sizeof(moment->call), event_name(event));
@@ -229,7 +230,7 @@ static struct device *obtain_device(struct metrics *metrics, const struct event 
 	struct device *device;
 	bool added = false;
 
-	prom_add_labels(&labels, PROM_LABELS("device", event_label(event, "device")));
+	prom_add_labels(&labels, PROM_LABELS("device", event_label(event, FIELD_DEVICE)));
 	device = map_find_text(&metrics->devices, buffer_text(&labels));
 	if (!device && map_count(&metrics->devices) < DEVICES_LIMIT)
 		device = map_obtain_text(&metrics->devices, buffer_text(&labels), sizeof(*device),
@@ -247,9 +248,10 @@ static struct device *obtain_device(struct metrics *metrics, const struct event 
 
 static void add_device(struct metrics *metrics, const struct event *event)
 {
-	const char *link = event_label(event, "link"), *throttle = event_label(event, "throttle");
+	const char *link = event_label(event, FIELD_LINK),
+		   *throttle = event_label(event, FIELD_THROTTLE);
 	struct device *device =
-		*event_label(event, "device") ? obtain_device(metrics, event) : NULL;
+		*event_label(event, FIELD_DEVICE) ? obtain_device(metrics, event) : NULL;
 	struct prom_set *set;
 
 	if (!device)
@@ -283,7 +285,8 @@ static void drop_gpu_readings(struct metrics *metrics, int64_t before)
 static bool says_gpus_are_unread(const struct event *event)
 {
 	return event->type->kind == KIND_COVERAGE && (event->flags & EVENT_OPEN) &&
-	       is(event_label(event, "source"), "gpu") && !is(event_label(event, "state"), "live");
+	       is(event_label(event, FIELD_SOURCE), "gpu") &&
+	       !is(event_label(event, FIELD_STATE), "live");
 }
 
 void metrics_add(struct metrics *metrics, const struct event *event)
@@ -293,7 +296,7 @@ void metrics_add(struct metrics *metrics, const struct event *event)
 
 	metrics->events += !open && type->kind != KIND_COVERAGE;
 	if (type->kind == KIND_GAP && is(type->name, "lost"))
-		metrics->lost += (uint64_t)event_integer(event, "count", 0);
+		metrics->lost += (uint64_t)event_int(event, FIELD_COUNT, 0);
 	else if (event->thread)
 		(open ? add_open : add_ended)(
 			ranks_obtain(&metrics->ranks, event->thread->process, event_end(event)),

@@ -86,6 +86,7 @@ const struct event_type *catalog_type(struct catalog *catalog, struct event_type
 	kept = obtain(catalog, &catalog->types, type, sizeof(*type), sizeof(*kept), &added);
 	if (added) {
 		*kept = *type;
+		event_type_bind(kept);
 		kept->index = (uint32_t)map_count(&catalog->types) - 1;
 	}
 	return kept;

@@ -100,7 +100,7 @@ static int likeness(const struct event *a, const struct event *b)
 	for (int i = 0; i < (int)a->type->field_count; i++) {
 		const struct field *field = &a->type->fields[i];
 
-		if (!event_has(a, i) || !event_has(b, i))
+		if (!event_has_at(a, i) || !event_has_at(b, i))
 			continue;
 		if (field->type == VALUE_TEXT ? strcmp(a->values[i].text, b->values[i].text) == 0
 					      : a->values[i].u == b->values[i].u)

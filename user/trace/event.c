@@ -15,45 +15,69 @@ int event_type_field(const struct event_type *type, const char *name)
 
 static bool has_text(const struct event *event, int field)
 {
-	return event_has(event, field) && event->type->fields[field].type == VALUE_TEXT;
+	return event_has_at(event, field) && event->type->fields[field].type == VALUE_TEXT;
 }
 
 const char *event_name(const struct event *event)
 {
-	return event_text(event, "name", event->type->name);
+	return event_text(event, FIELD_NAME, event->type->name);
 }
 
 int64_t event_integer(const struct event *event, const char *field, int64_t otherwise)
 {
 	int at = event_type_field(event->type, field);
 
-	return event_has(event, at) && !has_text(event, at) ? event->values[at].i : otherwise;
+	return event_has_at(event, at) && !has_text(event, at) ? event->values[at].i : otherwise;
 }
 
-const char *event_text(const struct event *event, const char *field, const char *otherwise)
+const char *event_text(const struct event *event, enum field_id field, const char *otherwise)
 {
-	int at = event_type_field(event->type, field);
+	int at = type_field(event->type, field);
 
 	return has_text(event, at) ? event->values[at].text : otherwise;
 }
 
-const char *event_kind_name(enum event_kind kind)
+const char *event_label(const struct event *event, enum field_id field)
 {
-	static const char *const names[KIND_COUNT] = {
-		"call",	   "syscall", "range", "sched",	   "process",
-		"counter", "sample",  "gap",   "coverage",
-	};
+	int at = type_field(event->type, field);
+	const char *name;
 
-	return kind < KIND_COUNT ? names[kind] : "unknown";
+	if (!event_has_at(event, at))
+		return "";
+	if (has_text(event, at))
+		return event->values[at].text;
+	name = enum_name_of(event->type->fields[at].names, event->values[at].i);
+	return name ? name : "";
 }
 
-const char *enum_name_of(const struct enum_name *names, int64_t value)
+bool event_says(const struct event *event, enum field_id field, const char *text)
 {
-	for (; names && names->name; names++) {
-		if (names->value == value)
-			return names->name;
-	}
-	return NULL;
+	return strcmp(event_label(event, field), text) == 0;
+}
+
+static void store(struct event *event, enum field_id field, union value value, bool known)
+{
+	int at = type_field(event->type, field);
+
+	if (at < 0)
+		return;
+	event->values[at] = value;
+	event->absent = (event->absent & ~(1U << at)) | (uint32_t)!known << at;
+}
+
+void event_set(struct event *event, enum field_id field, int64_t value)
+{
+	store(event, field, (union value){ .i = value }, true);
+}
+
+void event_set_text(struct event *event, enum field_id field, const char *text)
+{
+	store(event, field, (union value){ .text = text }, text);
+}
+
+void event_unset(struct event *event, enum field_id field)
+{
+	store(event, field, (union value){ 0 }, false);
 }
 
 const char *attribute_find(const struct attribute *attributes, size_t count, const char *key)

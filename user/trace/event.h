@@ -1,40 +1,15 @@
 /*
- * The event model: what producers make, the file stores and consumers read. docs/events.md lists
- * the events that Sidelight records.
+ * The event model: what producers make, the file stores and consumers read. schema.h declares
+ * its types and fields.
  *
  * An event borrows everything it points to. Its strings and stack are valid only while it is being
  * handed over. Strings are NUL-terminated, never NULL, and may hold any other byte.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "trace/schema.h"
 
 #define EVENT_MAX_FIELDS 24
-
-/* These numbers are in trace files: append only. */
-enum event_kind {
-	KIND_CALL,
-	KIND_SYSCALL,
-	KIND_RANGE,
-	KIND_SCHED,
-	KIND_PROCESS,
-	KIND_COUNTER,
-	KIND_SAMPLE,
-	KIND_GAP,
-	KIND_COVERAGE,
-	KIND_COUNT,
-};
-
-enum value_type {
-	VALUE_INT,
-	VALUE_UINT,
-	VALUE_HEX, /* an address or a handle */
-	VALUE_BOOL,
-	VALUE_ENUM, /* an integer, some of whose values have names */
-	VALUE_TEXT,
-};
 
 enum event_flag {
 	EVENT_OPEN = 1 << 0,	      /* had not ended when last seen; dur runs until then */
@@ -42,34 +17,6 @@ enum event_flag {
 	EVENT_NESTED = 1 << 2,	      /* made inside another traced call, which holds its time */
 	EVENT_START_UNKNOWN = 1 << 3, /* already under way when the capture first saw it */
 };
-
-struct enum_name {
-	int64_t value;
-	const char *name;
-};
-
-struct field {
-	const char *name;
-	enum value_type type;
-	const struct enum_name *names; /* for VALUE_ENUM; ends with a NULL name */
-};
-
-/*
- * Two field names are special. "ret" is the result of a call. "name", a VALUE_TEXT, overrides the
- * type's name, for events that the traced program names itself.
- */
-struct event_type {
-	enum event_kind kind;
-	const char *name;
-	const char *source;   /* as given to -t */
-	const char *category; /* "launch", "copy", "io", ...; may be "" */
-	const struct field *fields;
-	uint32_t field_count;
-	uint32_t index; /* set by the reader: dense, and equal for equal types in all files */
-};
-
-/* Completes an event_type initializer. */
-#define EVENT_FIELDS(array) .fields = (array), .field_count = sizeof(array) / sizeof((array)[0])
 
 struct attribute {
 	const char *key, *value;
@@ -148,21 +95,54 @@ static inline int64_t event_end(const struct event *event)
 	return event->ts + event->dur;
 }
 
-/* `field` may be -1, as from event_type_field(). */
-static inline bool event_has(const struct event *event, int field)
+/* For loops over all fields. `at` is a position, and may be -1. */
+static inline bool event_has_at(const struct event *event, int at)
 {
-	return field >= 0 && !(event->absent >> field & 1);
+	return at >= 0 && !(event->absent >> at & 1);
 }
 
-/* The position of a field, or -1. Hot loops look it up once for each type. */
-int event_type_field(const struct event_type *type, const char *name);
+static inline bool event_has(const struct event *event, enum field_id field)
+{
+	return event_has_at(event, type_field(event->type, field));
+}
 
+/* Whether it has any of these classes. */
+static inline bool event_is(const struct event *event, uint64_t classes)
+{
+	return type_is(event->type, classes);
+}
+
+static inline int64_t event_int(const struct event *event, enum field_id field, int64_t otherwise)
+{
+	int at = type_field(event->type, field);
+
+	return event_has_at(event, at) && event->type->fields[at].type != VALUE_TEXT
+		       ? event->values[at].i
+		       : otherwise;
+}
+
+const char *event_text(const struct event *event, enum field_id field, const char *otherwise);
+/* A field's text, or the name of its number; "" if it has neither. */
+const char *event_label(const struct event *event, enum field_id field);
+/* Whether that is `text`, one of those that schema.h lists. */
+bool event_says(const struct event *event, enum field_id field, const char *text);
 const char *event_name(const struct event *event);
-int64_t event_integer(const struct event *event, const char *field, int64_t otherwise);
-const char *event_text(const struct event *event, const char *field, const char *otherwise);
 
-const char *event_kind_name(enum event_kind kind);
-const char *enum_name_of(const struct enum_name *names, int64_t value); /* or NULL */
+/* For writers: an event whose fields are all unknown until they are set. */
+static inline struct event event_of(const struct event_type *type)
+{
+	return (struct event){ .type = type, .absent = (1U << type->field_count) - 1 };
+}
+
+/* Each does nothing if the type has no such field. A text that is NULL leaves it unknown. */
+void event_set(struct event *event, enum field_id field, int64_t value);
+void event_set_text(struct event *event, enum field_id field, const char *text);
+void event_unset(struct event *event, enum field_id field);
+
+/* For the types that a trace brings along. */
+int event_type_field(const struct event_type *type, const char *name);
+int64_t event_integer(const struct event *event, const char *field, int64_t otherwise);
+
 const char *attribute_find(const struct attribute *attributes, size_t count, const char *key);
 
 /* A copy that owns its strings and stack, in one allocation for free(). */

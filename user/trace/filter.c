@@ -17,7 +17,7 @@ int64_t event_step(const struct event *event)
 	if (event->type->kind != KIND_RANGE || !event->thread ||
 	    strcmp(event->type->category, "step") != 0)
 		return -1;
-	return event_integer(event, "step", -1);
+	return event_int(event, FIELD_STEP, -1);
 }
 
 /* Half open, so that an event that only touches a step's boundary belongs to one step. */
@@ -49,7 +49,8 @@ static bool is_wanted_range(const struct filter *filter, const struct event *eve
 	if (strncmp(name, rest, length) != 0)
 		return false;
 	rest += length;
-	return !*rest || (*rest == '@' && strcmp(rest + 1, event_text(event, "domain", "")) == 0);
+	return !*rest ||
+	       (*rest == '@' && strcmp(rest + 1, event_text(event, FIELD_DOMAIN, "")) == 0);
 }
 
 bool filter_needs_survey(const struct filter *filter)

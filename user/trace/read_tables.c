@@ -193,7 +193,7 @@ static void take_open_values(struct read_tables *tables, struct slice *in, uint6
 			event->values[i].u = unzigzag(value);
 			continue;
 		}
-		text = event_has(event, (int)i) ? lookup_text(tables, value) : NULL;
+		text = event_has_at(event, (int)i) ? lookup_text(tables, value) : NULL;
 		event->values[i].text = text ? text : "";
 		event->absent |= (uint32_t)!text << i;
 	}

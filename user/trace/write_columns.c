@@ -102,7 +102,7 @@ static struct lane_out *new_lane(struct write_columns *columns, struct write_tab
 	lane->group = obtain_group(columns, define_type(tables, type), type->field_count);
 	lane->track = obtain_track(columns, lane->thread, type->kind);
 	for (uint32_t i = 0; i < type->field_count; i++) {
-		if (!event_has(event, (int)i))
+		if (!event_has_at(event, (int)i))
 			continue;
 		lane->steps[lane->step_count++] = (struct step_out){
 			.column = &lane->group->columns[COLUMN_FIELDS + i],

@@ -185,7 +185,7 @@ uint32_t define_open(struct write_tables *tables, const struct event *event, int
 	put_varint(&record, define_stack(tables, event->stack));
 	put_signed(&record, ts);
 	for (int i = 0; i < (int)type->field_count; i++) {
-		if (!event_has(event, i))
+		if (!event_has_at(event, i))
 			continue;
 		if (type->fields[i].type == VALUE_TEXT)
 			put_varint(&record, define_text(tables, event->values[i].text));

@@ -108,7 +108,7 @@ static void test_fields_come_from_registers_members_and_products(void **state)
 	assert_int_equal(event_integer(&event, "made", 0), 0xabc);
 	assert_int_equal(event_integer(&event, "bytes", 0), 100 * 3 * 4);
 	assert_int_equal(event_integer(&event, "offset", 0), -2);
-	assert_false(event_has(&event, event_type_field(event.type, "rank")));
+	assert_false(event_has_at(&event, event_type_field(event.type, "rank")));
 	assert_int_equal(event_type_field(event.type, ".hidden"), -1);
 	assert_int_equal(event.values[plan_field(&plan, ".hidden")].u, 0x99);
 }

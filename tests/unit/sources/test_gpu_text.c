@@ -14,13 +14,14 @@ static void test_a_reading_is_converted_to_plain_units(void **state)
 	struct event event;
 
 	assert_true(gpu_parse_reading(&parser, reading, &event));
-	assert_string_equal(event_text(&event, "device", ""), "3");
-	assert_string_equal(event_text(&event, "pci", ""), "0000:3b:00");
-	assert_string_equal(event_text(&event, "throttle", ""), "sw_power_cap,hw_thermal_slowdown");
-	assert_int_equal(event_integer(&event, "utilization", ABSENT), 97);
-	assert_int_equal(event_integer(&event, "memory_used", ABSENT), INT64_C(70123) << 20);
-	assert_int_equal(event_integer(&event, "power_mw", ABSENT), 612350);
-	assert_int_equal(event_integer(&event, "temperature", ABSENT), 88);
+	assert_string_equal(event_text(&event, FIELD_DEVICE, ""), "3");
+	assert_string_equal(event_text(&event, FIELD_PCI, ""), "0000:3b:00");
+	assert_string_equal(event_text(&event, FIELD_THROTTLE, ""),
+			    "sw_power_cap,hw_thermal_slowdown");
+	assert_int_equal(event_int(&event, FIELD_UTILIZATION, ABSENT), 97);
+	assert_int_equal(event_int(&event, FIELD_MEMORY_USED, ABSENT), INT64_C(70123) << 20);
+	assert_int_equal(event_int(&event, FIELD_POWER_MW, ABSENT), 612350);
+	assert_int_equal(event_int(&event, FIELD_TEMPERATURE, ABSENT), 88);
 	gpu_parser_free(&parser);
 }
 
@@ -32,11 +33,11 @@ static void test_what_a_gpu_cannot_tell_is_absent(void **state)
 	struct event event;
 
 	assert_true(gpu_parse_reading(&parser, line, &event));
-	assert_null(event_text(&event, "pci", NULL));
-	assert_null(event_text(&event, "throttle", NULL));
-	assert_int_equal(event_integer(&event, "utilization", ABSENT), ABSENT);
-	assert_int_equal(event_integer(&event, "power_limit_mw", ABSENT), ABSENT);
-	assert_int_equal(event_integer(&event, "memory_used", ABSENT), 0);
+	assert_null(event_text(&event, FIELD_PCI, NULL));
+	assert_null(event_text(&event, FIELD_THROTTLE, NULL));
+	assert_int_equal(event_int(&event, FIELD_UTILIZATION, ABSENT), ABSENT);
+	assert_int_equal(event_int(&event, FIELD_POWER_LIMIT_MW, ABSENT), ABSENT);
+	assert_int_equal(event_int(&event, FIELD_MEMORY_USED, ABSENT), 0);
 	gpu_parser_free(&parser);
 }
 
@@ -71,15 +72,16 @@ static void test_an_xid_names_its_gpu_by_index_once_that_is_known(void **state)
 	struct event event;
 
 	assert_true(gpu_parse_xid(&parser, lost, &event));
-	assert_string_equal(event_text(&event, "device", ""), "0000:3b:00");
-	assert_int_equal(event_integer(&event, "xid", ABSENT), 79);
-	assert_int_equal(event_integer(&event, "pid", ABSENT), ABSENT);
+	assert_string_equal(event_text(&event, FIELD_DEVICE, ""), "0000:3b:00");
+	assert_int_equal(event_int(&event, FIELD_XID, ABSENT), 79);
+	assert_int_equal(event_int(&event, FIELD_PID, ABSENT), ABSENT);
 
 	assert_true(gpu_parse_reading(&parser, reading, &event));
 	assert_true(gpu_parse_xid(&parser, fault, &event));
-	assert_string_equal(event_text(&event, "device", ""), "3");
-	assert_int_equal(event_integer(&event, "pid", ABSENT), 4242);
-	assert_string_equal(event_text(&event, "message", ""), "pid=4242, name=python, MMU Fault");
+	assert_string_equal(event_text(&event, FIELD_DEVICE, ""), "3");
+	assert_int_equal(event_int(&event, FIELD_PID, ABSENT), 4242);
+	assert_string_equal(event_text(&event, FIELD_MESSAGE, ""),
+			    "pid=4242, name=python, MMU Fault");
 	gpu_parser_free(&parser);
 }
 

@@ -21,7 +21,7 @@ struct fixture {
 static void keep(void *context, const struct event *event)
 {
 	struct fixture *fixture = context;
-	struct event **slot = map_obtain_text(&fixture->events, event_text(event, "device", ""),
+	struct event **slot = map_obtain_text(&fixture->events, event_text(event, FIELD_DEVICE, ""),
 					      sizeof(*slot), NULL);
 
 	assert_null(*slot);
@@ -91,7 +91,7 @@ static size_t read_all(struct fixture *fixture)
 	return nic_read(&fixture->reader, fixture->now += 1000);
 }
 
-static const struct event *event_of(const struct fixture *fixture, const char *device)
+static const struct event *numbered_event(const struct fixture *fixture, const char *device)
 {
 	struct event **event = map_find_text(&fixture->events, device);
 
@@ -101,13 +101,13 @@ static const struct event *event_of(const struct fixture *fixture, const char *d
 
 static int64_t port_value(const struct fixture *fixture, const char *field)
 {
-	return event_integer(event_of(fixture, "mlx5_0/1"), field, ABSENT);
+	return event_integer(numbered_event(fixture, "mlx5_0/1"), field, ABSENT);
 }
 
 static const char *link_of(const struct fixture *fixture, const char *device)
 {
-	const struct event *event = event_of(fixture, device);
-	int field = event_type_field(event->type, "link");
+	const struct event *event = numbered_event(fixture, device);
+	int field = type_field(event->type, FIELD_LINK);
 
 	return enum_name_of(event->type->fields[field].names, event->values[field].i);
 }
@@ -136,8 +136,8 @@ static void test_words_become_bytes_and_related_counters_add_up(void **state)
 	assert_int_equal(port_value(fixture, "congestion"), 0);
 	assert_int_equal(port_value(fixture, "rx_bytes"), ABSENT);
 	assert_int_equal(port_value(fixture, "speed_mbps"), 400000);
-	assert_int_equal(event_of(fixture, "mlx5_0/1")->ts, 1000);
-	assert_int_equal(event_of(fixture, "mlx5_0/1")->dur, 1000);
+	assert_int_equal(numbered_event(fixture, "mlx5_0/1")->ts, 1000);
+	assert_int_equal(numbered_event(fixture, "mlx5_0/1")->dur, 1000);
 	assert_string_equal(link_of(fixture, "mlx5_0/1"), "up");
 }
 
@@ -320,13 +320,14 @@ static void test_virtual_interfaces_count_only_where_there_are_no_others(void **
 	read_all(fixture);
 	assert_int_equal(read_all(fixture), 1);
 	assert_string_equal(link_of(fixture, "veth0"), "up");
-	assert_int_equal(event_integer(event_of(fixture, "veth0"), "speed_mbps", ABSENT), ABSENT);
+	assert_int_equal(event_integer(numbered_event(fixture, "veth0"), "speed_mbps", ABSENT),
+			 ABSENT);
 
 	put(fixture, "net/eth0/type", "1");
 	put(fixture, "net/eth0/device/vendor", "0x15b3");
 	read_all(fixture);
 	assert_int_equal(read_all(fixture), 1);
-	assert_string_equal(event_of(fixture, "eth0")->type->name, "ethernet");
+	assert_string_equal(numbered_event(fixture, "eth0")->type->name, "ethernet");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -78,7 +78,7 @@ void describe_event(struct buffer *out, const struct event *event)
 	if (event->thread)
 		buffer_printf(out, " %d/%d", event->thread->process->pid, event->thread->tid);
 	for (int i = 0; i < (int)type->field_count; i++) {
-		if (event_has(event, i))
+		if (event_has_at(event, i))
 			describe_value(out, &type->fields[i], event->values[i]);
 	}
 	if (event->stack)

@@ -18,7 +18,7 @@ static const char *explain_contention(const struct inquiry *inquiry, struct find
 {
 	const struct tally *top = ledger_top(&process->ledger, TALLY_PREEMPTOR), *tally;
 	struct report *report = inquiry->report;
-	const char *cpus = process->affinity ? event_label(process->affinity, "cpus") : "";
+	const char *cpus = process->affinity ? event_label(process->affinity, FIELD_CPUS) : "";
 	span_set sharing = { 0 };
 	size_t shown = 0;
 
@@ -31,12 +31,12 @@ static const char *explain_contention(const struct inquiry *inquiry, struct find
 	fact_text(report, finding, "affinity", cpus);
 	if (process->affinity)
 		fact_text(report, finding, "affinity_before",
-			  event_label(process->affinity, "previous"));
+			  event_label(process->affinity, FIELD_PREVIOUS));
 	vec_for_each(rank, &inquiry->ranks) {
 		const struct tracked *other = rank->process;
 
 		if (other != process && other->host == process->host && other->affinity &&
-		    strcmp(event_label(other->affinity, "cpus"), cpus) == 0)
+		    strcmp(event_label(other->affinity, FIELD_CPUS), cpus) == 0)
 			ranks_add(&sharing, other);
 	}
 	fact_text(report, finding, "ranks_with_same_affinity", say_list(report, &sharing));
@@ -47,14 +47,14 @@ static const char *explain_contention(const struct inquiry *inquiry, struct find
 static const char *explain_throttling(struct report *report, struct finding *finding,
 				      const struct event *throttle)
 {
-	int64_t quota = event_integer(throttle, "quota_ns", -1);
-	int64_t period = event_integer(throttle, "period_ns", -1);
+	int64_t quota = event_int(throttle, FIELD_QUOTA_NS, -1);
+	int64_t period = event_int(throttle, FIELD_PERIOD_NS, -1);
 
-	fact_text(report, finding, "cgroup", event_label(throttle, "cgroup"));
+	fact_text(report, finding, "cgroup", event_label(throttle, FIELD_CGROUP));
 	fact_duration(finding, "quota_ns", quota);
 	fact_duration(finding, "period_ns", period);
 	return say(report, " (%.2f CPUs for %s)", percent(quota, period) / 100,
-		   event_label(throttle, "cgroup"));
+		   event_label(throttle, FIELD_CGROUP));
 }
 
 /* A DataLoader is slow because its workers are, and their files may say why. */

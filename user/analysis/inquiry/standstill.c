@@ -19,7 +19,7 @@ static int interest_of(const struct kept *kept)
 
 	if (event->type->kind == KIND_CALL)
 		return kept->driving ? 7 : 2;
-	if (kept->role == ROLE_FILE_IO && *event_label(event, "path") == '/')
+	if (kept->role == ROLE_FILE_IO && *event_label(event, FIELD_PATH) == '/')
 		return 6;
 	if (kept->role == ROLE_DATALOADER || kept->role == ROLE_GC)
 		return 5;
@@ -44,7 +44,7 @@ static const char *say_doing(struct report *report, const struct standing *rank,
 {
 	const struct event *event = rank->in ? rank->in->event : NULL;
 	const struct event *snapshot = rank->process->snapshot;
-	const char *path = event ? event_label(event, "path") : "";
+	const char *path = event ? event_label(event, FIELD_PATH) : "";
 
 	if (waiting)
 		return say(report, "in %.*s", (int)strcspn(waiting->function, "("),
@@ -53,9 +53,9 @@ static const char *say_doing(struct report *report, const struct standing *rank,
 		return say(report, "in %s%s%s", event_name(event), *path ? " of " : "", path);
 	if (rank->process->ended)
 		return "gone";
-	if (snapshot && *event_label(snapshot, "syscall"))
-		return say(report, "in %s", event_label(snapshot, "syscall"));
-	if (snapshot && strcmp(event_label(snapshot, "state"), "stopped") == 0)
+	if (snapshot && *event_label(snapshot, FIELD_SYSCALL))
+		return say(report, "in %s", event_label(snapshot, FIELD_SYSCALL));
+	if (snapshot && strcmp(event_label(snapshot, FIELD_STATE), "stopped") == 0)
 		return "stopped by a signal";
 	if (!event)
 		return "outside any traced call";
@@ -112,7 +112,7 @@ static void place_rank(const struct inquiry *inquiry, struct standing *rank, int
 		consider(rank, kept, threshold);
 	/* A hang is over by the time that someone has given up on it. */
 	vec_for_each(kept, &process->unfinished) {
-		if (was_given_up(process) || event_integer(kept->event, "failed", 0))
+		if (was_given_up(process) || event_int(kept->event, FIELD_FAILED, 0))
 			consider(rank, kept, threshold);
 	}
 

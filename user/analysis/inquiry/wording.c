@@ -75,10 +75,10 @@ const char *say_operation(struct report *report, const struct operation *operati
 
 const char *say_result(struct report *report, const struct event *call)
 {
-	const char *name = event_label(call, "ret");
+	const char *name = event_label(call, FIELD_RET);
 
 	return *name ? say(report, "%s", name)
-		     : say(report, "error %" PRId64, event_integer(call, "ret", 0));
+		     : say(report, "error %" PRId64, event_int(call, FIELD_RET, 0));
 }
 
 /* Linux's numbers, whatever machine reads the trace. */

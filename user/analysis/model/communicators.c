@@ -38,17 +38,17 @@ void describe_operation(const struct operation *operation, struct buffer *out)
 static bool name_communicator(const struct tracked *process, const struct event *event,
 			      struct buffer *name)
 {
-	int at = event_type_field(event->type, "comm");
+	int at = type_field(event->type, FIELD_COMM);
 
 	name->size = 0;
 	if (event->type->kind == KIND_RANGE) {
 		if (process->attached ||
-		    event_integer(event, "nranks", 0) != process->job->world_size)
+		    event_int(event, FIELD_NRANKS, 0) != process->job->world_size)
 			return false;
-		buffer_printf(name, "gloo group %" PRId64, event_integer(event, "group", 0));
+		buffer_printf(name, "gloo group %" PRId64, event_int(event, FIELD_GROUP, 0));
 		return true;
 	}
-	if (!event_has(event, at) || event->type->fields[at].type == VALUE_TEXT)
+	if (!event_has_at(event, at) || event->type->fields[at].type == VALUE_TEXT)
 		return false;
 	buffer_printf(name, "0x%" PRIx64, event->values[at].u);
 	return true;
@@ -71,13 +71,13 @@ static struct member *member_of(struct diagnosis *diagnosis, struct tracked *pro
 	if (!comm) {
 		comm = map_obtain(comms, name->data, name->size, sizeof(*comm), NULL);
 		comm->name = map_key(comm);
-		comm->size = event_integer(event, "comm_size", event_integer(event, "nranks", -1));
+		comm->size = event_int(event, FIELD_COMM_SIZE, event_int(event, FIELD_NRANKS, -1));
 	}
 	member = map_obtain_id(&process->members, (uintptr_t)comm, sizeof(*member), &added);
 	if (added) {
 		comm->members++;
 		member->comm = comm;
-		member->comm_rank = event_integer(event, "comm_rank", process->rank);
+		member->comm_rank = event_int(event, FIELD_COMM_RANK, process->rank);
 		member->seq = -1;
 		member->counted = !process->attached;
 	}
@@ -85,7 +85,7 @@ static struct member *member_of(struct diagnosis *diagnosis, struct tracked *pro
 	if (process->rank < 0 && member->comm_rank <= INT32_MAX)
 		process->rank = (int32_t)MAX(member->comm_rank, -1);
 	/* One process that drives several GPUs is followed through the first of them. */
-	return event_integer(event, "comm_rank", member->comm_rank) == member->comm_rank ? member
+	return event_int(event, FIELD_COMM_RANK, member->comm_rank) == member->comm_rank ? member
 											 : NULL;
 }
 
@@ -135,10 +135,10 @@ static void take_collective(struct diagnosis *diagnosis, struct tracked *process
 	const char *name = event_name(event);
 	struct variant variant = {
 		.operation = { job_text(job, strcmp(name, "ncclBcast") ? name : "ncclBroadcast"),
-			       job_text(job, event_label(event, "dtype")),
-			       job_text(job, event_label(event, "op")),
-			       event_integer(event, "count", -1),
-			       event_integer(event, "root", -1) },
+			       job_text(job, event_label(event, FIELD_DTYPE)),
+			       job_text(job, event_label(event, FIELD_OP)),
+			       event_int(event, FIELD_COUNT, -1),
+			       event_int(event, FIELD_ROOT, -1) },
 		.ranks = 1,
 		.rank = process->rank,
 		.pid = process->pid,
@@ -170,7 +170,7 @@ static void take_exchange(struct member *member, const struct event *event, int6
 
 	if (map_count(&member->peers) >= PEER_LIMIT)
 		return;
-	exchange = map_obtain_id(&member->peers, (uint64_t)event_integer(event, "peer", -1),
+	exchange = map_obtain_id(&member->peers, (uint64_t)event_int(event, FIELD_PEER, -1),
 				 sizeof(*exchange), NULL);
 	*(text_ends_with(event->type->name, "Send") ? &exchange->sends : &exchange->receives) = seq;
 }
@@ -179,7 +179,7 @@ void comm_take(struct diagnosis *diagnosis, struct tracked *process, const struc
 	       enum role role)
 {
 	struct member *member = member_of(diagnosis, process, event);
-	int64_t seq = event_integer(event, "seq", -1);
+	int64_t seq = event_int(event, FIELD_SEQ, -1);
 	const char *name = event->type->name;
 
 	if (!member)
@@ -193,7 +193,7 @@ void comm_take(struct diagnosis *diagnosis, struct tracked *process, const struc
 	}
 	if (seq < 0 || seq == INT64_MAX)
 		return;
-	member->counted = strcmp(event_label(event, "seq_origin"), "create") == 0;
+	member->counted = strcmp(event_label(event, FIELD_SEQ_ORIGIN), "create") == 0;
 	if (role == ROLE_P2P)
 		take_exchange(member, event, seq);
 	/* An open collective comes again at each checkpoint, and when it ends. */

@@ -57,11 +57,11 @@ static void append(struct device *device, const struct reading *reading)
 
 static void read_port(struct device *device, const struct event *event, struct reading *reading)
 {
-	const char *link = event_label(event, "link");
+	const char *link = event_label(event, FIELD_LINK);
 	bool down = *link && strcmp(link, "up") != 0;
 
 	device->rdma = strcmp(event->type->name, "rdma_port") == 0;
-	device->inexact |= event_integer(event, "reset", 0) || event_integer(event, "saturated", 0);
+	device->inexact |= event_int(event, FIELD_RESET, 0) || event_int(event, FIELD_SATURATED, 0);
 	if (down && device->was_up && !device->link_down && !reading->sums[PORT_LINK_DOWNS])
 		reading->sums[PORT_LINK_DOWNS] = 1;
 	device->link_down = down;
@@ -70,7 +70,7 @@ static void read_port(struct device *device, const struct event *event, struct r
 
 static void read_gpu(const struct event *event, struct reading *reading)
 {
-	const char *reasons = event_label(event, "throttle");
+	const char *reasons = event_label(event, FIELD_THROTTLE);
 	bool brake = strstr(reasons, "hw_power_brake_slowdown");
 	bool thermal = strstr(reasons, "thermal_slowdown");
 
@@ -85,8 +85,9 @@ static void take_xid(struct host *host, const struct event *event)
 
 	vec_for_each(known, &host->xids) {
 		alike += xid_of(*known)->origin == xid_of(event)->origin;
-		if (event_integer(*known, "xid", 0) == event_integer(event, "xid", 0) &&
-		    strcmp(event_label(*known, "device"), event_label(event, "device")) == 0)
+		if (event_int(*known, FIELD_XID, 0) == event_int(event, FIELD_XID, 0) &&
+		    strcmp(event_label(*known, FIELD_DEVICE), event_label(event, FIELD_DEVICE)) ==
+			    0)
 			return;
 	}
 	if (alike < XID_LIMIT)
@@ -106,7 +107,7 @@ void devices_take(struct host *host, const struct event *event, enum role role)
 	}
 	if (map_count(devices) >= DEVICE_LIMIT)
 		return;
-	device = map_obtain_text(devices, event_label(event, "device"), sizeof(*device), NULL);
+	device = map_obtain_text(devices, event_label(event, FIELD_DEVICE), sizeof(*device), NULL);
 	device->name = map_key(device);
 	for (size_t i = 0; i < DEVICE_COUNTERS && fields[i]; i++) {
 		int64_t value = event_integer(event, fields[i], -1);

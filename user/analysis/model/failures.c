@@ -69,9 +69,9 @@ void failures_take_call(struct tracked *process, const struct event *event,
 /* Work is flushed after an error, and also when a healthy queue pair is torn down. */
 void failures_take_verbs(struct tracked *process, const struct event *event)
 {
-	const char *status = event_label(event, "status");
+	const char *status = event_label(event, FIELD_STATUS);
 
-	if (event_integer(event, "fatal", 0) ||
+	if (event_int(event, FIELD_FATAL, 0) ||
 	    (*status && strcmp(status, "SUCCESS") != 0 && strcmp(status, "WR_FLUSH_ERR") != 0))
 		keep_first(&process->verbs_failure, event);
 }
@@ -83,11 +83,12 @@ void failures_take_life(struct tracked *process, const struct event *event)
 	if (strcmp(name, "attach") == 0) {
 		process->attached = true;
 	} else if (strcmp(name, "library") == 0) {
-		process->has_library |= !text_starts_with(event_label(event, "source"), "python");
+		process->has_library |=
+			!text_starts_with(event_label(event, FIELD_SOURCE), "python");
 	} else if (strcmp(name, "signal") == 0) {
 		/* A handler that raises its signal again, or aborts, is not the start of it. */
 		if (!process->signal || process->signal->ts < process->last_progress ||
-		    event_integer(event, "sender_pid", -1) != process->pid)
+		    event_int(event, FIELD_SENDER_PID, -1) != process->pid)
 			keep_event(&process->signal, event);
 	} else if (strcmp(name, "oom_kill") == 0) {
 		keep_first(&process->oom, event);
@@ -99,8 +100,8 @@ void failures_take_life(struct tracked *process, const struct event *event)
 
 bool tracked_died(const struct tracked *process)
 {
-	return process->exit && (event_integer(process->exit, "signal", 0) ||
-				 event_integer(process->exit, "exit_code", 0));
+	return process->exit && (event_int(process->exit, FIELD_SIGNAL, 0) ||
+				 event_int(process->exit, FIELD_EXIT_CODE, 0));
 }
 
 void failures_forget(struct tracked *process, int64_t before)

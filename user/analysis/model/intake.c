@@ -83,7 +83,7 @@ static void take_copy(const struct intake *in)
 
 	if (event->dur >= REAL_WAIT &&
 	    (!strstr(event->type->name, "Async") ||
-	     strcmp(event_label(event, "direction"), "DeviceToHost") == 0)) {
+	     strcmp(event_label(event, FIELD_DIRECTION), "DeviceToHost") == 0)) {
 		note_progress(in);
 		take_sync(in);
 	} else if (in->thread->drives || in->thread->is_main) {
@@ -125,7 +125,7 @@ static void take_group(const struct intake *in)
 static void take_gloo(const struct intake *in)
 {
 	comm_take(in->diagnosis, in->process, in->event, ROLE_GLOO);
-	if (event_integer(in->event, "failed", 0)) {
+	if (event_int(in->event, FIELD_FAILED, 0)) {
 		in->process->collective_failed = true;
 		return;
 	}
@@ -161,7 +161,7 @@ static void take_gc(const struct intake *in)
 		return;
 	ledger_mark(in->ledger, TIME_GC, in->event->ts, event_end(in->event));
 	snprintf(name, sizeof(name), "generation %" PRId64,
-		 event_integer(in->event, "generation", -1));
+		 event_int(in->event, FIELD_GENERATION, -1));
 	tally(in, TALLY_GC, name);
 }
 
@@ -204,7 +204,8 @@ static void (*const takers[ROLE_COUNT])(const struct intake *in) = {
 /* Gaps and coverage: what the rules must not read anything into. */
 static void take_omission(struct diagnosis *diagnosis, const struct event *event)
 {
-	const char *source = event_label(event, "source"), *state = event_label(event, "state");
+	const char *source = event_label(event, FIELD_SOURCE),
+		   *state = event_label(event, FIELD_STATE);
 	bool counts = !*source || strcmp(source, "nccl") == 0 || strcmp(source, "torch") == 0;
 	struct tracked *process;
 	struct host *host;

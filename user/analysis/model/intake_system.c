@@ -12,7 +12,7 @@
 
 void take_file_io(const struct intake *in)
 {
-	const char *path = event_label(in->event, "path"), *name = in->event->type->name;
+	const char *path = event_label(in->event, FIELD_PATH), *name = in->event->type->name;
 
 	if (*path != '/' || text_starts_with(path, "/dev/"))
 		return;
@@ -22,7 +22,7 @@ void take_file_io(const struct intake *in)
 		return;
 	mark(in, TIME_IO);
 	if (strstr(name, "write"))
-		in->ledger->written += (uint64_t)event_integer(in->event, "bytes", 0);
+		in->ledger->written += (uint64_t)event_int(in->event, FIELD_BYTES, 0);
 }
 
 void take_running(const struct intake *in)
@@ -48,8 +48,8 @@ void take_runnable(const struct intake *in)
 	if (!in->thread->drives || in->event->dur < SHORTEST_MARK)
 		return;
 	mark(in, TIME_CPU_CONTENTION);
-	comm = event_label(in->event, "preempted_by_comm");
-	pid = event_integer(in->event, "preempted_by_pid", -1);
+	comm = event_label(in->event, FIELD_PREEMPTED_BY_COMM);
+	pid = event_int(in->event, FIELD_PREEMPTED_BY_PID, -1);
 	if (!*comm)
 		return;
 	snprintf(name, sizeof(name), pid < 0 ? "%.16s" : "%.16s (pid %" PRId64 ")", comm, pid);
@@ -61,7 +61,7 @@ void take_blocked(const struct intake *in)
 	const struct event *event = in->event;
 	struct tracked *waker;
 
-	if (event_integer(event, "uninterruptible", 0)) {
+	if (event_int(event, FIELD_UNINTERRUPTIBLE, 0)) {
 		in->thread->disk_start = event->ts;
 		in->thread->disk_end = event_end(event);
 	}
@@ -69,7 +69,7 @@ void take_blocked(const struct intake *in)
 		return;
 	/* A barrier that is no collective, such as MPI's, shows as a sleep that another rank ends.
 	 */
-	waker = host_process(in->process->host, event_integer(event, "woken_by_pid", -1));
+	waker = host_process(in->process->host, event_int(event, FIELD_WOKEN_BY_PID, -1));
 	if (waker && waker->job == in->process->job && waker->activity &&
 	    waker->rank != in->process->rank && in->thread->disk_end != event_end(event)) {
 		mark(in, TIME_WAIT);
@@ -98,8 +98,8 @@ void take_major_fault(const struct intake *in)
 		ledger_mark(in->ledger, TIME_PAGE_FAULTS, start, end);
 	if (thread->drives || !in->process->activity)
 		ledger_tally(in->diagnosis, in->process, TALLY_FAULTS,
-			     event_text(in->event, "path",
-					event_integer(in->event, "swap", 0) ? "swap" : ""),
+			     event_text(in->event, FIELD_PATH,
+					event_int(in->event, FIELD_SWAP, 0) ? "swap" : ""),
 			     in->event, end - start);
 }
 
@@ -107,7 +107,7 @@ void take_throttled(const struct intake *in)
 {
 	keep_event(&in->process->throttle, in->event);
 	ledger_throttle(in->ledger, in->event->ts, event_end(in->event),
-			event_integer(in->event, "throttled_ns", 0));
+			event_int(in->event, FIELD_THROTTLED_NS, 0));
 }
 
 void take_affinity(const struct intake *in)
@@ -133,8 +133,9 @@ void take_snapshot(const struct intake *in)
 	if (waits && (in->thread->is_main || !process->waiting_snapshot)) {
 		process->waiting_thread = in->thread->index;
 		keep_event(&process->waiting_snapshot, in->event);
-		in->thread->in_snapshot = strcmp(event_label(in->event, "state"), "blocked") == 0 &&
-					  strcmp(event_label(in->event, "syscall"), "futex") == 0;
+		in->thread->in_snapshot =
+			strcmp(event_label(in->event, FIELD_STATE), "blocked") == 0 &&
+			strcmp(event_label(in->event, FIELD_SYSCALL), "futex") == 0;
 		in->thread->ran_since_snapshot = 0;
 	}
 }

@@ -154,7 +154,7 @@ void ledger_close(struct diagnosis *diagnosis, struct tracked *process, const st
 	}
 	settle(ledger, end);
 	current->end = ledger->settled;
-	current->number = step ? event_integer(step, "step", -1) : -1;
+	current->number = step ? event_int(step, FIELD_STEP, -1) : -1;
 	if (current->number < 0 || current->number > INT32_MAX)
 		current->number = (int64_t)ledger->closed;
 	current->saved |= ledger->written >= CHECKPOINT_BYTES;

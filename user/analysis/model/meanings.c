@@ -78,7 +78,7 @@ const struct meaning *meaning_of(struct diagnosis *diagnosis, const struct event
 	if (added) {
 		meaning->type = type;
 		meaning->role = role_of(type);
-		meaning->ret = event_type_field(type, "ret");
+		meaning->ret = type_field(type, FIELD_RET);
 		meaning->is_gpu_call = type->kind == KIND_CALL && meaning->role != ROLE_VERBS_ERROR;
 	}
 	return *cached = meaning;

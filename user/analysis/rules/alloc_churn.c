@@ -61,7 +61,7 @@ static void report_retries(const struct inquiry *inquiry)
 	fact_text(report, finding, "ranks", say_list(report, &ranks));
 	fact_number(finding, "failed_allocations", (int64_t)failed->count);
 	fact_number(finding, "retries", (int64_t)failed->retried);
-	fact_number(finding, "first_failed_bytes", event_integer(failed->first, "bytes", -1));
+	fact_number(finding, "first_failed_bytes", event_int(failed->first, FIELD_BYTES, -1));
 	vec_free(&ranks);
 }
 

@@ -41,15 +41,15 @@ static bool is_dying(const struct tracked *process)
 {
 	return !process->ended && process->activity && process->signal &&
 	       process->signal->ts > process->last_progress &&
-	       is_among(FAULTS, event_integer(process->signal, "signal", 0));
+	       is_among(FAULTS, event_int(process->signal, FIELD_SIGNAL, 0));
 }
 
 /* `end` is its exit, or the signal that it is dying of. */
 static struct death death_of(const struct tracked *process, const struct event *end)
 {
-	struct death death = { process, end, event_integer(end, "signal", 0) };
+	struct death death = { process, end, event_int(end, FIELD_SIGNAL, 0) };
 	const struct event *signal = process->signal;
-	int64_t number = signal ? event_integer(signal, "signal", 0) : 0;
+	int64_t number = signal ? event_int(signal, FIELD_SIGNAL, 0) : 0;
 
 	/* A handler may turn a signal into an exit status. */
 	if (signal && (death.signal ? number == death.signal
@@ -60,7 +60,7 @@ static struct death death_of(const struct tracked *process, const struct event *
 	}
 	death.time = death.order = death.blow->ts;
 	if (process->collective_failed ||
-	    is_ancestor(process, event_integer(death.blow, "sender_pid", -1)))
+	    is_ancestor(process, event_int(death.blow, FIELD_SENDER_PID, -1)))
 		death.order += CONSEQUENCE_DELAY;
 	return death;
 }
@@ -69,7 +69,7 @@ static struct death death_of(const struct tracked *process, const struct event *
 static bool matters(const struct inquiry *inquiry, const struct death *death)
 {
 	const struct tracked *process = death->process;
-	int64_t sender = event_integer(death->blow, "sender_pid", -1);
+	int64_t sender = event_int(death->blow, FIELD_SENDER_PID, -1);
 
 	if (process->oom || is_among(FAULTS, death->signal))
 		return true;
@@ -82,8 +82,8 @@ static bool matters(const struct inquiry *inquiry, const struct death *death)
 
 static const char *say_sender(struct report *report, const struct death *death)
 {
-	int64_t pid = event_integer(death->blow, "sender_pid", -1);
-	const char *comm = event_label(death->blow, "sender_comm");
+	int64_t pid = event_int(death->blow, FIELD_SENDER_PID, -1);
+	const char *comm = event_label(death->blow, FIELD_SENDER_COMM);
 
 	if (!*comm || pid == death->process->pid)
 		return "";
@@ -135,11 +135,11 @@ static void add_consequences(const struct inquiry *inquiry, struct finding *find
 		death = death_of(rank->process, rank->process->exit);
 		how = death.signal ? say(report, "got %s%s", say_signal(report, death.signal),
 					 is_ancestor(rank->process,
-						     event_integer(death.blow, "sender_pid", -1))
+						     event_int(death.blow, FIELD_SENDER_PID, -1))
 						 ? " from the launcher"
 						 : "")
 				   : say(report, "exited with status %" PRId64,
-					 event_integer(death.blow, "exit_code", 0));
+					 event_int(death.blow, FIELD_EXIT_CODE, 0));
 		ranks_add(map_obtain_text(&ends, how, sizeof(*ranks), NULL), rank->process);
 	}
 	map_for_each(ranks, &ends) {
@@ -157,13 +157,13 @@ static void describe(struct report *report, struct finding *finding, const struc
 	const char *who = say_who(report, death->process), *sender = say_sender(report, death);
 	const struct stack *stack = death->blow->stack ? death->blow->stack : exit->stack;
 	const char *library = is_among(FAULTS, death->signal) ? library_of(stack) : "";
-	int address = event_type_field(death->blow->type, "fault_address");
+	int address = type_field(death->blow->type, FIELD_FAULT_ADDRESS);
 
 	finding_stack(report, finding, stack);
 	if (!death->signal) {
 		finding->summary =
 			say(report, "%s was the first to fail: it exited with status %" PRId64 ".",
-			    who, event_integer(exit, "exit_code", 0));
+			    who, event_int(exit, FIELD_EXIT_CODE, 0));
 		finding->advice =
 			"Its own error output has the reason; the other ranks' errors follow from it.";
 	} else {
@@ -178,12 +178,12 @@ static void describe(struct report *report, struct finding *finding, const struc
 		fact_text(report, finding, "signal_name", say_signal(report, death->signal));
 		fact_text(report, finding, "sender", sender);
 	}
-	fact_number(finding, "exit_code", event_integer(exit, "exit_code", -1));
-	if (event_has(death->blow, address))
+	fact_number(finding, "exit_code", event_int(exit, FIELD_EXIT_CODE, -1));
+	if (event_has_at(death->blow, address))
 		fact_add(finding, "fault_address", FACT_ADDRESS,
 			 integer_at(death->blow, address, 0));
 	fact_text(report, finding, "library", library);
-	if (event_integer(exit, "core_dumped", 0))
+	if (event_int(exit, FIELD_CORE_DUMPED, 0))
 		fact_add(finding, "core_dumped", FACT_BOOL, true);
 }
 

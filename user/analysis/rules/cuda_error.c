@@ -15,7 +15,7 @@ struct failure {
 static bool is_sticky(const struct event *call)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sticky_results); i++) {
-		if (event_integer(call, "ret", 0) == sticky_results[i])
+		if (event_int(call, FIELD_RET, 0) == sticky_results[i])
 			return text_starts_with(call->type->source, "cuda");
 	}
 	return false;
@@ -53,7 +53,7 @@ static void consider_process(struct failure *first, const struct tracked *proces
 	}
 	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
 	if (probe && !process->activity && process->uncounted_until < probe->ts && process->exit &&
-	    event_integer(process->exit, "exit_code", 0) && process->end - probe->ts < GIVING_UP)
+	    event_int(process->exit, FIELD_EXIT_CODE, 0) && process->end - probe->ts < GIVING_UP)
 		consider(first, process, probe, SEVERITY_ERROR);
 	else if (probe)
 		consider(first, process, probe, SEVERITY_INFO);
@@ -98,9 +98,9 @@ void rule_cuda_error(const struct inquiry *inquiry)
 	finding->advice = advise(&first);
 	fact_text(report, finding, "call", first.call->type->name);
 	fact_text(report, finding, "result", result);
-	fact_number(finding, "code", event_integer(first.call, "ret", -1));
-	fact_text(report, finding, "kernel", event_label(first.call, "kernel"));
-	fact_number(finding, "bytes", event_integer(first.call, "bytes", -1));
+	fact_number(finding, "code", event_int(first.call, FIELD_RET, -1));
+	fact_text(report, finding, "kernel", event_label(first.call, FIELD_KERNEL));
+	fact_number(finding, "bytes", event_int(first.call, FIELD_BYTES, -1));
 	if (first.call == first.process->failure && first.process->failure_count > 1)
 		fact_number(finding, "later_failures", (int64_t)first.process->failure_count - 1);
 	vec_for_each(process, &inquiry->processes) {

@@ -84,7 +84,8 @@ static bool follows_hardware_error(const struct host *host, const struct event *
 		if (xid->origin == XID_HARDWARE && xid->severity == SEVERITY_ERROR &&
 		    (*other)->ts >= event->ts - AFTERMATH &&
 		    (*other)->ts - LOG_DELAY <= event->ts &&
-		    strcmp(event_label(*other, "device"), event_label(event, "device")) == 0)
+		    strcmp(event_label(*other, FIELD_DEVICE), event_label(event, FIELD_DEVICE)) ==
+			    0)
 			return true;
 	}
 	return false;
@@ -92,9 +93,9 @@ static bool follows_hardware_error(const struct host *host, const struct event *
 
 static void report_xid(struct report *report, const struct host *host, const struct event *event)
 {
-	const struct tracked *process = host_process(host, event_integer(event, "pid", -1));
-	int64_t number = event_integer(event, "xid", -1);
-	const char *device = event_label(event, "device"), *blame = "";
+	const struct tracked *process = host_process(host, event_int(event, FIELD_PID, -1));
+	int64_t number = event_int(event, FIELD_XID, -1);
+	const char *device = event_label(event, FIELD_DEVICE), *blame = "";
 	const struct xid *xid = xid_of(event);
 	struct finding *finding;
 
@@ -123,8 +124,8 @@ static void report_xid(struct report *report, const struct host *host, const str
 	finding->summary = say(report, "%s reported Xid %" PRId64 ": %s.%s", finding->summary,
 			       number, xid->meaning, blame);
 	fact_number(finding, "xid", number);
-	fact_text(report, finding, "pci", event_label(event, "pci"));
-	fact_text(report, finding, "message", event_label(event, "message"));
+	fact_text(report, finding, "pci", event_label(event, FIELD_PCI));
+	fact_text(report, finding, "message", event_label(event, FIELD_MESSAGE));
 }
 
 static int64_t mean_of(const struct reading *total, enum gpu_counter counter)

@@ -102,9 +102,9 @@ void rule_network_queue_pairs(const struct inquiry *inquiry)
 	if (!first)
 		return;
 	event = first->verbs_failure;
-	what = *event_label(event, "event") ? event_label(event, "event")
-					    : event_label(event, "status");
-	qpn = event_integer(event, "qpn", -1);
+	what = *event_label(event, FIELD_EVENT) ? event_label(event, FIELD_EVENT)
+						: event_label(event, FIELD_STATUS);
+	qpn = event_int(event, FIELD_QPN, -1);
 	finding = add_job_finding(inquiry, "network", SEVERITY_ERROR, "qp_error", first);
 	finding_began(finding, event_end(event), PRECEDENCE_STOPPED);
 	finding->summary =

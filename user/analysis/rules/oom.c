@@ -17,7 +17,7 @@ void rule_oom(const struct inquiry *inquiry)
 	}
 	if (!victim)
 		return;
-	cgroup = event_text(victim->oom, "cgroup", victim->cgroup);
+	cgroup = event_text(victim->oom, FIELD_CGROUP, victim->cgroup);
 	is_worker = victim->is_worker && !victim->activity;
 	finding = add_job_finding(inquiry, "oom", SEVERITY_ERROR, "host_memory", victim);
 	finding_began(finding, victim->oom->ts, PRECEDENCE_STOPPED);

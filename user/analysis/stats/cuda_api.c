@@ -152,8 +152,8 @@ static void list_call(void *state, const struct event *event, struct rows *rows)
 	*vec_add(&listing->calls) = (struct listed_call){
 		.ts = event->ts,
 		.dur = event->dur,
-		.result = event_integer(event, "ret", 0),
-		.has_result = event_has(event, event_type_field(event->type, "ret")),
+		.result = event_int(event, FIELD_RET, 0),
+		.has_result = event_has_at(event, type_field(event->type, FIELD_RET)),
 		.number = ++listing->count,
 		.thread = event->thread,
 		.name = event->type->name,

@@ -106,8 +106,8 @@ static struct map *allocations_of(struct memory *memory, const struct event *eve
 /* Pointers and handles are separate spaces. A key of zero names nothing. */
 static bool key_of(const struct event *event, int64_t key[2])
 {
-	key[0] = event_integer(event, "ptr", 0);
-	key[1] = key[0] ? 0 : event_integer(event, "handle", 0);
+	key[0] = event_int(event, FIELD_PTR, 0);
+	key[1] = key[0] ? 0 : event_int(event, FIELD_HANDLE, 0);
 	return key[0] || key[1];
 }
 
@@ -122,7 +122,7 @@ static void release(struct memory *memory, struct map *allocations, struct alloc
 
 static void allocate(struct memory *memory, const struct event *event)
 {
-	struct operation *operation = count(memory, event, event_label(event, "memory"));
+	struct operation *operation = count(memory, event, event_label(event, FIELD_MEMORY));
 	struct map *allocations = allocations_of(memory, event);
 	struct allocation *allocation;
 	int64_t key[2];
@@ -139,7 +139,7 @@ static void allocate(struct memory *memory, const struct event *event)
 		return;
 	}
 	allocation = map_obtain(allocations, key, sizeof(key), sizeof(*allocation), NULL);
-	*allocation = (struct allocation){ operation, MAX(event_integer(event, "bytes", 0), 0) };
+	*allocation = (struct allocation){ operation, MAX(event_int(event, FIELD_BYTES, 0), 0) };
 	memory->followed++;
 	operation->live = add_saturating(operation->live, allocation->bytes);
 	operation->live_count++;

@@ -20,8 +20,8 @@ static bool is_nccl_call(const struct event_type *type)
 
 static void add_call(void *state, const struct event *event)
 {
-	int64_t key[] = { event_integer(event, "comm", 0), event_integer(event, "comm_size", 0) };
-	int64_t result = event_integer(event, "ret", 0), bytes = event_integer(event, "bytes", -1);
+	int64_t key[] = { event_int(event, FIELD_COMM, 0), event_int(event, FIELD_COMM_SIZE, 0) };
+	int64_t result = event_int(event, FIELD_RET, 0), bytes = event_int(event, FIELD_BYTES, -1);
 	struct operation *operation =
 		group_keyed(state, event->type->name, key, sizeof(key), sizeof(*operation));
 

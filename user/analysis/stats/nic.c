@@ -30,14 +30,14 @@ static bool is_port(const struct event_type *type)
 static void add_reading(void *state, const struct event *event)
 {
 	const char *host = event->capture->host;
-	struct port *port = group_keyed(state, event_text(event, "device", ""), host, strlen(host),
-					sizeof(*port));
-	int link = event_type_field(event->type, "link");
+	struct port *port = group_keyed(state, event_text(event, FIELD_DEVICE, ""), host,
+					strlen(host), sizeof(*port));
+	int link = type_field(event->type, FIELD_LINK);
 
 	port->host = host;
-	port->reset |= event_integer(event, "reset", 0) != 0;
-	port->saturated |= event_integer(event, "saturated", 0) != 0;
-	if (event_has(event, link) && event->type->fields[link].type == VALUE_ENUM)
+	port->reset |= event_int(event, FIELD_RESET, 0) != 0;
+	port->saturated |= event_int(event, FIELD_SATURATED, 0) != 0;
+	if (event_has_at(event, link) && event->type->fields[link].type == VALUE_ENUM)
 		port->link = enum_name_of(event->type->fields[link].names, event->values[link].i);
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
 		int64_t amount = event_integer(event, counts[i], -1);

@@ -20,7 +20,7 @@ static void add_range(void *state, const struct event *event)
 	char style[STYLE_SIZE] = "";
 	struct named_range *range;
 
-	text_copy(style, sizeof(style), event_text(event, "style", event->type->source));
+	text_copy(style, sizeof(style), event_text(event, FIELD_STYLE, event->type->source));
 	range = group_keyed(state, event_name(event), style, sizeof(style), sizeof(*range));
 	memcpy(range->style, style, sizeof(style));
 	group_add(&range->group, event);

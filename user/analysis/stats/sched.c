@@ -40,10 +40,10 @@ static void add_state(void *state, const struct event *event)
 		time->runnable = add_saturating(time->runnable, event->dur);
 		time->longest_wait = MAX(time->longest_wait, event->dur);
 		time->preemptions +=
-			event_has(event, event_type_field(event->type, "preempted_by_comm"));
+			event_has_at(event, type_field(event->type, FIELD_PREEMPTED_BY_COMM));
 	} else if (strcmp(name, "blocked") == 0) {
 		time->blocked = add_saturating(time->blocked, event->dur);
-		if (event_integer(event, "iowait", 0))
+		if (event_int(event, FIELD_IOWAIT, 0))
 			time->io_wait = add_saturating(time->io_wait, event->dur);
 	}
 	time->group.other_time = add_saturating(time->running, time->runnable);

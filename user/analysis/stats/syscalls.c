@@ -83,11 +83,11 @@ static void add_syscall(void *state, const struct event *event)
 		group_add(&syscall->group, event);
 		accumulate(&syscall->errors, has_failed(event, at));
 	} else {
-		syscall = group_named(&syscalls->groups, event_label(event, "syscall"),
+		syscall = group_named(&syscalls->groups, event_label(event, FIELD_SYSCALL),
 				      sizeof(*syscall));
-		accumulate(&syscall->short_calls, event_integer(event, "calls", 0));
-		accumulate(&syscall->errors, event_integer(event, "errors", 0));
-		accumulate(&syscall->group.other_time, event_integer(event, "total_ns", 0));
+		accumulate(&syscall->short_calls, event_int(event, FIELD_CALLS, 0));
+		accumulate(&syscall->errors, event_int(event, FIELD_ERRORS, 0));
+		accumulate(&syscall->group.other_time, event_int(event, FIELD_TOTAL_NS, 0));
 	}
 	accumulate(&syscall->bytes, integer_at(event, at[BYTES], 0));
 }
@@ -182,16 +182,16 @@ static bool is_file_call(const struct event_type *type)
 
 static void add_short_io(struct groups *groups, const struct event *event)
 {
-	enum direction direction = direction_of(event_label(event, "syscall"));
+	enum direction direction = direction_of(event_label(event, FIELD_SYSCALL));
 	struct file *file;
 
-	if (direction == NEITHER || event_integer(event, "bytes", 0) <= 0)
+	if (direction == NEITHER || event_int(event, FIELD_BYTES, 0) <= 0)
 		return;
 	file = group_named(groups, SHORT_CALLS, sizeof(*file));
-	accumulate(&file->calls, event_integer(event, "calls", 0));
-	accumulate(&file->errors, event_integer(event, "errors", 0));
-	accumulate(&file->group.other_time, event_integer(event, "total_ns", 0));
-	accumulate(&file->bytes[direction], event_integer(event, "bytes", 0));
+	accumulate(&file->calls, event_int(event, FIELD_CALLS, 0));
+	accumulate(&file->errors, event_int(event, FIELD_ERRORS, 0));
+	accumulate(&file->group.other_time, event_int(event, FIELD_TOTAL_NS, 0));
+	accumulate(&file->bytes[direction], event_int(event, FIELD_BYTES, 0));
 }
 
 static enum direction direction_of_type(struct syscalls *syscalls, const struct event_type *type)

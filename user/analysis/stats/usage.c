@@ -30,7 +30,7 @@ static void add_reading(void *state, const struct event *event)
 						(uint64_t)process->pid },
 			    3 * sizeof(uint64_t), sizeof(*usage));
 	usage->process = *usage->group.name ? NULL : process;
-	usage->peak_resident = MAX(usage->peak_resident, event_integer(event, "resident_bytes", 0));
+	usage->peak_resident = MAX(usage->peak_resident, event_int(event, FIELD_RESIDENT_BYTES, 0));
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
 		int64_t amount = event_integer(event, counts[i], -1);
 

@@ -21,7 +21,7 @@ static const char *detail_of(const struct event *event)
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
 		int field = event_type_field(event->type, candidates[i]);
 
-		if (event_has(event, field) && event->type->fields[field].type == VALUE_ENUM)
+		if (event_has_at(event, field) && event->type->fields[field].type == VALUE_ENUM)
 			return enum_name_of(event->type->fields[field].names,
 					    event->values[field].i);
 	}
@@ -31,17 +31,17 @@ static const char *detail_of(const struct event *event)
 /* Some functions return a status, and others a pointer. */
 static bool has_failed(const struct event *event)
 {
-	int result = event_type_field(event->type, "ret");
+	int result = type_field(event->type, FIELD_RET);
 
-	if (!event_has(event, result))
-		return event_integer(event, "status", 0) || event_integer(event, "fatal", 0);
+	if (!event_has_at(event, result))
+		return event_int(event, FIELD_STATUS, 0) || event_int(event, FIELD_FATAL, 0);
 	return (event->type->fields[result].type == VALUE_HEX) == (event->values[result].u == 0);
 }
 
 static void add_verb(void *state, const struct event *event)
 {
 	const char *detail = detail_of(event);
-	int64_t bytes = event_integer(event, "bytes", -1);
+	int64_t bytes = event_int(event, FIELD_BYTES, -1);
 	struct verb *verb = group_keyed(state, event->type->name, detail ? detail : "",
 					detail ? strlen(detail) : 0, sizeof(*verb));
 

@@ -7,7 +7,7 @@
 bool flows_apply(const struct event_type *type)
 {
 	return (strcmp(type->category, "collective") == 0 || strcmp(type->category, "p2p") == 0) &&
-	       event_type_field(type, "seq") >= 0;
+	       type_field(type, FIELD_SEQ) >= 0;
 }
 
 static uint64_t hash_text(const char *text)
@@ -17,21 +17,21 @@ static uint64_t hash_text(const char *text)
 
 static bool counts_from_creation(const struct event *event)
 {
-	const char *origin = field_text(event, event_type_field(event->type, "seq_origin"));
+	const char *origin = field_text(event, type_field(event->type, FIELD_SEQ_ORIGIN));
 
 	return !origin || strcmp(origin, "create") == 0;
 }
 
 uint64_t flow_id(const struct event *event)
 {
-	int64_t seq = event_integer(event, "seq", -1), group = event_integer(event, "group", -1);
-	uint64_t parts[4] = { (uint64_t)seq, (uint64_t)event_integer(event, "comm", 0) };
+	int64_t seq = event_int(event, FIELD_SEQ, -1), group = event_int(event, FIELD_GROUP, -1);
+	uint64_t parts[4] = { (uint64_t)seq, (uint64_t)event_int(event, FIELD_COMM, 0) };
 
 	if (seq < 0 || !event->thread || !counts_from_creation(event))
 		return 0;
 	if (strcmp(event->type->category, "p2p") == 0) {
-		int64_t own = event_integer(event, "comm_rank", -1);
-		int64_t peer = event_integer(event, "peer", -1);
+		int64_t own = event_int(event, FIELD_COMM_RANK, -1);
+		int64_t peer = event_int(event, FIELD_PEER, -1);
 		bool sends = text_ends_with(event->type->name, "Send");
 
 		if (own < 0 || peer < 0)

@@ -104,7 +104,7 @@ static void add_details(struct packets *packets, const struct event *event, cons
 	struct interning *interning = &packets->interning;
 	struct buffer *out = packets->out;
 
-	if (!name && event_has(event, layout->name))
+	if (!name && event_has_at(event, layout->name))
 		name = event->values[layout->name].text;
 	proto_varint(out, TRACK_EVENT_NAME_IID,
 		     name ? intern_text(interning, INTERNED_EVENT_NAMES, name) : ids->name);

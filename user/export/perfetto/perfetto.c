@@ -48,9 +48,9 @@ static const struct plan *plan_of(struct perfetto *self, const struct event_type
 		.known = true,
 		.has_flows = flows_apply(type),
 		.row = type->kind < KIND_COUNT ? rows[type->kind] : ROW_ASYNC,
-		.async = event_type_field(type, "async"),
-		.cpu = is_running ? event_type_field(type, "cpu") : -1,
-		.device = type->kind == KIND_COUNTER ? event_type_field(type, "device") : -1,
+		.async = type_field(type, FIELD_ASYNC),
+		.cpu = is_running ? type_field(type, FIELD_CPU) : -1,
+		.device = type->kind == KIND_COUNTER ? type_field(type, FIELD_DEVICE) : -1,
 	};
 	if (type->kind == KIND_RANGE && strcmp(type->category, "step") == 0)
 		plan->row = ROW_STEPS;
@@ -114,11 +114,11 @@ static void add_reading(struct perfetto *self, const struct event *event, const 
 
 static void add_counters(struct perfetto *self, const struct event *event, int device_field)
 {
-	const char *name = event_text(event, "device", "");
+	const char *name = event_text(event, FIELD_DEVICE, "");
 	char *device = xasprintf("%s %s", event->type->source, name);
 
 	/* One with a message, such as a GPU's Xid error, is an occurrence and not a reading. */
-	if (event_type_field(event->type, "message") >= 0) {
+	if (type_field(event->type, FIELD_MESSAGE) >= 0) {
 		int64_t time = span_of(event).start;
 		const struct child_track *track = tracks_device(&self->tracks, event->capture->host,
 								device, event->type->name, false);
@@ -127,7 +127,7 @@ static void add_counters(struct perfetto *self, const struct event *event, int d
 				  &(struct slice){ track->uuid, { time, time }, .event = event });
 	} else {
 		for (int i = 0; i < (int)event->type->field_count; i++) {
-			if (i != device_field && event_has(event, i))
+			if (i != device_field && event_has_at(event, i))
 				add_reading(self, event, device, i);
 		}
 	}
@@ -138,7 +138,7 @@ static void add_counters(struct perfetto *self, const struct event *event, int d
 static const char *name_coverage(struct perfetto *self, const struct event *event)
 {
 	const char *state = coverage_shortfall(event);
-	const char *source = field_text(event, event_type_field(event->type, "source"));
+	const char *source = field_text(event, type_field(event->type, FIELD_SOURCE));
 
 	if (!state)
 		return NULL;
@@ -149,7 +149,7 @@ static void draw(struct perfetto *self, const struct event *event)
 {
 	const struct plan *plan = plan_of(self, event->type);
 	struct slice slice = { .span = span_of(event), .event = event };
-	bool is_async = event_has(event, plan->async) && event->values[plan->async].u;
+	bool is_async = event_has_at(event, plan->async) && event->values[plan->async].u;
 
 	if (plan->device >= 0) {
 		add_counters(self, event, plan->device);
@@ -170,7 +170,7 @@ static void draw(struct perfetto *self, const struct event *event)
 	slice.track =
 		tracks_place(&self->tracks, event, is_async ? ROW_ASYNC : plan->row, slice.span);
 	packets_add_slice(&self->packets, &slice);
-	if (event->thread && event_has(event, plan->cpu))
+	if (event->thread && event_has_at(event, plan->cpu))
 		add_to_cpu(self, event, event->values[plan->cpu].i);
 }
 

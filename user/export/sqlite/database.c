@@ -146,7 +146,7 @@ static struct given field_value(struct database *database, const struct event *e
 	int field = event_type_field(event->type, column->field ? column->field : column->name);
 	const char *name = field_text(event, field);
 
-	if (!event_has(event, field))
+	if (!event_has_at(event, field))
 		return text(NULL);
 	if (name && column->cell == CELL_FIELD_ID)
 		return integer(database_string(database, name, false));
@@ -184,12 +184,12 @@ static struct given cell_value(struct database *database, const struct event *ev
 		return text(layout_name(layout, event));
 	case CELL_NAME_ID:
 		return integer(database_string(database, layout_name(layout, event),
-					       !event_has(event, layout->name)));
+					       !event_has_at(event, layout->name)));
 	case CELL_CATEGORY:
 		return text(event->type->category);
 	case CELL_RETURN_VALUE:
-		return event_has(event, layout->ret) ? integer(event->values[layout->ret].i)
-						     : text(NULL);
+		return event_has_at(event, layout->ret) ? integer(event->values[layout->ret].i)
+							: text(NULL);
 	case CELL_IS_OPEN:
 		return integer((event->flags & EVENT_OPEN) != 0);
 	case CELL_ARGS:

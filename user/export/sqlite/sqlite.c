@@ -56,7 +56,7 @@ static void add_cuda_call(void *state, const struct event *event)
 	int64_t id = ++self->last_id;
 
 	INSERT(&self->database, TABLE_RUNTIME, event,
-	       integer(is_runtime ? CLASS_CUDA_RUNTIME : CLASS_CUDA_DRIVER), integer(id),
+	       integer(is_runtime ? NSYS_CUDA_RUNTIME : NSYS_CUDA_DRIVER), integer(id),
 	       integer_if(chain, chain));
 	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, event, integer(id));
 }
@@ -64,10 +64,11 @@ static void add_cuda_call(void *state, const struct event *event)
 static void add_syscall(struct sqlite_export *self, const struct event *event)
 {
 	int64_t chain = add_callchain(self, TABLE_OSRT_CALLCHAINS, event->stack);
-	bool names_file = event_integer(event, "fd", -1) >= 0 || event_text(event, "path", NULL);
+	bool names_file =
+		event_int(event, FIELD_FD, -1) >= 0 || event_text(event, FIELD_PATH, NULL);
 	int64_t id = names_file ? ++self->last_id : 0;
 
-	INSERT(&self->database, TABLE_OSRT, event, integer(CLASS_OS_RUNTIME), integer(chain),
+	INSERT(&self->database, TABLE_OSRT, event, integer(NSYS_OS_RUNTIME), integer(chain),
 	       integer(id));
 	if (names_file)
 		INSERT(&self->database, TABLE_SYSCALL_ARGUMENTS, event, integer(id));
@@ -100,7 +101,7 @@ static void add_range(struct sqlite_export *self, const struct event *event)
 {
 	const struct event_type *type = event->type;
 	bool is_mark = strcmp(type->category, "mark") == 0;
-	bool overlaps = event_integer(event, "async", 0) || strcmp(type->category, "step") == 0;
+	bool overlaps = event_int(event, FIELD_ASYNC, 0) || strcmp(type->category, "step") == 0;
 	uint32_t arguments = layout_of(&self->database.layouts, type)->arguments & ~event->absent;
 	bool has_payload = arguments && strcmp(type->source, "nvtx") != 0;
 	int64_t domain = domain_id(self, event), kind = overlaps ? NVTX_START_END : NVTX_PUSH_POP;
@@ -127,7 +128,7 @@ static void add_departure(struct sqlite_export *self, struct departure *departur
 static int state_after_running(const struct event *next)
 {
 	if (strcmp(next->type->name, "blocked") == 0)
-		return event_integer(next, "uninterruptible", 0) ? STATE_UNINTERRUPTIBLE
+		return event_int(next, FIELD_UNINTERRUPTIBLE, 0) ? STATE_UNINTERRUPTIBLE
 								 : STATE_INTERRUPTIBLE;
 	return strcmp(next->type->name, "runnable") == 0 ? STATE_RUNNING : STATE_UNKNOWN;
 }
@@ -136,7 +137,7 @@ static int state_after_running(const struct event *next)
 static void add_thread_state(struct sqlite_export *self, const struct event *event)
 {
 	struct departure *departure = vec_reach(&self->departures, event->thread->index);
-	int64_t cpu = event_integer(event, "cpu", -1), global_tid;
+	int64_t cpu = event_int(event, FIELD_CPU, -1), global_tid;
 
 	add_departure(self, departure,
 		      departure->time == event->ts ? state_after_running(event) : STATE_UNKNOWN);
@@ -152,12 +153,12 @@ static void add_thread_state(struct sqlite_export *self, const struct event *eve
 static void add_counters(struct sqlite_export *self, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	int subject = MAX(event_type_field(type, "device"), event_type_field(type, "syscall"));
+	int subject = MAX(type_field(type, FIELD_DEVICE), type_field(type, FIELD_SYSCALL));
 
 	for (int i = 0; i < (int)type->field_count; i++) {
 		const char *name = field_text(event, i);
 
-		if (i != subject && event_has(event, i))
+		if (i != subject && event_has_at(event, i))
 			INSERT(&self->database, TABLE_COUNTERS, event,
 			       text(field_text(event, subject)), text(type->fields[i].name),
 			       name ? text(name) : integer(event->values[i].i));

@@ -71,9 +71,9 @@ extern const char enum_tables_sql[];
 
 /* Those numbers. */
 enum {
-	CLASS_CUDA_RUNTIME = 0,
-	CLASS_CUDA_DRIVER = 1,
-	CLASS_OS_RUNTIME = 27
+	NSYS_CUDA_RUNTIME = 0,
+	NSYS_CUDA_DRIVER = 1,
+	NSYS_OS_RUNTIME = 27
 };
 enum {
 	NVTX_MARK = 34,

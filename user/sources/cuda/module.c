@@ -115,7 +115,7 @@ static bool on_call(void *state, struct call *call)
 	if (call->function->tag == CUDA_LAUNCHES)
 		name_launch(kernels, call, function);
 	else if (call->function->tag == CUDA_NAMES)
-		define(kernels, function, event_text(&call->event, "symbol", NULL), 0);
+		define(kernels, function, event_text(&call->event, FIELD_SYMBOL, NULL), 0);
 	else if (call_get(call, ".same", &same) && same != function &&
 		 (!map_find_id(&kernels->handles, function) ||
 		  name_of(kernels, call->thread->process, same)))

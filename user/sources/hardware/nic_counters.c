@@ -13,12 +13,6 @@
 #define NAME_SIZE 96
 #define VALUE_SIZE 64
 
-enum {
-	LINK_DOWN,
-	LINK_UP,
-	LINK_GONE
-};
-
 /* clang-format off */
 static const struct enum_name links[] = { { LINK_DOWN, "down" }, { LINK_UP, "up" }, { LINK_GONE, "gone" }, { 0 } };
 
@@ -185,12 +179,12 @@ static void add_link(int directory, struct port *port, struct event *event)
 		add(event, SPEED, (uint64_t)(speed * kind->mbps_per_unit));
 	add(event, LINK, up ? LINK_UP : LINK_DOWN);
 	/* Many drivers have no such counter, and InfiniBand's is stuck after 255 flaps. */
-	if (!event_has(event, LINK_DOWNS))
+	if (!event_has_at(event, LINK_DOWNS))
 		add(event, LINK_DOWNS, port->was_up && !up);
 	port->was_up = up;
 }
 
-static struct event event_of(const struct port *port, int64_t now)
+static struct event reading_event(const struct port *port, int64_t now)
 {
 	return (struct event){ .type = &port->kind->type,
 			       .ts = port->read_at,
@@ -214,7 +208,7 @@ static void read_port(struct nic_reader *reader, const struct port_kind *kind, c
 	port->kind = kind;
 	port->present = true;
 	text_copy(port->name, sizeof(port->name), name);
-	event = event_of(port, now);
+	event = reading_event(port, now);
 	port->read_at = now;
 	read_counters(directory, port, &reading);
 	add_counters(port, &reading, &event);
@@ -279,7 +273,7 @@ size_t nic_read(struct nic_reader *reader, int64_t now)
 	if (!each_match(reader, "net", "/device", read_interface, now))
 		each_match(reader, "net", "", read_interface, now);
 	map_for_each(port, &reader->ports) {
-		struct event event = event_of(port, now);
+		struct event event = reading_event(port, now);
 
 		if (port->present) {
 			port->present = false;

@@ -23,13 +23,6 @@
 #define STATE_UNINTERRUPTIBLE 0x2
 #define STATE_STOPPED 0x800c /* by a signal, a debugger or the freezer */
 
-const struct enum_name thread_activity_names[] = {
-	{ THREAD_RUNNING, "running" },
-	{ THREAD_BLOCKED, "blocked" },
-	{ THREAD_STOPPED, "stopped" },
-	{ 0 },
-};
-
 /* A thread that has no stack yet. */
 struct attempt {
 	struct inspected_thread *thread;

@@ -7,14 +7,6 @@
 #include "base/error.h"
 #include "target/stack_reader.h"
 
-enum thread_activity {
-	THREAD_RUNNING,
-	THREAD_BLOCKED,
-	THREAD_STOPPED,
-};
-
-extern const struct enum_name thread_activity_names[];
-
 struct inspected_thread {
 	/* The caller fills in these two and zeroes the rest. */
 	struct stack_reader *reader;
