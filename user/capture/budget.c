@@ -6,7 +6,6 @@
 #include "capture/budget.h"
 
 #include "base/clock.h"
-#include "capture/event_thread.h"
 #include "capture/state.h"
 #include "probes/plan.h"
 #include "sources/sources.h"
@@ -20,17 +19,6 @@
 #define RESUME_BELOW 0.25 /* of the budget */
 /* At full rate, tracing the posts of NCCL's proxy thread would take all of that thread. */
 #define POSTS_SHARE 0.02
-
-static const struct field decision_fields[] = {
-	{ "source", VALUE_TEXT },      { "group", VALUE_TEXT },	    { "decision", VALUE_TEXT },
-	{ "calls_per_s", VALUE_UINT }, { "estimated", VALUE_BOOL }, { "call_cost_ns", VALUE_UINT },
-};
-static const struct field overhead_fields[] = { { "calls", VALUE_UINT },
-						{ "estimated_ns", VALUE_UINT } };
-static const struct event_type decision_type = { KIND_COUNTER, "budget", "process", "",
-						 EVENT_FIELDS(decision_fields) };
-static const struct event_type overhead_type = { KIND_COUNTER, "overhead", "process", "",
-						 EVENT_FIELDS(overhead_fields) };
 
 enum meter_state {
 	METER_LIVE,
@@ -135,20 +123,19 @@ static double price(const struct budget *budget, const struct meter *meter, bool
 static void decide(struct budget *budget, struct account *account, struct meter *meter,
 		   const char *decision, int64_t span, int64_t now)
 {
-	struct event event = { .type = &decision_type,
-			       .thread = &account->process->main_thread->thread,
-			       .ts = now };
+	struct event event = event_at(schema_type(TYPE_BUDGET), now);
 
-	event.values[0].text = source_name(meter->probes.source);
-	event.values[1].text = probe_group_name(meter->probes.group);
-	event.values[2].text = decision;
-	event.values[3].u = (uint64_t)((double)meter->calls * NS_PER_S / (double)MAX(span, 1));
-	event.values[4].u = meter->state == METER_SAMPLING;
-	event.values[5].u =
-		(uint64_t)(meter->calls ? meter->spent / (double)meter->calls
-					: price(budget, meter, true, meter->probes.stepped));
+	event_set_text(&event, FIELD_SOURCE, source_name(meter->probes.source));
+	event_set_text(&event, FIELD_GROUP, probe_group_name(meter->probes.group));
+	event_set_text(&event, FIELD_DECISION, decision);
+	event_set(&event, FIELD_CALLS_PER_S,
+		  (int64_t)((double)meter->calls * NS_PER_S / (double)MAX(span, 1)));
+	event_set(&event, FIELD_ESTIMATED, meter->state == METER_SAMPLING);
+	event_set(&event, FIELD_CALL_COST_NS,
+		  (int64_t)(meter->calls ? meter->spent / (double)meter->calls
+					 : price(budget, meter, true, meter->probes.stepped)));
 	reset_count(meter);
-	capture_emit(budget->capture, &event);
+	capture_emit(budget->capture, account->process->main_thread, &event);
 }
 
 static void void_pairs(struct budget *budget, struct account *account, const struct meter *meter,
@@ -279,7 +266,7 @@ static double trap_price(const struct budget *budget, const struct meter *meter)
 }
 
 /* The events of modules that have probes of their own: a trap for a call, and two for a range. */
-static bool on_event(void *state, struct event *event)
+static bool on_event(void *state, struct traced_thread *thread, struct event *event)
 {
 	struct budget *budget = state;
 	enum event_kind kind = event->type->kind;
@@ -295,7 +282,7 @@ static bool on_event(void *state, struct event *event)
 		if (!(budget->sources & SOURCE_BIT(source)) ||
 		    strcmp(event->type->source, source_name(source)) != 0)
 			continue;
-		account = account_of(budget, event_thread(event)->process, source);
+		account = account_of(budget, thread->process, source);
 		if (!account)
 			break;
 		meter = meter_of(account, source, GROUP_HOT);
@@ -379,15 +366,13 @@ static void review(struct budget *budget, struct account *account, struct meter 
 
 static void report(struct budget *budget, struct account *account, int64_t now)
 {
-	struct event event = { .type = &overhead_type,
-			       .thread = &account->process->main_thread->thread,
-			       .ts = account->reported_until };
+	struct event event = event_over(schema_type(TYPE_OVERHEAD), account->reported_until,
+					MAX(now, account->reported_until));
 
-	event.dur = MAX(now - event.ts, 0);
-	event.values[0].u = account->unreported;
-	event.values[1].u = (uint64_t)account->unreported_cost;
+	event_set(&event, FIELD_CALLS, (int64_t)account->unreported);
+	event_set(&event, FIELD_ESTIMATED_NS, (int64_t)account->unreported_cost);
 	if (account->unreported && budget->shares[LIMIT_CHOSEN] > 0)
-		capture_emit(budget->capture, &event);
+		capture_emit(budget->capture, account->process->main_thread, &event);
 	account->unreported = 0;
 	account->unreported_cost = 0;
 	account->reported_until = now;

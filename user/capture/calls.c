@@ -3,50 +3,35 @@
 #include "probes/plan.h"
 #include "target/memory.h"
 
-int call_field(const struct call *call, const char *name)
+bool call_get(const struct call *call, int field, uint64_t *value)
 {
-	return plan_field(call->plan, name);
-}
+	int at = plan_field(call->plan, field);
 
-bool call_get(const struct call *call, const char *name, uint64_t *value)
-{
-	int field = call_field(call, name);
-
-	if (!event_has_at(&call->event, field))
+	if (!event_has_at(&call->event, at))
 		return false;
-	*value = call->event.values[field].u;
+	*value = call->event.values[at].u;
 	return true;
 }
 
-void call_set(struct call *call, const char *name, union value value)
+void call_set(struct call *call, enum field_id field, union value value)
 {
-	int field = call_field(call, name);
-
-	if (field < 0)
-		return;
-	call->event.values[field] = value;
-	call->event.absent &= ~(1U << field);
+	event_set(&call->event, field, value.i);
 }
 
-void call_unset(struct call *call, const char *name)
+void call_unset(struct call *call, enum field_id field)
 {
-	int field = call_field(call, name);
-
-	if (field >= 0)
-		call->event.absent |= 1U << field;
+	event_unset(&call->event, field);
 }
 
-void event_begin(const struct capture *capture, struct event *event,
-		 const struct traced_thread *thread, const struct record *record, uint64_t start)
+struct event event_of_record(const struct capture *capture, const struct event_type *type,
+			     const struct record *record, uint64_t start)
 {
-	event->capture = NULL;
-	event->thread = thread ? &thread->thread : NULL;
-	event->stack = NULL;
-	event->ts = capture_time(capture, start);
-	event->dur = (int64_t)(record->time - start);
-	event->flags = record->flags &
-		       (EVENT_OPEN | EVENT_END_UNKNOWN | EVENT_NESTED | EVENT_START_UNKNOWN);
-	event->absent = 0;
+	struct event event =
+		event_over(type, capture_time(capture, start), capture_time(capture, record->time));
+
+	event.flags = record->flags &
+		      (EVENT_OPEN | EVENT_END_UNKNOWN | EVENT_NESTED | EVENT_START_UNKNOWN);
+	return event;
 }
 
 static void note_open_call(struct traced_process *process, int64_t start)
@@ -72,7 +57,7 @@ void calls_decode(struct capture *capture, struct traced_thread *thread,
 			     late_text, sizeof(late_text)))
 		text = late_text;
 
-	event_begin(capture, &call.event, thread, &record->head, record->start);
+	call.event = event_of_record(capture, &plan->type, &record->head, record->start);
 	if (record->head.flags & RECORD_OPEN)
 		note_open_call(thread->process, call.event.ts);
 	plan_decode(plan, record, text, &call.event);
@@ -87,5 +72,5 @@ void calls_decode(struct capture *capture, struct traced_thread *thread,
 		if (at->started && at->module->call && !at->module->call(at->state, &call))
 			return;
 	}
-	capture_emit(capture, &call.event);
+	capture_emit(capture, thread, &call.event);
 }

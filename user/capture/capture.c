@@ -143,7 +143,7 @@ static void start_module(struct capture *capture, const struct module *module)
 	err.text[strcspn(err.text, "\n")] = '\0';
 	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
 		if (module->sources & capture->options->sources & SOURCE_BIT(source))
-			capture_cover(capture, source, "failed", err.text);
+			capture_cover(capture, source, STATE_FAILED, err.text);
 	}
 }
 
@@ -214,7 +214,7 @@ static int start_polling(struct capture *capture)
 		start_module_if_wanted(capture, modules_without_bpf[i]);
 	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
 		if (unseen & SOURCE_BIT(source))
-			capture_cover(capture, source, "failed", "--no-bpf was given");
+			capture_cover(capture, source, STATE_FAILED, "--no-bpf was given");
 	}
 	return thread_start(&capture->thread, "sl-events", 0, polling_run, capture);
 }

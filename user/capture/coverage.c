@@ -4,32 +4,6 @@
 #include "capture/state.h"
 #include "sources/sources.h"
 
-static const struct field coverage_fields[] = {
-	{ "source", VALUE_TEXT },    { "state", VALUE_TEXT },  { "path", VALUE_TEXT },
-	{ "functions", VALUE_UINT }, { "detail", VALUE_TEXT }, { "group", VALUE_TEXT },
-};
-static const struct field unprobed_fields[] = { { "source", VALUE_TEXT },
-						{ "path", VALUE_TEXT },
-						{ "reason", VALUE_TEXT } };
-static const struct field lost_fields[] = { { "source", VALUE_TEXT },
-					    { "count", VALUE_UINT },
-					    { "reason", VALUE_TEXT } };
-static const struct field library_fields[] = {
-	{ "source", VALUE_TEXT },
-	{ "path", VALUE_TEXT },
-	{ "version", VALUE_TEXT },
-	{ "build_id", VALUE_TEXT },
-};
-
-static const struct event_type coverage_type = { KIND_COVERAGE, "coverage", "process", "",
-						 EVENT_FIELDS(coverage_fields) };
-static const struct event_type unprobed_type = { KIND_GAP, "unprobed", "process", "",
-						 EVENT_FIELDS(unprobed_fields) };
-static const struct event_type lost_type = { KIND_GAP, "lost", "process", "",
-					     EVENT_FIELDS(lost_fields) };
-static const struct event_type library_type = { KIND_PROCESS, "library", "process", "",
-						EVENT_FIELDS(library_fields) };
-
 struct notice *notice_new(enum notice_kind kind, const char *path)
 {
 	size_t size = strlen(path) + 1;
@@ -59,63 +33,64 @@ void coverage_blind(struct capture *capture, const struct traced_process *proces
 	struct notice *notice = notice_new(NOTICE_COVERAGE, "");
 
 	notice->image = process->image;
-	notice->state = "failed";
+	notice->state = STATE_FAILED;
 	notice->mapped = notice->since = capture_now(capture);
 	text_copy(notice->detail, sizeof(notice->detail), detail);
 	capture->coverage.incomplete = true;
 	mailbox_send(&capture->notices, notice);
 }
 
-static struct event span(const struct event_type *type, const struct traced_process *process,
-			 int64_t from, int64_t to)
+static struct event span(enum type_id type, int64_t from, int64_t to)
 {
-	return (struct event){ .type = type,
-			       .thread = process ? &process->main_thread->thread : NULL,
-			       .ts = from,
-			       .dur = MAX(to - from, 0) };
+	return event_over(schema_type(type), from, MAX(to, from));
+}
+
+/* `process` is NULL for the whole capture. */
+static void emit(struct capture *capture, const struct traced_process *process, struct event *event)
+{
+	capture_emit(capture, process ? process->main_thread : NULL, event);
 }
 
 /* An empty string is a value that is not known. */
-static void set_text(struct event *event, int field, const char *text)
+static void set_text(struct event *event, enum field_id field, const char *text)
 {
-	event->values[field].text = text;
-	event->absent |= (uint32_t) !*text << field;
-}
-
-static void emit_gap(struct capture *capture, struct event event, const char *source,
-		     const char *path, const char *reason)
-{
-	set_text(&event, 0, source);
-	set_text(&event, 1, path);
-	set_text(&event, 2, reason);
-	capture_emit(capture, &event);
+	event_set_text(event, field, *text ? text : NULL);
 }
 
 void coverage_gap(struct capture *capture, const struct traced_process *process, const char *path,
 		  const char *reason, int64_t from, int64_t to, uint32_t flags)
 {
-	struct event event = span(&unprobed_type, process, from, to);
+	struct event event = span(TYPE_UNPROBED, from, to);
 
 	event.flags = flags;
-	emit_gap(capture, event, "", path, reason);
+	set_text(&event, FIELD_PATH, path);
+	set_text(&event, FIELD_REASON, reason);
+	emit(capture, process, &event);
+}
+
+static struct event event_of_notice(const struct notice *notice, enum type_id type, int64_t from,
+				    int64_t to)
+{
+	struct event event = span(type, from, to);
+
+	set_text(&event, FIELD_SOURCE, source_name(notice->source));
+	set_text(&event, FIELD_PATH, notice->path);
+	return event;
 }
 
 static void emit_interval(struct capture *capture, const struct notice *notice, int64_t to,
 			  uint32_t flags)
 {
-	struct event event =
-		span(&coverage_type, map_find_id(&capture->processes.by_image, notice->image),
-		     notice->since, to);
+	struct event event = event_of_notice(notice, TYPE_COVERAGE, notice->since, to);
 
 	event.flags = flags;
-	set_text(&event, 0, source_name(notice->source));
-	set_text(&event, 1, notice->state);
-	set_text(&event, 2, notice->path);
-	event.values[3].u = notice->functions;
-	event.absent |= (uint32_t)!notice->functions << 3;
-	set_text(&event, 4, notice->detail);
-	set_text(&event, 5, notice->group < 0 ? "" : probe_group_name(notice->group));
-	capture_emit(capture, &event);
+	set_text(&event, FIELD_STATE, notice->state);
+	set_text(&event, FIELD_DETAIL, notice->detail);
+	if (notice->functions)
+		event_set(&event, FIELD_FUNCTIONS, notice->functions);
+	if (notice->group >= 0)
+		set_text(&event, FIELD_GROUP, probe_group_name(notice->group));
+	emit(capture, map_find_id(&capture->processes.by_image, notice->image), &event);
 }
 
 /* Ends the open intervals of a process: all of them, or those that `successor` replaces. */
@@ -150,13 +125,11 @@ void coverage_end_process(struct capture *capture, struct traced_process *proces
 static void emit_library(struct capture *capture, const struct traced_process *process,
 			 const struct notice *notice)
 {
-	struct event event = span(&library_type, process, notice->mapped, notice->mapped);
+	struct event event = event_of_notice(notice, TYPE_LIBRARY, notice->mapped, notice->mapped);
 
-	set_text(&event, 0, source_name(notice->source));
-	set_text(&event, 1, notice->path);
-	set_text(&event, 2, notice->version);
-	set_text(&event, 3, notice->build_id);
-	capture_emit(capture, &event);
+	set_text(&event, FIELD_VERSION, notice->version);
+	set_text(&event, FIELD_BUILD_ID, notice->build_id);
+	emit(capture, process, &event);
 }
 
 /* Under a budget, each group of a library has a notice of its own. */
@@ -179,10 +152,13 @@ static bool take_coverage(struct capture *capture, struct traced_process *proces
 	capture->coverage.sources_seen |= SOURCE_BIT(notice->source);
 	if (notice->is_new_library && !knows_library(&capture->coverage, notice))
 		emit_library(capture, process, notice);
-	if (notice->gap_reason && notice->since > notice->mapped)
-		emit_gap(capture,
-			 span(&unprobed_type, process, notice->mapped, MIN(notice->since, end)),
-			 source_name(notice->source), notice->path, notice->gap_reason);
+	if (notice->gap_reason && notice->since > notice->mapped) {
+		struct event gap = event_of_notice(notice, TYPE_UNPROBED, notice->mapped,
+						   MIN(notice->since, end));
+
+		set_text(&gap, FIELD_REASON, notice->gap_reason);
+		emit(capture, process, &gap);
+	}
 	if (!notice->state || notice->since > end)
 		return false;
 	end_intervals(capture, notice->image, notice, notice->since);
@@ -218,14 +194,14 @@ void coverage_take_notices(struct capture *capture)
 static uint32_t emit_loss(struct capture *capture, enum source_id source, uint64_t count,
 			  const char *reason, int64_t now)
 {
-	struct event event = span(&lost_type, NULL, capture->coverage.counted_at, now);
+	struct event event = span(TYPE_LOST, capture->coverage.counted_at, now);
 
 	if (!count)
 		return 0;
-	event.values[0].text = source_name(source);
-	event.values[1].u = count;
-	set_text(&event, 2, reason);
-	capture_emit(capture, &event);
+	set_text(&event, FIELD_SOURCE, source_name(source));
+	event_set(&event, FIELD_COUNT, (int64_t)count);
+	set_text(&event, FIELD_REASON, reason);
+	emit(capture, NULL, &event);
 	return SOURCE_BIT(source);
 }
 
@@ -240,7 +216,7 @@ uint32_t coverage_count_losses(struct capture *capture, int64_t now)
 		uint64_t lost = MAX(kernel_lost(&capture->kernel, source), coverage->lost[source]);
 
 		sources |= emit_loss(capture, source, lost - coverage->lost[source], "", now);
-		sources |= emit_loss(capture, source, skipped[source], "skipped", now);
+		sources |= emit_loss(capture, source, skipped[source], REASON_SKIPPED, now);
 		coverage->lost[source] = lost;
 	}
 	coverage->counted_at = now;
@@ -251,7 +227,7 @@ static void emit_absent(struct capture *capture, int64_t now, uint32_t flags)
 {
 	struct notice *notice = notice_new(NOTICE_COVERAGE, "");
 
-	notice->state = "absent";
+	notice->state = STATE_ABSENT;
 	text_copy(notice->detail, sizeof(notice->detail),
 		  "no traced process mapped a file with its functions");
 	for (notice->source = 0; notice->source < SOURCE_STACK; notice->source++) {

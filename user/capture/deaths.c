@@ -4,81 +4,54 @@
 
 #include "capture/state.h"
 
-enum {
-	SIGNAL_NUMBER,
-	SIGNAL_SENDER_PID,
-	SIGNAL_SENDER_COMM,
-	SIGNAL_FAULT_ADDRESS,
-	SIGNAL_FIELDS
-};
-
-/* clang-format off */
-#define FIELDS_OF_A_SIGNAL \
-	{ "signal", VALUE_INT }, { "sender_pid", VALUE_INT }, { "sender_comm", VALUE_TEXT }, { "fault_address", VALUE_HEX }
-/* clang-format on */
-
-static const struct field oom_fields[] = { { "cgroup", VALUE_TEXT } };
-static const struct field signal_fields[] = { FIELDS_OF_A_SIGNAL, { "code", VALUE_INT } };
-static const struct field exit_fields[] = {
-	FIELDS_OF_A_SIGNAL,
-	{ "exit_code", VALUE_INT },
-	{ "core_dumped", VALUE_BOOL },
-	{ "oom_killed", VALUE_BOOL },
-};
-
-static const struct event_type oom_type = { KIND_PROCESS, "oom_kill", "process", "",
-					    EVENT_FIELDS(oom_fields) };
-static const struct event_type signal_type = { KIND_PROCESS, "signal", "process", "",
-					       EVENT_FIELDS(signal_fields) };
-static const struct event_type exit_type = { KIND_PROCESS, "exit", "process", "",
-					     EVENT_FIELDS(exit_fields) };
-
 /* What is known of a process that may explain its exit. */
-struct omens {
+struct evidence {
 	struct map signals; /* by number: the signal_record that best explains a death by it */
 	bool oom_killed;
 };
 
 struct deaths {
 	struct capture *capture;
-	struct map omens; /* by image */
+	struct map evidence; /* by image */
 };
 
-static struct omens *omens_of(struct deaths *deaths, const struct traced_process *process)
+static struct evidence *evidence_of(struct deaths *deaths, const struct traced_process *process)
 {
-	return map_obtain_id(&deaths->omens, process->image, sizeof(struct omens), NULL);
+	return map_obtain_id(&deaths->evidence, process->image, sizeof(struct evidence), NULL);
 }
 
+static struct event event_for(const struct deaths *deaths, enum type_id type,
+			      const struct record *record)
+{
+	return event_at(schema_type(type), capture_time(deaths->capture, record->time));
+}
+
+/* `record` is NULL if the signal was not seen being sent. */
 static void describe_signal(struct event *event, int number, const struct signal_record *record)
 {
-	bool has_sender = record && record->has_sender;
-
-	event->values[SIGNAL_NUMBER].i = number;
-	event->absent |= (uint32_t)!number << SIGNAL_NUMBER |
-			 (uint32_t) !(has_sender && record->sender.pid) << SIGNAL_SENDER_PID |
-			 (uint32_t)!has_sender << SIGNAL_SENDER_COMM |
-			 (uint32_t) !(record && record->is_fault) << SIGNAL_FAULT_ADDRESS;
-	if (!record)
-		return;
-	event->values[SIGNAL_SENDER_PID].i = record->sender.pid;
-	event->values[SIGNAL_SENDER_COMM].text = record->sender.comm;
-	event->values[SIGNAL_FAULT_ADDRESS].u = record->address;
+	event_set(event, FIELD_SIGNAL, number);
+	if (record && record->has_sender && record->sender.pid)
+		event_set(event, FIELD_SENDER_PID, record->sender.pid);
+	if (record && record->has_sender)
+		event_set_text(event, FIELD_SENDER_COMM, record->sender.comm);
+	if (record && record->is_fault)
+		event_set(event, FIELD_FAULT_ADDRESS, (int64_t)record->address);
 }
 
 static void on_signal(struct deaths *deaths, struct traced_thread *thread,
 		      const struct signal_record *record)
 {
-	struct event event = event_at(deaths->capture, &signal_type, thread, &record->head);
+	struct event event = event_for(deaths, TYPE_SIGNAL, &record->head);
 	struct signal_record *kept;
 	bool is_new;
 
 	describe_signal(&event, record->head.detail, record);
-	event.values[SIGNAL_FIELDS].i = record->code;
-	capture_emit(deaths->capture, &event);
+	event_set(&event, FIELD_CODE, record->code);
+	capture_emit(deaths->capture, thread, &event);
 	if (thread->process->ended)
 		return;
 	/* A handler that cleans up and raises the signal again is not what killed the process. */
-	kept = map_obtain_id(&omens_of(deaths, thread->process)->signals, record->head.detail,
+	kept = map_obtain_id(&evidence_of(deaths, thread->process)->signals, record->head.detail,
 			     sizeof(*kept), &is_new);
 	if (is_new || !record->has_sender || record->sender.pid != IMAGE_PID(record->head.image))
 		*kept = *record;
@@ -86,39 +59,40 @@ static void on_signal(struct deaths *deaths, struct traced_thread *thread,
 
 static void on_oom(struct deaths *deaths, struct traced_thread *thread, const struct record *record)
 {
-	struct event event = event_at(deaths->capture, &oom_type, thread, record);
+	struct event event = event_for(deaths, TYPE_OOM_KILL, record);
 	struct traced_process *process = thread->process;
 
 	if (!process->ended)
-		omens_of(deaths, process)->oom_killed = true;
-	event.values[0].text = identity_get(&process->identity, "cgroup");
-	event.absent = !event.values[0].text;
-	capture_emit(deaths->capture, &event);
+		evidence_of(deaths, process)->oom_killed = true;
+	event_set_text(&event, FIELD_CGROUP, identity_get(&process->identity, ATTRIBUTE_CGROUP));
+	capture_emit(deaths->capture, thread, &event);
+}
+
+static void describe_exit(struct event *event, int status, const struct evidence *evidence)
+{
+	if (!WIFSIGNALED(status)) {
+		event_set(event, FIELD_EXIT_CODE, WEXITSTATUS(status));
+		return;
+	}
+	describe_signal(event, WTERMSIG(status), map_find_id(&evidence->signals, WTERMSIG(status)));
+	event_set(event, FIELD_CORE_DUMPED, !!WCOREDUMP(status));
+	event_set(event, FIELD_OOM_KILLED, evidence->oom_killed);
 }
 
 static void on_exit_record(struct deaths *deaths, struct traced_thread *thread,
 			   const struct exit_record *record)
 {
 	struct traced_process *process = thread->process;
-	struct event event =
-		event_at(deaths->capture, &exit_type, process->main_thread, &record->head);
-	int status = (int)record->status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	const struct omens *omens;
+	struct event event = event_for(deaths, TYPE_EXIT, &record->head);
 
 	thread_end(deaths->capture, thread, event.ts);
 	if (!record->head.detail || process->ended)
 		return;
-	omens = omens_of(deaths, process);
-	describe_signal(&event, number, map_find_id(&omens->signals, (uint64_t)number));
-	event.values[SIGNAL_FIELDS].i = WEXITSTATUS(status);
-	event.values[SIGNAL_FIELDS + 1].u = number && WCOREDUMP(status);
-	event.values[SIGNAL_FIELDS + 2].u = omens->oom_killed;
-	event.absent |= (number ? 1U : 6U) << SIGNAL_FIELDS;
-	if (record->head.flags & RECORD_END_UNKNOWN)
-		event.absent = (1U << exit_type.field_count) - 1;
-	else if (deaths->capture->options->no_bpf)
-		event.absent |= 4U << SIGNAL_FIELDS; /* /proc does not say who sent a SIGKILL */
-	capture_emit(deaths->capture, &event);
+	if (!(record->head.flags & RECORD_END_UNKNOWN))
+		describe_exit(&event, (int)record->status, evidence_of(deaths, process));
+	if (capture_options(deaths->capture)->no_bpf)
+		event_unset(&event, FIELD_OOM_KILLED); /* /proc does not say who sent a SIGKILL */
+	capture_emit(deaths->capture, process->main_thread, &event);
 	process_end(deaths->capture, process, event.ts);
 }
 
@@ -133,15 +107,15 @@ static void on_record(void *state, struct traced_thread *thread, const struct re
 		on_exit_record(state, thread, (const void *)record);
 }
 
-static void forget(struct deaths *deaths, struct omens *omens)
+static void forget(struct deaths *deaths, struct evidence *evidence)
 {
-	map_clear(&omens->signals);
-	map_remove(&deaths->omens, omens);
+	map_clear(&evidence->signals);
+	map_remove(&deaths->evidence, evidence);
 }
 
 static void on_process_ended(void *state, struct traced_process *process, int64_t time)
 {
-	forget(state, omens_of(state, process));
+	forget(state, evidence_of(state, process));
 }
 
 static int start(void *state, struct capture *capture, struct error *err)
@@ -153,10 +127,10 @@ static int start(void *state, struct capture *capture, struct error *err)
 static void free_state(void *state)
 {
 	struct deaths *deaths = state;
-	struct omens *omens;
+	struct evidence *evidence;
 
-	map_for_each(omens, &deaths->omens)
-		forget(deaths, omens);
+	map_for_each(evidence, &deaths->evidence)
+		forget(deaths, evidence);
 }
 
 const struct module death_module = {

@@ -7,15 +7,6 @@
 #include "target/memory.h"
 #include "target/procfs.h"
 
-static const struct field fork_fields[] = { { "parent_pid", VALUE_INT } };
-static const struct field exec_fields[] = { { "path", VALUE_TEXT } };
-
-static const struct event_type attach_type = { KIND_PROCESS, "attach", "process", "" };
-static const struct event_type fork_type = { KIND_PROCESS, "fork", "process", "",
-					     EVENT_FIELDS(fork_fields) };
-static const struct event_type exec_type = { KIND_PROCESS, "exec", "process", "",
-					     EVENT_FIELDS(exec_fields) };
-
 /* The arguments and the environment, which come ahead of the exec record. */
 struct pending {
 	struct buffer texts[2];
@@ -82,8 +73,8 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 	struct traced_process *parent =
 		map_find_id(&capture->processes.by_image, record->parent_image);
 	bool forked = record->head.detail == ORIGIN_FORK;
-	struct event event = event_at(life->capture, forked ? &fork_type : &attach_type,
-				      process->main_thread, &record->head);
+	struct event event = event_at(schema_type(forked ? TYPE_FORK : TYPE_ATTACH),
+				      capture_time(capture, record->head.time));
 
 	if (parent && !(forked && parent->announced))
 		parent = NULL;
@@ -95,14 +86,14 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 		identify_running(life, process, &record->task);
 	}
 	for_each_hook(capture, process_started, process, parent);
-	event.values[0].i = record->task.ppid;
-	capture_emit(capture, &event);
+	event_set(&event, FIELD_PARENT_PID, record->task.ppid);
+	capture_emit(capture, process->main_thread, &event);
 
 	if (parent)
 		process_inherit_mappings(capture, process, parent);
 	else if (!capture->options->no_bpf)
 		process_scan(capture, process, event.ts,
-			     record->head.detail == ORIGIN_FOUND ? NULL : "fork", NULL);
+			     record->head.detail == ORIGIN_FOUND ? NULL : REASON_FORK, NULL);
 }
 
 static void on_thread(struct lifecycle *life, struct traced_thread *thread,
@@ -114,8 +105,8 @@ static void on_thread(struct lifecycle *life, struct traced_thread *thread,
 	if (!process->announced)
 		start_process(life, process, record);
 	else if (!process->confirmed && record->head.detail == ORIGIN_FOUND)
-		process_scan(capture, process, capture_time(capture, record->head.time), "mmap",
-			     NULL);
+		process_scan(capture, process, capture_time(capture, record->head.time),
+			     REASON_MMAP, NULL);
 	process->confirmed = true;
 	if (thread->ended && record->head.detail == ORIGIN_THREAD)
 		thread_restart(capture, thread);
@@ -129,7 +120,8 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 	struct capture *capture = life->capture;
 	struct traced_process *process = thread->process,
 			      *old = map_find_id(&capture->processes.by_image, record->old_image);
-	struct event event = event_at(life->capture, &exec_type, thread, &record->head);
+	struct event event =
+		event_at(schema_type(TYPE_EXEC), capture_time(capture, record->head.time));
 	struct buffer *texts = pending_of(life, process)->texts;
 	bool is_new = !process->announced;
 	char path[PATH_TEXT_SIZE];
@@ -158,13 +150,13 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 	process->confirmed = true;
 	if (is_new)
 		for_each_hook(capture, process_started, process, NULL);
-	event.values[0].text = path;
-	capture_emit(capture, &event);
+	event_set_text(&event, FIELD_PATH, path);
+	capture_emit(capture, thread, &event);
 
 	/* The kernel has mapped these two itself. Each of the rest comes with a record of its own.
 	 */
-	process_map(capture, process, &program, true, event.ts, "exec");
-	process_scan(capture, process, event.ts, "exec", "ld-");
+	process_map(capture, process, &program, true, event.ts, REASON_EXEC);
+	process_scan(capture, process, event.ts, REASON_EXEC, "ld-");
 }
 
 static void on_mapping(struct lifecycle *life, struct traced_process *process,
@@ -182,7 +174,7 @@ static void on_mapping(struct lifecycle *life, struct traced_process *process,
 
 	process->seccomp = record->seccomp != 0;
 	process_map(life->capture, process, &mapping, false,
-		    capture_time(life->capture, record->head.time), "mmap");
+		    capture_time(life->capture, record->head.time), REASON_MMAP);
 }
 
 static void on_record(void *state, struct traced_thread *thread, const struct record *record,
@@ -226,10 +218,10 @@ static int start(void *state, struct capture *capture, struct error *err)
 {
 	((struct lifecycle *)state)->capture = capture;
 	if (capture->options->no_bpf)
-		capture_cover(capture, SOURCE_PROCESS, "sampled",
+		capture_cover(capture, SOURCE_PROCESS, STATE_SAMPLED,
 			      "--no-bpf: /proc was read five times a second");
 	else
-		capture_cover(capture, SOURCE_PROCESS, "live", NULL);
+		capture_cover(capture, SOURCE_PROCESS, STATE_LIVE, NULL);
 	return 0;
 }
 

@@ -99,7 +99,7 @@ void process_take_file(struct capture *capture, const struct mapped_file *file,
 
 	/* What it held cannot be known. EINVAL is a device or the like, which holds no library. */
 	if (error && error != -EINVAL && !report_blindness(capture, file->process, error))
-		coverage_gap(capture, file->process, mapping->path, "unreadable", file->time,
+		coverage_gap(capture, file->process, mapping->path, REASON_UNREADABLE, file->time,
 			     capture_now(capture), 0);
 	if (!binary)
 		return;

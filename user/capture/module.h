@@ -18,7 +18,7 @@ struct bpf_object;
 struct bpf_program;
 struct site_list;
 
-/* A decoded call of a table row. The values of its dotted parameters follow its fields. */
+/* A decoded call of a table row. The values of its private parameters follow its fields. */
 struct call {
 	struct event event;
 	struct traced_thread *thread;
@@ -29,12 +29,11 @@ struct call {
 	const struct call_record *record;
 };
 
-/* The position in event.values of a parameter, dotted or not, or -1. */
-int call_field(const struct call *call, const char *name);
-bool call_get(const struct call *call, const char *name, uint64_t *value);
-/* A string must last until the module's next hook. Does nothing if the row has no such name. */
-void call_set(struct call *call, const char *name, union value value);
-void call_unset(struct call *call, const char *name);
+/* `field` is an enum field_id or a PRIVATE_FIELD(). */
+bool call_get(const struct call *call, int field, uint64_t *value);
+/* A string must last until the module's next hook. Does nothing if the row has no such field. */
+void call_set(struct call *call, enum field_id field, union value value);
+void call_unset(struct call *call, enum field_id field);
 
 /* One group of a process's probes has come or gone, or its calls have a new price. */
 struct probe_change {
@@ -76,7 +75,7 @@ struct module {
 	 */
 	bool (*call)(void *state, struct call *call);
 	/* Every event on its way out; it may be changed, and false drops it. */
-	bool (*event)(void *state, struct event *event);
+	bool (*event)(void *state, struct traced_thread *thread, struct event *event);
 
 	/* `parent` is the process that it forked from, or NULL after an exec or an attach. */
 	void (*process_started)(void *state, struct traced_process *process,
@@ -104,20 +103,28 @@ struct module {
 int64_t capture_now(const struct capture *capture);
 int64_t capture_time(const struct capture *capture, uint64_t kernel_time);
 
-/* Fills in all but the type and the values, for a record that ends a span. */
-void event_begin(const struct capture *capture, struct event *event,
-		 const struct traced_thread *thread, const struct record *record, uint64_t start);
-
-/* For a record that marks a moment. */
-static inline struct event event_at(const struct capture *capture, const struct event_type *type,
-				    const struct traced_thread *thread, const struct record *record)
+/* These three make events whose fields are unknown until they are set. */
+static inline struct event event_over(const struct event_type *type, int64_t from, int64_t to)
 {
-	return (struct event){ .type = type,
-			       .thread = &thread->thread,
-			       .ts = capture_time(capture, record->time) };
+	struct event event = event_of(type);
+
+	event.ts = from;
+	event.dur = to - from;
+	return event;
 }
 
-void capture_emit(struct capture *capture, struct event *event);
+static inline struct event event_at(const struct event_type *type, int64_t time)
+{
+	return event_over(type, time, time);
+}
+
+/* The span that a record ends, with the record's flags. `start` is the kernel's time. */
+struct event event_of_record(const struct capture *capture, const struct event_type *type,
+			     const struct record *record, uint64_t start);
+
+/* `thread` is NULL for an event of the whole host, and a process's main thread for one of it all.
+ */
+void capture_emit(struct capture *capture, struct traced_thread *thread, struct event *event);
 
 /* Calls the `trapped` hooks. */
 void capture_count_traps(struct capture *capture, struct traced_process *process,
@@ -130,8 +137,8 @@ void capture_post(struct capture *capture, const struct event *event);
 void capture_request_stop(struct capture *capture);
 
 /*
- * From any thread: the state of a source that is not found through files, from now on: "live",
- * "absent" or "failed". `detail` says why, and is copied.
+ * From any thread: the state of a source that is not found through files, from now on:
+ * STATE_LIVE, STATE_ABSENT or STATE_FAILED. `detail` says why, and is copied.
  */
 void capture_cover(struct capture *capture, enum source_id source, const char *state,
 		   const char *detail);
@@ -183,7 +190,8 @@ struct custom_site {
 
 void site_add_custom(struct site_list *list, const struct custom_site *custom);
 
-/* Notes in the coverage of each process that maps the file: "stripped" or "failed", and why. */
+/* Notes in the coverage of each process that maps the file: STATE_STRIPPED or STATE_FAILED, and
+ * why. */
 void site_add_note(struct site_list *list, enum source_id source, const char *state,
 		   const char *detail);
 

@@ -16,33 +16,10 @@
 #define STOP_NOTICED_WITHIN (10 * NS_PER_MS)
 #define MAX_COUNTS 6
 
-static const struct enum_name states[] = {
-	{ 'R', "running" },
-	{ 'S', "sleeping" },
-	{ 'D', "uninterruptible" },
-	{ 'T', "stopped" },
-	{ 't', "stopped" },
-	{ 'Z', "exited" },
-	{ 0 },
+struct count {
+	enum field_id field;
+	uint64_t value; /* or NOT_SHOWN */
 };
-
-/* In both, the counts come first. */
-static const struct field thread_fields[] = {
-	{ "running_ns", VALUE_UINT },
-	{ "runnable_ns", VALUE_UINT },
-	{ "state", VALUE_ENUM, states },
-	{ "waiting_in", VALUE_TEXT },
-};
-static const struct field process_fields[] = {
-	{ "read_bytes", VALUE_UINT },	   { "written_bytes", VALUE_UINT },
-	{ "disk_read_bytes", VALUE_UINT }, { "disk_written_bytes", VALUE_UINT },
-	{ "minor_faults", VALUE_UINT },	   { "major_faults", VALUE_UINT },
-	{ "resident_bytes", VALUE_UINT },
-};
-static const struct event_type thread_type = { KIND_COUNTER, "thread_usage", "procfs", "",
-					       EVENT_FIELDS(thread_fields) };
-static const struct event_type process_type = { KIND_COUNTER, "process_usage", "procfs", "",
-						EVENT_FIELDS(process_fields) };
 
 /* The last reading of a thread or of a process. Its counts go on across an exec. */
 struct reading {
@@ -76,8 +53,8 @@ static struct record head_of(const struct poll *poll, uint8_t type, uint64_t ima
 }
 
 /* Emits what the counts gained. A task that began since the round before began with none. */
-static void emit_gains(struct poll *poll, struct reading *reading, struct event *event,
-		       const uint64_t *counts, size_t count)
+static void emit_gains(struct poll *poll, struct traced_thread *thread, struct reading *reading,
+		       struct event *event, const struct count *counts, size_t count)
 {
 	bool has_base = reading->time || poll->before >= 0 ||
 			poll->capture->options->scope == SCOPE_COMMAND;
@@ -85,14 +62,15 @@ static void emit_gains(struct poll *poll, struct reading *reading, struct event 
 	event->ts = reading->time ? reading->time : MAX(poll->before, 0);
 	event->dur = poll->now - event->ts;
 	for (size_t i = 0; i < count; i++) {
-		bool known = counts[i] != NOT_SHOWN && counts[i] >= reading->counts[i];
-
-		event->values[i].u = counts[i] - reading->counts[i];
-		event->absent |= (uint32_t) !(known && has_base) << i;
-		reading->counts[i] = known ? counts[i] : reading->counts[i];
+		if (counts[i].value == NOT_SHOWN || counts[i].value < reading->counts[i])
+			continue;
+		if (has_base)
+			event_set(event, counts[i].field,
+				  (int64_t)(counts[i].value - reading->counts[i]));
+		reading->counts[i] = counts[i].value;
 	}
 	reading->time = poll->now;
-	capture_emit(poll->capture, event);
+	capture_emit(poll->capture, thread, event);
 }
 
 static struct reading *reading_of(struct map *readings, pid_t id, const struct task_stat *stat)
@@ -109,8 +87,9 @@ static void poll_thread(void *context, pid_t tid)
 {
 	struct poll *poll = context;
 	pid_t pid = poll->process->process.pid;
-	uint64_t counts[] = { NOT_SHOWN, NOT_SHOWN };
-	struct event event = { .type = &thread_type };
+	struct count counts[] = { { FIELD_RUNNING_NS, NOT_SHOWN },
+				  { FIELD_RUNNABLE_NS, NOT_SHOWN } };
+	struct event event = event_of(schema_type(TYPE_THREAD_USAGE));
 	struct traced_thread *thread;
 	struct reading *reading;
 	struct task_stat stat;
@@ -122,17 +101,16 @@ static void poll_thread(void *context, pid_t tid)
 	if (strcmp(thread->comm, stat.comm) != 0)
 		thread_rename(thread, stat.comm);
 	if (read_small_file(&poll->text, 128, "/proc/%d/task/%d/schedstat", pid, tid) == 0) {
-		counts[0] = strtoull(buffer_text(&poll->text), &end, 10);
-		counts[1] = strtoull(end, NULL, 10);
+		counts[0].value = strtoull(buffer_text(&poll->text), &end, 10);
+		counts[1].value = strtoull(end, NULL, 10);
 	}
 	read_small_file(&poll->text, 128, "/proc/%d/task/%d/wchan", pid, tid);
-	event.thread = &thread->thread;
-	event.values[2].i = (unsigned char)stat.state;
-	event.values[3].text = buffer_text(&poll->text);
-	event.absent = (uint32_t)(poll->text.size <= 1 || stat.state == 'Z') << 3;
+	event_set(&event, FIELD_STATE, (unsigned char)stat.state);
+	if (poll->text.size > 1 && stat.state != 'Z')
+		event_set_text(&event, FIELD_WAITING_IN, buffer_text(&poll->text));
 	reading = reading_of(&poll->threads, tid, &stat);
 	reading->image = poll->process->image;
-	emit_gains(poll, reading, &event, counts, ARRAY_SIZE(counts));
+	emit_gains(poll, thread, reading, &event, counts, ARRAY_SIZE(counts));
 }
 
 static void poll_usage(struct poll *poll, struct reading *reading, const struct task_stat *stat)
@@ -140,19 +118,18 @@ static void poll_usage(struct poll *poll, struct reading *reading, const struct 
 	const char *io = read_small_file(&poll->text, 512, "/proc/%u/io", reading->tid) == 0
 				 ? buffer_text(&poll->text)
 				 : "";
-	const uint64_t counts[MAX_COUNTS] = {
-		labelled_number(io, "rchar:"),
-		labelled_number(io, "wchar:"),
-		labelled_number(io, "\nread_bytes:"),
-		labelled_number(io, "\nwrite_bytes:"),
-		stat->minor_faults,
-		stat->major_faults,
+	const struct count counts[MAX_COUNTS] = {
+		{ FIELD_READ_BYTES, labelled_number(io, "rchar:") },
+		{ FIELD_WRITTEN_BYTES, labelled_number(io, "wchar:") },
+		{ FIELD_DISK_READ_BYTES, labelled_number(io, "\nread_bytes:") },
+		{ FIELD_DISK_WRITTEN_BYTES, labelled_number(io, "\nwrite_bytes:") },
+		{ FIELD_MINOR_FAULTS, stat->minor_faults },
+		{ FIELD_MAJOR_FAULTS, stat->major_faults },
 	};
-	struct event event = { .type = &process_type,
-			       .thread = &poll->process->main_thread->thread };
+	struct event event = event_of(schema_type(TYPE_PROCESS_USAGE));
 
-	event.values[MAX_COUNTS].u = stat->resident_pages * (uint64_t)getpagesize();
-	emit_gains(poll, reading, &event, counts, MAX_COUNTS);
+	event_set(&event, FIELD_RESIDENT_BYTES, (int64_t)stat->resident_pages * getpagesize());
+	emit_gains(poll, poll->process->main_thread, reading, &event, counts, MAX_COUNTS);
 }
 
 static void start_image(struct poll *poll, struct reading *reading, uint64_t image,

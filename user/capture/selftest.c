@@ -14,7 +14,7 @@
 #define TEST_CALLS 100
 
 static const struct api_function probe_me[] = {
-	{ "sidelight_probe_me", "", GROUP_RARE, END_VOID, { SIZE("number") } }
+	{ "sidelight_probe_me", "", GROUP_RARE, END_VOID, { SIZE(FIELD_NUMBER) } }
 };
 static const struct api_table probe_me_table = { .source = SOURCE_PROCESS,
 						 API_FUNCTIONS(probe_me) };
@@ -55,8 +55,7 @@ static void count_call(void *context, const struct event *event)
 	    event_int(event, FIELD_NUMBER, -1) == findings->test->seen &&
 	    !(event->flags & EVENT_OPEN))
 		findings->test->seen++;
-	if (event->type->kind == KIND_COVERAGE &&
-	    strcmp(event_text(event, FIELD_STATE, ""), "failed") == 0)
+	if (event->type->kind == KIND_COVERAGE && event_says(event, FIELD_STATE, STATE_FAILED))
 		error_set(findings->err, 0, "%s", event_text(event, FIELD_DETAIL, ""));
 }
 

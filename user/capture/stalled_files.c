@@ -3,8 +3,6 @@
 #include "capture/state.h"
 #include "target/offload.h"
 
-#define REASON "stalled"
-
 struct opening {
 	pid_t pid;
 	struct mapping mapping;
@@ -48,7 +46,8 @@ static struct stalled_file prepare(const struct mapped_file *file)
 static void emit_gap(struct capture *capture, const struct mapped_file *file, int64_t to,
 		     uint32_t flags)
 {
-	coverage_gap(capture, file->process, file->mapping.path, REASON, file->time, to, flags);
+	coverage_gap(capture, file->process, file->mapping.path, REASON_STALLED, file->time, to,
+		     flags);
 }
 
 /* Frees it, unless it has to wait. */
@@ -57,13 +56,13 @@ static void attempt(struct capture *capture, struct stalled_file *stalled)
 	struct mapped_file *file = &stalled->file;
 
 	if (!*file->mapping.path && file->mapping.end == 0) {
-		process_scan(capture, file->process, file->time, REASON, NULL);
+		process_scan(capture, file->process, file->time, REASON_STALLED, NULL);
 	} else if (offload_run(stalled->opening)) {
 		process_take_file(capture, file, stalled->opening->binary, stalled->opening->error);
 	} else if (file->process->ended) {
 		emit_gap(capture, file, file->process->end, 0);
 	} else {
-		file->reason = REASON;
+		file->reason = REASON_STALLED;
 		*vec_add(&capture->stalled) = *stalled;
 		return;
 	}
@@ -80,8 +79,8 @@ void stalled_files_open(struct capture *capture, const struct mapped_file *file)
 void stalled_files_scan_later(struct capture *capture, struct traced_process *process, int64_t time)
 {
 	if (!process->ended)
-		*vec_add(&capture->stalled) = prepare(
-			&(struct mapped_file){ process, { .path = "" }, false, time, REASON });
+		*vec_add(&capture->stalled) = prepare(&(struct mapped_file){
+			process, { .path = "" }, false, time, REASON_STALLED });
 }
 
 void stalled_files_inherit(struct capture *capture, struct traced_process *child,

@@ -24,11 +24,13 @@ struct stream {
 	bool checkpoint_waits, checkpoint_failed;
 };
 
-void capture_emit(struct capture *capture, struct event *event)
+void capture_emit(struct capture *capture, struct traced_thread *thread, struct event *event)
 {
+	event->thread = thread ? &thread->thread : NULL;
 	for (struct running_module *at = capture->modules;
 	     at < capture->modules + capture->module_count; at++) {
-		if (at->started && at->module->event && !at->module->event(at->state, event))
+		if (at->started && at->module->event &&
+		    !at->module->event(at->state, thread, event))
 			return;
 	}
 	capture->sink.event(capture->sink.context, event);
@@ -51,7 +53,7 @@ static void take_mail(struct capture *capture)
 
 	coverage_take_notices(capture);
 	vec_for_each(event, &posted) {
-		capture_emit(capture, *event);
+		capture_emit(capture, NULL, *event);
 		free(*event);
 	}
 	vec_free(&posted);
@@ -142,7 +144,7 @@ static void read_checkpoint(struct stream *stream)
 	failed = is_out_of_descriptors(
 		kernel_iterate(capture->kernel.checkpoint_link, &stream->open_records));
 	if (failed != stream->checkpoint_failed)
-		capture_cover(capture, SOURCE_PROCESS, failed ? "failed" : "live",
+		capture_cover(capture, SOURCE_PROCESS, failed ? STATE_FAILED : STATE_LIVE,
 			      failed ? descriptor_shortage().text : NULL);
 	stream->checkpoint_failed = failed;
 	stream->checkpoint_waits = true;
@@ -232,7 +234,7 @@ static void finish(struct stream *stream)
 	dispatch_until(stream, UINT64_MAX);
 	/* The prober may yet have to say that a file held functions, and went unprobed. */
 	if (!prober_settle(capture->prober, LAST_WORDS_TIMEOUT))
-		coverage_gap(capture, NULL, "", "unexamined", stream->checkpoint_time,
+		coverage_gap(capture, NULL, "", REASON_UNEXAMINED, stream->checkpoint_time,
 			     stream->checkpoint_time, 0);
 	checkpoint(stream, true);
 }

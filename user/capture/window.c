@@ -5,7 +5,6 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "capture/event_thread.h"
 
 #define CUDA_SOURCES (SOURCE_BIT(SOURCE_CUDA_RUNTIME) | SOURCE_BIT(SOURCE_CUDA_DRIVER))
 #define RANGE_SOURCES (SOURCE_BIT(SOURCE_NVTX) | SOURCE_BIT(SOURCE_TORCH))
@@ -40,9 +39,6 @@ struct windows {
 	bool any_opened;
 };
 
-static const struct field filtered_fields[] = { { "count", VALUE_UINT }, { "reason", VALUE_TEXT } };
-static const struct event_type filtered_type = { KIND_GAP, "filtered", "process", "",
-						 EVENT_FIELDS(filtered_fields) };
 /* These two go no further than this module. */
 static const struct event_type begin_type = { KIND_RANGE, "begin", "", "" };
 static const struct event_type end_type = { KIND_RANGE, "end", "", "" };
@@ -102,7 +98,7 @@ static int parse_rule(struct window_rule *rule, const struct capture_options *op
 			 err);
 }
 
-void window_on_range(struct capture *capture, const struct traced_thread *thread, const char *name,
+void window_on_range(struct capture *capture, struct traced_thread *thread, const char *name,
 		     bool begins, int64_t time)
 {
 	const char *wanted = capture_options(capture)->nvtx_capture, *rest;
@@ -112,9 +108,9 @@ void window_on_range(struct capture *capture, const struct traced_thread *thread
 	/* With no tool injected every domain is NULL, so NAME@DOMAIN matches in any of them. */
 	rest = wanted + strlen(name);
 	if (!*rest || *rest == '@')
-		capture_emit(capture, &(struct event){ .type = begins ? &begin_type : &end_type,
-						       .thread = &thread->thread,
-						       .ts = time });
+		capture_emit(
+			capture, thread,
+			&(struct event){ .type = begins ? &begin_type : &end_type, .ts = time });
 }
 
 static void trigger(struct windows *windows, struct window *window, bool opens, int64_t time)
@@ -154,18 +150,17 @@ static bool admits(const struct window_rule *rule, struct window *window, const 
 static void report_filtered(struct windows *windows, struct window *window)
 {
 	const char *reason = windows->rule.trigger == TRIGGER_NONE ? "delay" : "capture range";
-	struct event gap = { .type = &filtered_type,
-			     .thread = &window->process->main_thread->thread,
-			     .ts = window->filtered_from,
-			     .dur = window->filtered_until - window->filtered_from,
-			     .values = { { .u = window->filtered }, { .text = reason } } };
+	struct event gap = event_over(schema_type(TYPE_FILTERED), window->filtered_from,
+				      window->filtered_until);
 
+	event_set(&gap, FIELD_COUNT, (int64_t)window->filtered);
+	event_set_text(&gap, FIELD_REASON, reason);
 	if (window->filtered)
-		capture_emit(windows->capture, &gap);
+		capture_emit(windows->capture, window->process->main_thread, &gap);
 	window->filtered = 0;
 }
 
-static bool filter(void *state, struct event *event)
+static bool filter(void *state, struct traced_thread *thread, struct event *event)
 {
 	struct windows *windows = state;
 	const struct window_rule *rule = &windows->rule;
@@ -178,7 +173,7 @@ static bool filter(void *state, struct event *event)
 		return true;
 	if (!event->thread)
 		return event_end(event) >= rule->delay;
-	process = event_thread(event)->process;
+	process = thread->process;
 	window = map_obtain_id(&windows->by_image, process->image, sizeof(*window), NULL);
 	window->process = process;
 	if (event->type == &begin_type || event->type == &end_type) {

@@ -7,5 +7,5 @@
 #include "capture/module.h"
 
 /* Tells of an edge of a named range, since its event comes only once it has ended. */
-void window_on_range(struct capture *capture, const struct traced_thread *thread, const char *name,
+void window_on_range(struct capture *capture, struct traced_thread *thread, const char *name,
 		     bool begins, int64_t time);

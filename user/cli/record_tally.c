@@ -73,9 +73,9 @@ static void note_coverage(struct tally *tally, const struct event *event)
 		   *source = event_text(event, FIELD_SOURCE, "");
 	char *line;
 
-	if (strcmp(state, "absent") == 0 && !event->thread)
+	if (strcmp(state, STATE_ABSENT) == 0 && !event->thread)
 		map_intern(&tally->absent, source);
-	if (strcmp(state, "absent") == 0 || strcmp(state, "live") == 0)
+	if (strcmp(state, STATE_ABSENT) == 0 || strcmp(state, STATE_LIVE) == 0)
 		return;
 	tally->unseen |= event->thread != NULL;
 	line = xasprintf("%s, %s: %s", source, state, event_text(event, FIELD_DETAIL, ""));
@@ -88,7 +88,7 @@ static void count_loss(struct tally *tally, const struct event *gap)
 	uint64_t count = (uint64_t)event_int(gap, FIELD_COUNT, 0);
 
 	tally->lost += count;
-	if (strcmp(event_text(gap, FIELD_REASON, ""), "skipped") == 0)
+	if (event_says(gap, FIELD_REASON, REASON_SKIPPED))
 		tally->skipped += count;
 }
 
@@ -97,7 +97,7 @@ static void note_gap(struct tally *tally, const struct event *event)
 	tally->unprobed++;
 	tally->unseen = true;
 	tally->longest_gap = MAX(tally->longest_gap, event->dur);
-	if (strcmp(event_text(event, FIELD_REASON, ""), "stalled") == 0)
+	if (event_says(event, FIELD_REASON, REASON_STALLED))
 		note_problem(tally, "a file did not answer, as on a stuck mount",
 			     event_text(event, FIELD_PATH, NULL));
 }
@@ -119,11 +119,11 @@ void tally_event(struct tally *tally, const struct event *event)
 	tally->ranges += kind == KIND_RANGE;
 	if (kind == KIND_CALL && event->thread) {
 		count_call(tally, event);
-	} else if (kind == KIND_GAP && strcmp(event->type->name, "lost") == 0) {
+	} else if (event->type->id == TYPE_LOST) {
 		count_loss(tally, event);
-	} else if (kind == KIND_GAP && strcmp(event->type->name, "filtered") == 0) {
+	} else if (event->type->id == TYPE_FILTERED) {
 		tally->filtered += (uint64_t)event_int(event, FIELD_COUNT, 0);
-	} else if (kind == KIND_GAP && strcmp(event->type->name, "unprobed") == 0) {
+	} else if (event->type->id == TYPE_UNPROBED) {
 		note_gap(tally, event);
 	}
 }

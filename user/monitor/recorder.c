@@ -17,10 +17,6 @@
 #define SAME_UPSET_WITHIN (2 * NS_PER_S) /* one `rm -r` can show in several checks */
 #define QUEUE_LIMIT (UINT64_C(16) << 20)
 
-static const struct field lost_fields[] = { { "source", VALUE_TEXT }, { "count", VALUE_UINT } };
-static const struct event_type lost_type = { KIND_GAP, "lost", "disk", "",
-					     EVENT_FIELDS(lost_fields) };
-
 /* One flush, or an incident, or neither to end the thread. */
 struct parcel {
 	struct buffer blocks;
@@ -190,7 +186,7 @@ static void *run(void *argument)
 
 static void begin_segment(struct recorder *recorder, int64_t now)
 {
-	struct event lost = { .type = &lost_type, .values = { { .text = "disk" } } };
+	struct event lost = event_of(schema_type(TYPE_LOST_ON_DISK));
 
 	trace_writer_free(recorder->writer);
 	recorder->writer = trace_writer_new(recorder->memory, recorder->info);
@@ -198,13 +194,15 @@ static void begin_segment(struct recorder *recorder, int64_t now)
 	recorder->filling->begins_segment = true;
 
 	pthread_mutex_lock(&recorder->lock);
-	lost.values[1].u = recorder->filling->carried = recorder->untold;
+	recorder->filling->carried = recorder->untold;
 	lost.ts = recorder->untold_from;
 	recorder->untold = 0;
 	recorder->broken = false;
 	pthread_mutex_unlock(&recorder->lock);
 	if (!recorder->filling->carried)
 		return;
+	event_set_text(&lost, FIELD_SOURCE, lost.type->source);
+	event_set(&lost, FIELD_COUNT, (int64_t)recorder->filling->carried);
 	lost.dur = now - lost.ts;
 	recorder->filling->from = lost.ts;
 	trace_writer_add(recorder->writer, &lost);

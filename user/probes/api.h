@@ -18,7 +18,7 @@ enum param_role {
 	PARAM_END,
 	/* These are C parameters. A row leaves out floats, which have registers of their own. */
 	PARAM_INTEGER, /* an integer or a pointer */
-	PARAM_DIM3,    /* three fields: NAME_x, NAME_y and NAME_z */
+	PARAM_DIM3,    /* three fields: its own and the next two of the schema */
 	PARAM_BLOCK,   /* a struct of more than 16 bytes, by value */
 	PARAM_TEXT,    /* a string, read when the call is emitted; one a row */
 	PARAM_RESULT,  /* not a parameter but the returned pointer, for OUT members to follow */
@@ -32,14 +32,17 @@ enum param_role {
 	PARAM_CALLER,	/* the return address */
 };
 
+/* Names a value that a table's module needs, but that is no field of the event. */
+#define PRIVATE_FIELD(number) (FIELD_IDS + (number))
+#define API_PRIVATE_FIELDS 8
+
 /*
- * A parameter with no name is not recorded. One whose name starts with a dot is seen by modules
- * but is not a field. Where a name repeats, the values are multiplied: width, height and depth
- * make "bytes".
+ * A parameter with no field is not recorded. Where a field repeats, the values are multiplied:
+ * width, height and depth make FIELD_BYTES.
  */
 struct api_param {
 	enum param_role role;
-	const char *name;
+	int field; /* an enum field_id, or a PRIVATE_FIELD() */
 	enum value_type type;
 	uint16_t size;
 	uint8_t anchor; /* if not 0, `offset` counts from the library's anchors[anchor - 1] */
@@ -50,31 +53,31 @@ struct api_param {
 };
 
 /* clang-format off */
-#define SKIP                  { PARAM_INTEGER, NULL, VALUE_UINT, 8 }
-#define SKIP_BLOCK(size)      { PARAM_BLOCK, NULL, VALUE_UINT, size }
-#define PTR(name)             { PARAM_INTEGER, name, VALUE_HEX, 8 }
-#define SIZE(name)            { PARAM_INTEGER, name, VALUE_UINT, 8 }
-#define LONG(name)            { PARAM_INTEGER, name, VALUE_INT, 8 }
-#define INT(name)             { PARAM_INTEGER, name, VALUE_INT, 4 }
-#define UINT(name)            { PARAM_INTEGER, name, VALUE_UINT, 4 }
-#define NARROW(name, size)    { PARAM_INTEGER, name, VALUE_UINT, size }
-#define ENUM(name, names)     { PARAM_INTEGER, name, VALUE_ENUM, 4, 0, 0, names }
-#define DIM3(name)            { PARAM_DIM3, name, VALUE_UINT, 4 }
-#define TEXT(name)            { PARAM_TEXT, name, VALUE_TEXT, 8 }
-#define MEMBER(name, type, size, offset)  { PARAM_MEMBER, name, type, size, 0, offset }
-#define MEMBER_ENUM(name, names, offset)  { PARAM_MEMBER, name, VALUE_ENUM, 4, 0, offset, names }
-#define MEMBER_AT(name, type, size, anchor, offset) { PARAM_MEMBER, name, type, size, (anchor) + 1, offset }
-#define OUT_MEMBER(name, type, size, offset) { PARAM_OUT, name, type, size, 0, offset }
-#define OUT_MEMBER_AT(name, type, size, anchor, offset) { PARAM_OUT, name, type, size, (anchor) + 1, offset }
-#define FOLLOW(name, offset)     { PARAM_MEMBER, name, VALUE_HEX, 8, 0, offset, NULL, true }
-#define OUT_FOLLOW(name, offset) { PARAM_OUT, name, VALUE_HEX, 8, 0, offset, NULL, true }
-#define RESULT(name)          { PARAM_RESULT, name, VALUE_HEX, 8 }
-#define SEQUENCE(name, tag, pointer, integer) { PARAM_SEQUENCE, name, VALUE_UINT, 8, 0, tag, NULL, false, { pointer, integer } }
-#define OUT_PTR(name)         SKIP, OUT_MEMBER(name, VALUE_HEX, 8, 0)
-#define CONSTANT(name, value) { PARAM_CONSTANT, name, VALUE_UINT, 8, 0, value }
-#define CONSTANT_ENUM(name, names, value) { PARAM_CONSTANT, name, VALUE_ENUM, 4, 0, value, names }
-#define COMPUTED(name, type)  { PARAM_COMPUTED, name, type, 8 }
-#define CALLER(name)          { PARAM_CALLER, name, VALUE_HEX, 8 }
+#define SKIP                  { PARAM_INTEGER, FIELD_NONE, VALUE_UINT, 8 }
+#define SKIP_BLOCK(size)      { PARAM_BLOCK, FIELD_NONE, VALUE_UINT, size }
+#define PTR(field)             { PARAM_INTEGER, field, VALUE_HEX, 8 }
+#define SIZE(field)            { PARAM_INTEGER, field, VALUE_UINT, 8 }
+#define LONG(field)            { PARAM_INTEGER, field, VALUE_INT, 8 }
+#define INT(field)             { PARAM_INTEGER, field, VALUE_INT, 4 }
+#define UINT(field)            { PARAM_INTEGER, field, VALUE_UINT, 4 }
+#define NARROW(field, size)    { PARAM_INTEGER, field, VALUE_UINT, size }
+#define ENUM(field, names)     { PARAM_INTEGER, field, VALUE_ENUM, 4, 0, 0, names }
+#define DIM3(field)            { PARAM_DIM3, field, VALUE_UINT, 4 }
+#define TEXT(field)            { PARAM_TEXT, field, VALUE_TEXT, 8 }
+#define MEMBER(field, type, size, offset)  { PARAM_MEMBER, field, type, size, 0, offset }
+#define MEMBER_ENUM(field, names, offset)  { PARAM_MEMBER, field, VALUE_ENUM, 4, 0, offset, names }
+#define MEMBER_AT(field, type, size, anchor, offset) { PARAM_MEMBER, field, type, size, (anchor) + 1, offset }
+#define OUT_MEMBER(field, type, size, offset) { PARAM_OUT, field, type, size, 0, offset }
+#define OUT_MEMBER_AT(field, type, size, anchor, offset) { PARAM_OUT, field, type, size, (anchor) + 1, offset }
+#define FOLLOW(field, offset)     { PARAM_MEMBER, field, VALUE_HEX, 8, 0, offset, NULL, true }
+#define OUT_FOLLOW(field, offset) { PARAM_OUT, field, VALUE_HEX, 8, 0, offset, NULL, true }
+#define RESULT(field)          { PARAM_RESULT, field, VALUE_HEX, 8 }
+#define SEQUENCE(field, tag, pointer, integer) { PARAM_SEQUENCE, field, VALUE_UINT, 8, 0, tag, NULL, false, { pointer, integer } }
+#define OUT_PTR(field)         SKIP, OUT_MEMBER(field, VALUE_HEX, 8, 0)
+#define CONSTANT(field, value) { PARAM_CONSTANT, field, VALUE_UINT, 8, 0, value }
+#define CONSTANT_ENUM(field, names, value) { PARAM_CONSTANT, field, VALUE_ENUM, 4, 0, value, names }
+#define COMPUTED(field, type)  { PARAM_COMPUTED, field, type, 8 }
+#define CALLER(field)          { PARAM_CALLER, field, VALUE_HEX, 8 }
 /* clang-format on */
 
 enum api_end {

@@ -21,11 +21,11 @@ static struct set_state state_of_links(const struct attachment *links)
 	if (links->error == -ECANCELED || links->error == -ESRCH)
 		return (struct set_state){ "", "", .since = INT64_MAX };
 	if (links->error)
-		return (struct set_state){ "failed", "", links->error };
+		return (struct set_state){ STATE_FAILED, "", links->error };
 	if (!links->entry_only)
-		return (struct set_state){ "live", "", .since = links->since, .live = true };
+		return (struct set_state){ STATE_LIVE, "", .since = links->since, .live = true };
 	return (struct set_state){
-		"entry_only",
+		STATE_ENTRY_ONLY,
 		"return probes are off, or would kill a process under seccomp on this kernel",
 		.since = links->since, .live = true
 	};
@@ -37,14 +37,16 @@ static struct set_state state_of(const struct probes *probes, const struct file_
 	const struct probed_file *file = use->file;
 	const struct probe_set *set = &file->sets.items[index];
 	const struct set_use *part = &use->sets.items[index];
-	struct set_state state = { "paused", budget_reason(probes->capture->options, set->source),
+	struct set_state state = { STATE_PAUSED,
+				   budget_reason(probes->capture->options, set->source),
 				   .since = MAX(set->shared.since, part->own.since) };
 
 	if (!file->guard)
-		return (struct set_state){ "failed", "", file->error };
+		return (struct set_state){ STATE_FAILED, "", file->error };
 	if (write_guard_tripped(file->guard))
 		return (struct set_state){
-			"failed", "the probes were taken off, because the file was being written",
+			STATE_FAILED,
+			"the probes were taken off, because the file was being written",
 			.since = write_guard_tripped(file->guard) - probes->capture->epoch
 		};
 	if (part->own.wanted && (!part->own.error || !set->shared.wanted))
@@ -55,7 +57,7 @@ static struct set_state state_of(const struct probes *probes, const struct file_
 		return (struct set_state){ "", "", .since = INT64_MAX };
 	if (!set->crowded && (use->process->traits & TRAIT_LEADERLESS))
 		return (struct set_state){
-			"failed",
+			STATE_FAILED,
 			"its main thread has exited, so the kernel cannot probe this process alone",
 			.since = part->own.since
 		};
@@ -137,7 +139,7 @@ static void report_to_budget(struct probes *probes, const struct file_use *use,
 				       state->since,
 				       .links = links,
 				       .stepped = 2 * stepped > sites,
-				       .entry_only = strcmp(state->name, "entry_only") == 0,
+				       .entry_only = strcmp(state->name, STATE_ENTRY_ONLY) == 0,
 				       .costs = probes->costs };
 	mailbox_send(&probes->capture->notices, notice);
 }

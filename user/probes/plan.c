@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -26,13 +25,16 @@ struct builder {
 	bool overflow;
 };
 
+_Static_assert(FIELD_GRID_Z == FIELD_GRID_X + 2 && FIELD_BLOCK_Z == FIELD_BLOCK_X + 2,
+	       "a dim3's fields follow each other");
+
 static const struct {
-	const char *category;
+	uint64_t classes;
 	uint8_t wishes;
 } stack_wishes[] = {
-	{ "sync", STACK_IF_SLOW_SYNC },	       { "copy", STACK_IF_SLOW_SYNC },
-	{ "free", STACK_IF_SLOW_SYNC },	       { "alloc", STACK_IF_ALLOC },
-	{ "collective", STACK_IF_COLLECTIVE }, { "p2p", STACK_IF_COLLECTIVE },
+	{ CLASS_SYNC | CLASS_COPY | CLASS_FREE, STACK_IF_SLOW_SYNC },
+	{ CLASS_ALLOC, STACK_IF_ALLOC },
+	{ CLASS_COLLECTIVE | CLASS_P2P, STACK_IF_COLLECTIVE },
 };
 
 static bool is_c_parameter(const struct api_param *param)
@@ -88,7 +90,7 @@ static bool is_needed(const struct api_function *function, size_t index, uint8_t
 {
 	const struct api_param *params = function->params;
 
-	if (params[index].name || (index + 1 < API_MAX_PARAMS && is_member(&params[index + 1])))
+	if (params[index].field || (index + 1 < API_MAX_PARAMS && is_member(&params[index + 1])))
 		return true;
 	for (size_t i = 0; i < API_MAX_PARAMS; i++) {
 		if (params[i].keys[0] == position || params[i].keys[1] == position)
@@ -175,19 +177,11 @@ static void place_specials(struct builder *builder, size_t count)
 	}
 }
 
-int plan_field(const struct call_plan *plan, const char *name)
-{
-	for (uint32_t i = 0; i < plan->value_count; i++) {
-		if (plan->fields[i].name[0] == name[0] && strcmp(plan->fields[i].name, name) == 0)
-			return (int)i;
-	}
-	return -1;
-}
-
-static void add_slot(struct builder *builder, struct field field, struct plan_slot slot)
+static void add_slot(struct builder *builder, const struct api_param *param, int field,
+		     struct plan_slot slot)
 {
 	struct call_plan *plan = builder->plan;
-	int value = plan_field(plan, field.name);
+	int value = plan_field(plan, field);
 
 	slot.multiplies = value >= 0;
 	if (value < 0 && plan->value_count == EVENT_MAX_FIELDS) {
@@ -196,12 +190,13 @@ static void add_slot(struct builder *builder, struct field field, struct plan_sl
 	}
 	if (value < 0) {
 		value = (int)plan->value_count++;
-		text_copy(plan->field_names[value], PLAN_NAME_SIZE, field.name);
-		field.name = plan->field_names[value];
-		plan->fields[value] = field;
+		plan->places[field] = (uint8_t)plan->value_count;
+		if (field < FIELD_IDS)
+			plan->fields[plan->type.field_count++] =
+				(struct field)FIELD(field, param->type, param->names);
 	}
 	slot.value = value;
-	slot.is_signed = field.type == VALUE_INT || field.type == VALUE_ENUM;
+	slot.is_signed = param->type == VALUE_INT || param->type == VALUE_ENUM;
 	plan->slots[plan->slot_count++] = slot;
 	if (slot.kind == SLOT_WORDS || slot.kind == SLOT_TEXT)
 		plan->spec.word_count =
@@ -210,7 +205,6 @@ static void add_slot(struct builder *builder, struct field field, struct plan_sl
 
 static void add_param(struct builder *builder, const struct api_param *param, struct place place)
 {
-	struct field field = { param->name, param->type, param->names };
 	struct plan_slot slot = {
 		.kind = place.at == NOWHERE	    ? SLOT_ABSENT
 			: param->type == VALUE_TEXT ? SLOT_TEXT
@@ -220,7 +214,6 @@ static void add_param(struct builder *builder, const struct api_param *param, st
 		.needs_success = param->role == PARAM_OUT || param->role == PARAM_RESULT,
 		.at = place.at,
 	};
-	char name[PLAN_NAME_SIZE];
 
 	slot.needs_return = slot.needs_success;
 	if (param->role == PARAM_RESULT)
@@ -229,15 +222,8 @@ static void add_param(struct builder *builder, const struct api_param *param, st
 		slot.kind = SLOT_CONSTANT;
 		slot.at = param->offset;
 	}
-	if (param->role != PARAM_DIM3) {
-		add_slot(builder, field, slot);
-		return;
-	}
-	field.name = name;
-	for (const char *axis = "xyz"; *axis; axis++, slot.at += slot.size) {
-		snprintf(name, sizeof(name), "%s_%c", param->name, *axis);
-		add_slot(builder, field, slot);
-	}
+	for (int axis = 0; axis < (param->role == PARAM_DIM3 ? 3 : 1); axis++, slot.at += slot.size)
+		add_slot(builder, param, param->field + axis, slot);
 }
 
 static void add_fields(struct builder *builder, size_t count)
@@ -251,15 +237,16 @@ static void add_fields(struct builder *builder, size_t count)
 
 	if (function->end == END_RETURN)
 		add_slot(builder,
-			 (struct field){ "ret", results ? VALUE_ENUM : VALUE_INT, results },
-			 result);
+			 &(struct api_param){ .type = results ? VALUE_ENUM : VALUE_INT,
+					      .names = results },
+			 FIELD_RET, result);
 	else if (function->end == END_POINTER)
-		add_slot(builder, (struct field){ "ret", VALUE_HEX }, result);
-	for (int dotted = 0; dotted <= 1; dotted++) {
-		plan->type.field_count = plan->value_count;
+		add_slot(builder, &(struct api_param){ .type = VALUE_HEX }, FIELD_RET, result);
+	for (int is_private = 0; is_private <= 1; is_private++) {
 		for (size_t i = 0; i < count; i++) {
-			if (function->params[i].name &&
-			    (function->params[i].name[0] == '.') == dotted)
+			int field = function->params[i].field;
+
+			if (field && (field >= FIELD_IDS) == is_private)
 				add_param(builder, &function->params[i], builder->places[i]);
 		}
 	}
@@ -280,14 +267,14 @@ static void name_type(struct call_plan *plan)
 					  function->category, plan->fields };
 }
 
-static uint8_t wishes_of(const struct api_function *function)
+static uint8_t wishes_of(const struct call_plan *plan)
 {
-	uint8_t wishes = function->end == END_RETURN && strcmp(function->category, "poll") != 0
+	uint8_t wishes = plan->function->end == END_RETURN && !type_is(&plan->type, CLASS_POLL)
 				 ? STACK_IF_FAILED
 				 : 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(stack_wishes); i++) {
-		if (strcmp(function->category, stack_wishes[i].category) == 0)
+		if (type_is(&plan->type, stack_wishes[i].classes))
 			wishes |= stack_wishes[i].wishes;
 	}
 	return wishes;
@@ -305,7 +292,6 @@ int plan_build(struct call_plan *plan, const struct api_table *table,
 		.source = table->source,
 		.text_word = WORD_NONE,
 		.sequence_word = WORD_NONE,
-		.stack_wishes = wishes_of(function),
 		.transparent = !!(table->flags & API_TRANSPARENT),
 	};
 	name_type(plan);
@@ -315,6 +301,8 @@ int plan_build(struct call_plan *plan, const struct api_table *table,
 	place_members(&builder, count, true);
 	place_specials(&builder, count);
 	add_fields(&builder, count);
+	event_type_bind(&plan->type);
+	plan->spec.stack_wishes = wishes_of(plan);
 	if (builder.overflow || builder.next_word > CALL_WORDS)
 		return error_set(err, E2BIG, "%s has more arguments than a record holds",
 				 function->symbol);

@@ -7,8 +7,6 @@
 #include "base/error.h"
 #include "probes/api.h"
 
-#define PLAN_NAME_SIZE 24
-
 enum slot_kind {
 	SLOT_ABSENT,
 	SLOT_WORDS,
@@ -34,12 +32,12 @@ struct call_plan {
 	struct call_spec spec;
 	bool stepped; /* as in struct site; it decides what a call costs */
 	struct event_type type;
-	struct field fields[EVENT_MAX_FIELDS]; /* the type's, then the dotted ones */
+	struct field fields[EVENT_MAX_FIELDS];
+	uint8_t places[PRIVATE_FIELD(API_PRIVATE_FIELDS)]; /* as a type's; private ones come last */
 	uint32_t value_count;
 	struct plan_slot slots[EVENT_MAX_FIELDS + API_MAX_PARAMS];
 	uint32_t slot_count;
 	char name[64];
-	char field_names[EVENT_MAX_FIELDS][PLAN_NAME_SIZE];
 };
 
 /* Fails only for a row that asks for more than a record can hold. */
@@ -51,4 +49,8 @@ int plan_build(struct call_plan *plan, const struct api_table *table,
 void plan_decode(const struct call_plan *plan, const struct call_record *record, const char *text,
 		 struct event *event);
 
-int plan_field(const struct call_plan *plan, const char *name);
+/* The position in event.values of a field, private or not, or -1. */
+static inline int plan_field(const struct call_plan *plan, int field)
+{
+	return plan->places[field] - 1;
+}

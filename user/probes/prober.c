@@ -185,7 +185,7 @@ void prober_map(struct prober *prober, const struct traced_process *process, str
 void prober_fork(struct prober *prober, const struct traced_process *child,
 		 const struct traced_process *parent, int64_t time)
 {
-	ask(prober, (struct job){ JOB_FORK, request_for(child, time, "fork"), parent->image });
+	ask(prober, (struct job){ JOB_FORK, request_for(child, time, REASON_FORK), parent->image });
 }
 
 /* A process that has ended may have been released, and would then be remembered for ever. */

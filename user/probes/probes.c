@@ -130,7 +130,7 @@ static void renew(struct probes *probes, struct probed_file *file)
 	binary_put(binary);
 	vec_for_each(use, &file->uses) {
 		(*use)->request.time = MAX((*use)->request.time, since);
-		(*use)->request.reason = "rewritten";
+		(*use)->request.reason = REASON_REWRITTEN;
 		begin_use(probes, *use);
 	}
 }

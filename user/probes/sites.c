@@ -161,7 +161,7 @@ void site_add_row(struct site_list *list, const struct api_table *table,
 		return;
 	planned = plan_for(list->planner, &row, library, site.stepped, &err);
 	if (!planned) {
-		site_add_note(list, table->source, "failed", err.text);
+		site_add_note(list, table->source, STATE_FAILED, err.text);
 		return;
 	}
 	site.cookie = planned->spec | (site.on_return ? 0 : COOKIE_ENTRY_ONLY);

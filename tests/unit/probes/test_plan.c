@@ -25,8 +25,9 @@ static void assert_places(enum abi abi, const struct api_param *params,
 
 static void test_a_dim3_takes_two_registers(void **state)
 {
-	const struct api_param launch[] = { PTR("f"), DIM3("grid"),   DIM3("block"),
-					    SKIP,     SIZE("shared"), PTR("stream") };
+	const struct api_param launch[] = { PTR(FIELD_FUNCTION),      DIM3(FIELD_GRID_X),
+					    DIM3(FIELD_BLOCK_X),      SKIP,
+					    SIZE(FIELD_SHARED_BYTES), PTR(FIELD_STREAM) };
 	const struct abi_place x86[] = { { false, 0 },	{ false, 8 }, { false, 24 },
 					 { false, 40 }, { true, 8 },  { true, 16 } };
 	const struct abi_place arm[] = { { false, 0 },	{ false, 8 },  { false, 24 },
@@ -38,7 +39,8 @@ static void test_a_dim3_takes_two_registers(void **state)
 
 static void test_a_large_struct_takes_no_register_on_x86_and_one_on_arm(void **state)
 {
-	const struct api_param init[] = { PTR("comm"), INT("size"), SKIP_BLOCK(128), INT("rank") };
+	const struct api_param init[] = { PTR(FIELD_COMM), INT(FIELD_COMM_SIZE), SKIP_BLOCK(128),
+					  INT(FIELD_COMM_RANK) };
 	const struct abi_place x86[] = { { false, 0 }, { false, 8 }, { true, 8 }, { false, 16 } };
 	const struct abi_place arm[] = { { false, 0 }, { false, 8 }, { false, 16 }, { false, 24 } };
 
@@ -74,12 +76,12 @@ static void run_fetches(const struct call_spec *spec, struct call_record *record
 
 static const struct api_function example = {
 	"example_v2",
-	"copy",
+	CATEGORY_COPY,
 	GROUP_HOT,
 	END_RETURN,
-	{ OUT_PTR("made"), SKIP, MEMBER("bytes", VALUE_UINT, 8, 0),
-	  MEMBER("bytes", VALUE_UINT, 4, 12), CONSTANT("bytes", 4), INT("offset"),
-	  MEMBER_AT("rank", VALUE_INT, 4, 0, 0), PTR(".hidden") },
+	{ OUT_PTR(FIELD_HANDLE), SKIP, MEMBER(FIELD_BYTES, VALUE_UINT, 8, 0),
+	  MEMBER(FIELD_BYTES, VALUE_UINT, 4, 12), CONSTANT(FIELD_BYTES, 4), INT(FIELD_VALUE),
+	  MEMBER_AT(FIELD_COMM_RANK, VALUE_INT, 4, 0, 0), PTR(PRIVATE_FIELD(0)) },
 };
 
 static struct event decode_example(struct call_plan *plan, uint64_t result, uint8_t flags)
@@ -105,12 +107,12 @@ static void test_fields_come_from_registers_members_and_products(void **state)
 	struct event event = decode_example(&plan, 0, 0);
 
 	assert_string_equal(event.type->name, "example");
-	assert_int_equal(event_integer(&event, "made", 0), 0xabc);
-	assert_int_equal(event_integer(&event, "bytes", 0), 100 * 3 * 4);
-	assert_int_equal(event_integer(&event, "offset", 0), -2);
-	assert_false(event_has_at(&event, event_type_field(event.type, "rank")));
-	assert_int_equal(event_type_field(event.type, ".hidden"), -1);
-	assert_int_equal(event.values[plan_field(&plan, ".hidden")].u, 0x99);
+	assert_int_equal(event_int(&event, FIELD_HANDLE, 0), 0xabc);
+	assert_int_equal(event_int(&event, FIELD_BYTES, 0), 100 * 3 * 4);
+	assert_int_equal(event_int(&event, FIELD_VALUE, 0), -2);
+	assert_false(event_has(&event, FIELD_COMM_RANK));
+	assert_int_equal(plan_field(&plan, PRIVATE_FIELD(0)), event.type->field_count);
+	assert_int_equal(event.values[plan_field(&plan, PRIVATE_FIELD(0))].u, 0x99);
 }
 
 static void test_a_failed_or_open_call_has_no_output(void **state)
@@ -118,12 +120,12 @@ static void test_a_failed_or_open_call_has_no_output(void **state)
 	struct call_plan plan;
 	struct event event = decode_example(&plan, 2, 0);
 
-	assert_int_equal(event_integer(&event, "ret", -1), 2);
-	assert_int_equal(event_integer(&event, "made", -1), -1);
+	assert_int_equal(event_int(&event, FIELD_RET, -1), 2);
+	assert_int_equal(event_int(&event, FIELD_HANDLE, -1), -1);
 	event = decode_example(&plan, 0, RECORD_OPEN);
-	assert_int_equal(event_integer(&event, "ret", -1), -1);
-	assert_int_equal(event_integer(&event, "made", -1), -1);
-	assert_int_equal(event_integer(&event, "bytes", -1), 1200);
+	assert_int_equal(event_int(&event, FIELD_RET, -1), -1);
+	assert_int_equal(event_int(&event, FIELD_HANDLE, -1), -1);
+	assert_int_equal(event_int(&event, FIELD_BYTES, -1), 1200);
 }
 
 static void test_sources_add_up_and_take_away(void **state)

@@ -21,17 +21,17 @@ static const struct enum_name types[] = {
 
 /* The handle, the shape and alpha. */
 #define SHAPE(integer) \
-	SKIP, ENUM("transa", transposes), ENUM("transb", transposes), integer("m"), integer("n"), integer("k"), SKIP
+	SKIP, ENUM(FIELD_TRANSA, transposes), ENUM(FIELD_TRANSB, transposes), integer(FIELD_M), integer(FIELD_N), integer(FIELD_K), SKIP
 
 /* A matrix is a pointer and a leading dimension, with a type between them or a stride after. */
 #define PLAIN(name)         SKIP, SKIP
 #define STRIDED(name)       SKIP, SKIP, SKIP
 #define TYPED(name)         SKIP, ENUM(name, types), SKIP
 #define TYPED_STRIDED(name) SKIP, ENUM(name, types), SKIP, SKIP
-#define OPERANDS(matrix)    matrix("a_type"), matrix("b_type"), SKIP, matrix("c_type")
+#define OPERANDS(matrix)    matrix(FIELD_A_TYPE), matrix(FIELD_B_TYPE), SKIP, matrix(FIELD_C_TYPE)
 
-#define GEMM(symbol, ...) { symbol, "gemm", GROUP_HOT, END_RETURN, { __VA_ARGS__ } }
-#define BATCHED(symbol, integer, matrix) GEMM(symbol, SHAPE(integer), OPERANDS(matrix), integer("batch"))
+#define GEMM(symbol, ...) { symbol, CATEGORY_GEMM, GROUP_HOT, END_RETURN, { __VA_ARGS__ } }
+#define BATCHED(symbol, integer, matrix) GEMM(symbol, SHAPE(integer), OPERANDS(matrix), integer(FIELD_BATCH))
 #define FAMILY(letter, suffix) \
 	GEMM("cublas" letter "gemm" suffix, SHAPE(INT)), \
 	BATCHED("cublas" letter "gemmBatched", INT, PLAIN), \
@@ -48,7 +48,7 @@ static const struct api_function functions[] = {
 	BATCHED("cublasGemmStridedBatchedEx_64", LONG, TYPED_STRIDED),
 	/* Its shape is inside opaque descriptors. */
 	GEMM("cublasLtMatmul", SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP,
-	     SKIP, SIZE("workspace_bytes"), PTR("stream")),
+	     SKIP, SIZE(FIELD_WORKSPACE_BYTES), PTR(FIELD_STREAM)),
 };
 /* clang-format on */
 

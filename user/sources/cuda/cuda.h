@@ -18,10 +18,13 @@ enum {
 };
 
 enum cuda_tag {
-	CUDA_LAUNCHES = 1, /* the kernel that "function" stands for */
-	CUDA_NAMES,	   /* "function" is from now on the kernel called "symbol" */
-	CUDA_ALIASES,	   /* "function" is from now on the same kernel as ".same" */
+	CUDA_LAUNCHES = 1, /* the kernel that FIELD_FUNCTION stands for */
+	CUDA_NAMES,	   /* FIELD_FUNCTION is from now on the kernel called FIELD_SYMBOL */
+	CUDA_ALIASES,	   /* FIELD_FUNCTION is from now on the same kernel as CUDA_SAME */
 };
+
+#define CUDA_CALLER PRIVATE_FIELD(0)
+#define CUDA_SAME PRIVATE_FIELD(1)
 
 extern const struct enum_name cuda_runtime_results[], cuda_driver_results[];
 extern const struct enum_name cuda_directions[], cuda_memories[];
@@ -33,24 +36,24 @@ void cuda_inspect(struct binary *binary, struct api_library *library);
 #define WAIT(symbol, category, ...) { symbol, category, GROUP_WAIT, END_RETURN, { __VA_ARGS__ } }
 #define HOT(symbol, category, ...)  { symbol, category, GROUP_HOT, END_RETURN, { __VA_ARGS__ } }
 #define LAUNCH(symbol, ...) \
-	{ symbol, "launch", GROUP_HOT, END_RETURN, { COMPUTED("kernel", VALUE_TEXT), __VA_ARGS__, \
-	  COMPUTED("kernel_from_caller", VALUE_BOOL), CALLER(".caller") }, NULL, CUDA_LAUNCHES }
+	{ symbol, CATEGORY_LAUNCH, GROUP_HOT, END_RETURN, { COMPUTED(FIELD_KERNEL, VALUE_TEXT), __VA_ARGS__, \
+	  COMPUTED(FIELD_KERNEL_FROM_CALLER, VALUE_BOOL), CALLER(CUDA_CALLER) }, NULL, CUDA_LAUNCHES }
 #define HANDLE(symbol, tag, ...) \
-	{ symbol, "module", GROUP_RARE, END_RETURN, { OUT_PTR("function"), __VA_ARGS__ }, NULL, tag }
+	{ symbol, CATEGORY_MODULE, GROUP_RARE, END_RETURN, { OUT_PTR(FIELD_FUNCTION), __VA_ARGS__ }, NULL, tag }
 
 #define NOTHING          { PARAM_END }
-#define STREAM           PTR("stream")
-#define EVENT            PTR("event")
-#define BYTES            SIZE("bytes")
-#define FLAGS            UINT("flags")
-#define MEMORY(where)    CONSTANT_ENUM("memory", cuda_memories, where)
-#define GOES(way)        CONSTANT_ENUM("direction", cuda_directions, way)
-#define BYTES_AT(offset) MEMBER("bytes", VALUE_UINT, 8, offset)
+#define STREAM           PTR(FIELD_STREAM)
+#define EVENT            PTR(FIELD_EVENT)
+#define BYTES            SIZE(FIELD_BYTES)
+#define FLAGS            UINT(FIELD_FLAGS)
+#define MEMORY(where)    CONSTANT_ENUM(FIELD_MEMORY, cuda_memories, where)
+#define GOES(way)        CONSTANT_ENUM(FIELD_DIRECTION, cuda_directions, way)
+#define BYTES_AT(offset) MEMBER(FIELD_BYTES, VALUE_UINT, 8, offset)
 
 /* cudaLaunchConfig_t and CUlaunchConfig differ only in the size of shared_bytes. */
 #define LAUNCH_CONFIG(shared_size) SKIP, \
-	MEMBER("grid_x", VALUE_UINT, 4, 0), MEMBER("grid_y", VALUE_UINT, 4, 4), \
-	MEMBER("grid_z", VALUE_UINT, 4, 8), MEMBER("block_x", VALUE_UINT, 4, 12), \
-	MEMBER("block_y", VALUE_UINT, 4, 16), MEMBER("block_z", VALUE_UINT, 4, 20), \
-	MEMBER("shared_bytes", VALUE_UINT, shared_size, 24), MEMBER("stream", VALUE_HEX, 8, 32)
+	MEMBER(FIELD_GRID_X, VALUE_UINT, 4, 0), MEMBER(FIELD_GRID_Y, VALUE_UINT, 4, 4), \
+	MEMBER(FIELD_GRID_Z, VALUE_UINT, 4, 8), MEMBER(FIELD_BLOCK_X, VALUE_UINT, 4, 12), \
+	MEMBER(FIELD_BLOCK_Y, VALUE_UINT, 4, 16), MEMBER(FIELD_BLOCK_Z, VALUE_UINT, 4, 20), \
+	MEMBER(FIELD_SHARED_BYTES, VALUE_UINT, shared_size, 24), MEMBER(FIELD_STREAM, VALUE_HEX, 8, 32)
 /* clang-format on */

@@ -33,15 +33,15 @@ static const struct enum_name results[] = {
 
 /* The handle, alpha, two operands with their descriptors and the convolution's come first. */
 #define CONVOLUTION(symbol) \
-	{ symbol, "convolution", GROUP_HOT, END_RETURN, \
-	  { SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, INT("algo"), SKIP, SIZE("workspace_bytes") } }
+	{ symbol, CATEGORY_CONVOLUTION, GROUP_HOT, END_RETURN, \
+	  { SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, SKIP, INT(FIELD_ALGO), SKIP, SIZE(FIELD_WORKSPACE_BYTES) } }
 
 static const struct api_function functions[] = {
 	CONVOLUTION("cudnnConvolutionForward"),
 	CONVOLUTION("cudnnConvolutionBackwardData"),
 	CONVOLUTION("cudnnConvolutionBackwardFilter"),
 	CONVOLUTION("cudnnConvolutionBiasActivationForward"),
-	{ "cudnnBackendExecute", "execute", GROUP_HOT, END_RETURN, { SKIP, PTR("plan") } },
+	{ "cudnnBackendExecute", CATEGORY_EXECUTE, GROUP_HOT, END_RETURN, { SKIP, PTR(FIELD_PLAN) } },
 };
 /* clang-format on */
 

@@ -87,11 +87,11 @@ static void name_launch(struct kernels *kernels, struct call *call, uint64_t fun
 		*(uint64_t *)map_obtain_id(&kernels->unnamed, tid, sizeof(function), NULL) =
 			function;
 	/* The handle was made before the probes were live. */
-	if (!name && call_get(call, ".caller", &caller) &&
+	if (!name && call_get(call, CUDA_CALLER, &caller) &&
 	    (name = name_of(kernels, process, caller - 1)))
-		call_set(call, "kernel_from_caller", (union value){ .u = 1 });
+		call_set(call, FIELD_KERNEL_FROM_CALLER, (union value){ .u = 1 });
 	if (name)
-		call_set(call, "kernel", (union value){ .text = name });
+		call_set(call, FIELD_KERNEL, (union value){ .text = name });
 }
 
 static bool is_cuda(const struct call *call)
@@ -105,7 +105,7 @@ static bool on_call(void *state, struct call *call)
 	struct kernels *kernels;
 	uint64_t function, same;
 
-	if (!call->function->tag || !is_cuda(call) || !call_get(call, "function", &function) ||
+	if (!call->function->tag || !is_cuda(call) || !call_get(call, FIELD_FUNCTION, &function) ||
 	    call->thread->process->ended)
 		return true;
 	kernels = map_obtain_id(&cuda->processes, call->thread->process->image, sizeof(*kernels),
@@ -116,7 +116,7 @@ static bool on_call(void *state, struct call *call)
 		name_launch(kernels, call, function);
 	else if (call->function->tag == CUDA_NAMES)
 		define(kernels, function, event_text(&call->event, FIELD_SYMBOL, NULL), 0);
-	else if (call_get(call, ".same", &same) && same != function &&
+	else if (call_get(call, CUDA_SAME, &same) && same != function &&
 		 (!map_find_id(&kernels->handles, function) ||
 		  name_of(kernels, call->thread->process, same)))
 		define(kernels, function, NULL, same);
@@ -162,7 +162,7 @@ static void find_sites(void *state, struct binary *binary, struct site_list *sit
 	if ((capture_options(cuda->capture)->sources & SOURCE_BIT(SOURCE_CUDA_RUNTIME)) &&
 	    cuda->calls_dlopen && !cuda->shows_runtime && holds_runtime(binary))
 		site_add_note(
-			sites, SOURCE_CUDA_RUNTIME, "stripped",
+			sites, SOURCE_CUDA_RUNTIME, STATE_STRIPPED,
 			"its static CUDA runtime has no symbols, so its calls are traced at the driver");
 	cuda->shows_runtime = cuda->calls_dlopen = false;
 }

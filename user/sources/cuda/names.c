@@ -7,9 +7,12 @@
 #include "target/binary.h"
 
 const struct enum_name cuda_directions[] = {
-	{ HOST_TO_HOST, "HostToHost" },	    { HOST_TO_DEVICE, "HostToDevice" },
-	{ DEVICE_TO_HOST, "DeviceToHost" }, { DEVICE_TO_DEVICE, "DeviceToDevice" },
-	{ EITHER_WAY, "Default" },	    { 0 },
+	{ HOST_TO_HOST, "HostToHost" },
+	{ HOST_TO_DEVICE, "HostToDevice" },
+	{ DEVICE_TO_HOST, DIRECTION_TO_HOST },
+	{ DEVICE_TO_DEVICE, "DeviceToDevice" },
+	{ EITHER_WAY, "Default" },
+	{ 0 },
 };
 
 const struct enum_name cuda_memories[] = {

@@ -75,7 +75,7 @@ static void report_trouble(struct watcher *watcher, const char *what, const char
 {
 	char *detail = xasprintf("nvidia-smi %s%s%s", what, *why ? ": " : "", why);
 
-	sampler_cover(watcher->sampler, watcher->has_gpu ? "failed" : "absent", detail);
+	sampler_cover(watcher->sampler, watcher->has_gpu ? STATE_FAILED : STATE_ABSENT, detail);
 	/* Nobody reads the coverage of a capture that never ends. */
 	if (watcher->on_demand && watcher->has_gpu && !watcher->has_warned) {
 		log_warning(
@@ -142,7 +142,7 @@ static void take_line(struct watcher *watcher)
 	watcher->has_gpu = true;
 	watcher->retry_delay = FIRST_RETRY;
 	watcher->complaint[0] = '\0';
-	sampler_cover(watcher->sampler, "live", "");
+	sampler_cover(watcher->sampler, STATE_LIVE, "");
 	sampler_post(watcher->sampler, &event);
 }
 

@@ -9,30 +9,32 @@
 #define MAX_GPUS 256
 #define MIB (1 << 20)
 
+/* The columns that are not plain numbers. */
 enum {
-	DEVICE,
-	PCI,
-	THROTTLE,
-	FIRST_NUMBER
+	INDEX_COLUMN,
+	PCI_COLUMN,
+	THROTTLE_COLUMN
 };
 
 /* clang-format off */
-static const struct field reading_fields[] = {
-	{ "device", VALUE_TEXT }, { "pci", VALUE_TEXT }, { "throttle", VALUE_TEXT },
-	{ "utilization", VALUE_UINT }, { "memory_utilization", VALUE_UINT }, { "memory_used", VALUE_UINT },
-	{ "memory_total", VALUE_UINT }, { "sm_mhz", VALUE_UINT }, { "memory_mhz", VALUE_UINT },
-	{ "power_mw", VALUE_UINT }, { "power_limit_mw", VALUE_UINT }, { "temperature", VALUE_UINT },
-};
-
-/* One for each field. Newer drivers say clocks_event_reasons, and still accept the old name. */
+/* Newer drivers say clocks_event_reasons, and still accept the old name. */
 static const struct {
 	const char *query;
+	enum field_id field;
 	uint32_t scale;
-} columns[ARRAY_SIZE(reading_fields)] = {
-	{ "index" }, { "pci.bus_id" }, { "clocks_throttle_reasons.active" },
-	{ "utilization.gpu", 1 }, { "utilization.memory", 1 }, { "memory.used", MIB },
-	{ "memory.total", MIB }, { "clocks.sm", 1 }, { "clocks.mem", 1 },
-	{ "power.draw", 1000 }, { "power.limit", 1000 }, { "temperature.gpu", 1 },
+} columns[] = {
+	[INDEX_COLUMN]    = { "index" },
+	[PCI_COLUMN]      = { "pci.bus_id" },
+	[THROTTLE_COLUMN] = { "clocks_throttle_reasons.active" },
+	{ "utilization.gpu",    FIELD_UTILIZATION,        1 },
+	{ "utilization.memory", FIELD_MEMORY_UTILIZATION, 1 },
+	{ "memory.used",        FIELD_MEMORY_USED,        MIB },
+	{ "memory.total",       FIELD_MEMORY_TOTAL,       MIB },
+	{ "clocks.sm",          FIELD_SM_MHZ,             1 },
+	{ "clocks.mem",         FIELD_MEMORY_MHZ,         1 },
+	{ "power.draw",         FIELD_POWER_MW,           1000 },
+	{ "power.limit",        FIELD_POWER_LIMIT_MW,     1000 },
+	{ "temperature.gpu",    FIELD_TEMPERATURE,        1 },
 };
 
 /* By bit. */
@@ -40,16 +42,6 @@ static const char *const throttle_reasons[] = {
 	"gpu_idle", "applications_clocks_setting", "sw_power_cap", "hw_slowdown", "sync_boost",
 	"sw_thermal_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "display_clock_setting",
 };
-
-enum { XID_NUMBER = PCI + 1, XID_PID, XID_MESSAGE };
-
-static const struct field xid_fields[] = {
-	{ "device", VALUE_TEXT }, { "pci", VALUE_TEXT }, { "xid", VALUE_UINT }, { "pid", VALUE_UINT },
-	{ "message", VALUE_TEXT },
-};
-
-static const struct event_type reading_type = { KIND_COUNTER, "gpu", "gpu", "", EVENT_FIELDS(reading_fields) };
-static const struct event_type xid_type = { KIND_COUNTER, "xid", "gpu", "", EVENT_FIELDS(xid_fields) };
 /* clang-format on */
 
 char *gpu_query_option(void)
@@ -106,7 +98,7 @@ static bool parse_number(const char *cell, uint32_t scale, uint64_t *value)
 bool gpu_parse_reading(struct gpu_parser *parser, const char *line, struct event *event)
 {
 	const char *cells[ARRAY_SIZE(columns)];
-	uint64_t index;
+	uint64_t index, value;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cells); i++) {
 		if (!line)
@@ -114,23 +106,21 @@ bool gpu_parse_reading(struct gpu_parser *parser, const char *line, struct event
 		cells[i] = line + strspn(line, ", ");
 		line = strchr(cells[i], ',');
 	}
-	if (line || !parse_number(cells[DEVICE], 1, &index) || index >= MAX_GPUS)
+	if (line || !parse_number(cells[INDEX_COLUMN], 1, &index) || index >= MAX_GPUS)
 		return false;
 	snprintf(parser->device, sizeof(parser->device), "%d", (int)index);
-	*event = (struct event){ .type = &reading_type,
-				 .values = { [DEVICE].text = parser->device,
-					     [PCI].text = parser->pci,
-					     [THROTTLE].text = parser->text } };
-	if (!parse_pci(parser, cells[PCI]))
-		event->absent |= 1U << PCI;
-	else if (map_count(&parser->indexes) < MAX_GPUS)
+	*event = event_of(schema_type(TYPE_GPU));
+	event_set_text(event, FIELD_DEVICE, parser->device);
+	if (parse_pci(parser, cells[PCI_COLUMN]))
+		event_set_text(event, FIELD_PCI, parser->pci);
+	if (event_has(event, FIELD_PCI) && map_count(&parser->indexes) < MAX_GPUS)
 		*(int *)map_obtain_text(&parser->indexes, parser->pci, sizeof(int), NULL) =
 			(int)index;
-	if (!parse_throttle(parser, cells[THROTTLE]))
-		event->absent |= 1U << THROTTLE;
-	for (size_t i = FIRST_NUMBER; i < ARRAY_SIZE(cells); i++)
-		if (!parse_number(cells[i], columns[i].scale, &event->values[i].u))
-			event->absent |= 1U << i;
+	if (parse_throttle(parser, cells[THROTTLE_COLUMN]))
+		event_set_text(event, FIELD_THROTTLE, parser->text);
+	for (size_t i = 0; i < ARRAY_SIZE(cells); i++)
+		if (columns[i].field && parse_number(cells[i], columns[i].scale, &value))
+			event_set(event, columns[i].field, (int64_t)value);
 	return true;
 }
 
@@ -141,6 +131,7 @@ bool gpu_parse_xid(struct gpu_parser *parser, const char *line, struct event *ev
 	const char *address = strstr(line, start),
 		   *number = address ? strstr(address, "): ") : NULL;
 	const int *index;
+	uint64_t pid;
 	char *rest;
 
 	if (!number || !isdigit((unsigned char)number[3]))
@@ -151,15 +142,14 @@ bool gpu_parse_xid(struct gpu_parser *parser, const char *line, struct event *ev
 	index = map_find_text(&parser->indexes, parser->pci);
 	if (index)
 		snprintf(parser->device, sizeof(parser->device), "%d", *index);
-	*event = (struct event){ .type = &xid_type,
-				 .values = { [DEVICE].text = index ? parser->device : parser->pci,
-					     [PCI].text = parser->pci,
-					     [XID_MESSAGE].text = parser->text } };
-	event->values[XID_NUMBER].u = strtoul(number + 3, &rest, 10);
+	*event = event_of(schema_type(TYPE_XID));
+	event_set_text(event, FIELD_DEVICE, index ? parser->device : parser->pci);
+	event_set_text(event, FIELD_PCI, parser->pci);
+	event_set(event, FIELD_XID, (int64_t)strtoul(number + 3, &rest, 10));
 	rest += strspn(rest, ", ");
-	if (!text_starts_with(rest, "pid=") ||
-	    !parse_number(rest + 4, 1, &event->values[XID_PID].u))
-		event->absent |= 1U << XID_PID;
+	if (text_starts_with(rest, "pid=") && parse_number(rest + 4, 1, &pid))
+		event_set(event, FIELD_PID, (int64_t)pid);
+	event_set_text(event, FIELD_MESSAGE, parser->text);
 	text_copy(parser->text, sizeof(parser->text), rest);
 	parser->text[strcspn(parser->text, "\n")] = '\0';
 	return true;

@@ -13,9 +13,9 @@ static void post(void *sampler, const struct event *event)
 static void read_ports(struct sampler *sampler, struct nic_reader *reader)
 {
 	if (nic_read(reader, sampler_now(sampler)))
-		sampler_cover(sampler, "live", "");
+		sampler_cover(sampler, STATE_LIVE, "");
 	else
-		sampler_cover(sampler, "absent", "no RDMA port or Ethernet interface");
+		sampler_cover(sampler, STATE_ABSENT, "no RDMA port or Ethernet interface");
 }
 
 static void sample(struct sampler *sampler)

@@ -14,27 +14,14 @@
 #define VALUE_SIZE 64
 
 /* clang-format off */
-static const struct enum_name links[] = { { LINK_DOWN, "down" }, { LINK_UP, "up" }, { LINK_GONE, "gone" }, { 0 } };
-
-static const struct field fields[] = {
-	{ "device", VALUE_TEXT }, { "tx_bytes", VALUE_UINT }, { "rx_bytes", VALUE_UINT },
-	{ "tx_packets", VALUE_UINT }, { "rx_packets", VALUE_UINT }, { "errors", VALUE_UINT },
-	{ "drops", VALUE_UINT }, { "retransmits", VALUE_UINT }, { "congestion", VALUE_UINT },
-	{ "xmit_wait", VALUE_UINT }, { "link_downs", VALUE_UINT }, { "link", VALUE_ENUM, links },
-	{ "speed_mbps", VALUE_UINT }, { "reset", VALUE_BOOL }, { "saturated", VALUE_BOOL },
-};
-
 static const struct port_kind {
-	struct event_type type;
+	enum type_id type;
 	const struct counter_file *files;
 	const char *state_file, *up; /* the link is up if that file starts with this */
 	const char *speed_file;
 	double mbps_per_unit;
-} rdma_kind = {
-	{ KIND_COUNTER, "rdma_port", "nic", "", EVENT_FIELDS(fields) }, rdma_files, "state", "4", "rate", 1000,
-}, ethernet_kind = {
-	{ KIND_COUNTER, "ethernet", "nic", "", EVENT_FIELDS(fields) }, ethernet_files, "carrier", "1", "speed", 1,
-};
+} rdma_kind = { TYPE_RDMA_PORT, rdma_files, "state", "4", "rate", 1000 },
+  ethernet_kind = { TYPE_ETHERNET, ethernet_files, "carrier", "1", "speed", 1 };
 /* clang-format on */
 
 struct reading {
@@ -119,10 +106,9 @@ static uint64_t increase(uint64_t before, uint64_t now, bool reset)
 	return before >> 32 ? now - before : (uint32_t)(now - before);
 }
 
-static void add(struct event *event, enum nic_field field, uint64_t amount)
+static void add(struct event *event, enum field_id field, uint64_t amount)
 {
-	event->values[field].u += amount;
-	event->absent &= ~(1U << field);
+	event_set(event, field, (int64_t)((uint64_t)event_int(event, field, 0) + amount));
 }
 
 /*
@@ -154,9 +140,11 @@ static void add_counters(struct port *port, const struct reading *now, struct ev
 			continue;
 		saturated |= stuck;
 		if (port->last.known[i] && file->harmless_in) {
-			event->values[file->field].u -=
-				harmless_share(&port->harmless_ahead[file->harmless_in],
-					       totals[file->harmless_in], amount);
+			uint64_t harmless = harmless_share(&port->harmless_ahead[file->harmless_in],
+							   totals[file->harmless_in], amount);
+
+			if (harmless)
+				add(event, file->field, -harmless);
 		} else if (port->last.known[i] && !(stuck && value == before)) {
 			add(event, file->field, amount);
 			totals[file->total] = amount;
@@ -164,8 +152,8 @@ static void add_counters(struct port *port, const struct reading *now, struct ev
 		port->last.values[i] = value;
 		port->last.known[i] = true;
 	}
-	add(event, RESET, reset);
-	add(event, SATURATED, saturated);
+	add(event, FIELD_RESET, reset);
+	add(event, FIELD_SATURATED, saturated);
 }
 
 static void add_link(int directory, struct port *port, struct event *event)
@@ -176,21 +164,22 @@ static void add_link(int directory, struct port *port, struct event *event)
 	bool up = text_starts_with(read_value(directory, kind->state_file, value), kind->up);
 
 	if (speed > 0 && speed < INT32_MAX)
-		add(event, SPEED, (uint64_t)(speed * kind->mbps_per_unit));
-	add(event, LINK, up ? LINK_UP : LINK_DOWN);
+		add(event, FIELD_SPEED_MBPS, (uint64_t)(speed * kind->mbps_per_unit));
+	add(event, FIELD_LINK, up ? LINK_UP : LINK_DOWN);
 	/* Many drivers have no such counter, and InfiniBand's is stuck after 255 flaps. */
-	if (!event_has_at(event, LINK_DOWNS))
-		add(event, LINK_DOWNS, port->was_up && !up);
+	if (!event_has(event, FIELD_LINK_DOWNS))
+		add(event, FIELD_LINK_DOWNS, port->was_up && !up);
 	port->was_up = up;
 }
 
 static struct event reading_event(const struct port *port, int64_t now)
 {
-	return (struct event){ .type = &port->kind->type,
-			       .ts = port->read_at,
-			       .dur = now - port->read_at,
-			       .absent = (1U << ARRAY_SIZE(fields)) - 1 - (1U << DEVICE),
-			       .values[DEVICE].text = port->name };
+	struct event event = event_of(schema_type(port->kind->type));
+
+	event.ts = port->read_at;
+	event.dur = now - port->read_at;
+	event_set_text(&event, FIELD_DEVICE, port->name);
+	return event;
 }
 
 static void read_port(struct nic_reader *reader, const struct port_kind *kind, const char *path,
@@ -279,7 +268,7 @@ size_t nic_read(struct nic_reader *reader, int64_t now)
 			port->present = false;
 			continue;
 		}
-		add(&event, LINK, LINK_GONE);
+		add(&event, FIELD_LINK, LINK_GONE);
 		reader->emit(reader->context, &event);
 		map_remove(&reader->ports, port);
 	}

@@ -1,30 +1,9 @@
 /* Which of a port's files in sysfs count what, for each driver. */
 #pragma once
 
-#include <stdint.h>
+#include "trace/schema.h"
 
 #define MAX_COUNTER_FILES 128 /* of a kind of port */
-
-/* In the order of an event's fields. */
-enum nic_field {
-	DEVICE,
-	/* Each of these is the sum of its files. */
-	TX_BYTES,
-	RX_BYTES,
-	TX_PACKETS,
-	RX_PACKETS,
-	ERRORS,
-	DROPS,
-	RETRANSMITS,
-	CONGESTION,
-	XMIT_WAIT,
-	LINK_DOWNS,
-	/* These come from no counter. */
-	LINK,
-	SPEED,
-	RESET,
-	SATURATED,
-};
 
 /* What a port may count in more than one file. */
 enum nic_total {
@@ -42,7 +21,7 @@ enum nic_total {
 
 struct counter_file {
 	const char *path;
-	enum nic_field field;
+	enum field_id field;	/* which is the sum of its files */
 	uint8_t sticks_at_bits; /* InfiniBand's counters stop at their maximum; others wrap */
 	uint8_t unit_shift;
 	enum nic_total total;	    /* it holds all of this */

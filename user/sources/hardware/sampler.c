@@ -121,7 +121,7 @@ void sampler_stop(void *state)
 	sampler->stopping = true;
 	eventfd_write(sampler->wake_fd, 1);
 	if (!await_stage(sampler, STAGE_ENDED))
-		sampler_cover(sampler, "failed", "the last reading did not return in time");
+		sampler_cover(sampler, STATE_FAILED, "the last reading did not return in time");
 	pthread_mutex_lock(&sampler->lock);
 	sampler->capture = NULL;
 	pthread_mutex_unlock(&sampler->lock);
@@ -181,7 +181,7 @@ void sampler_cover_idle(struct sampler *sampler, const char *reason)
 {
 	pthread_mutex_lock(&sampler->lock);
 	if (sampler->capture)
-		capture_cover(sampler->capture, sampler->source, "absent", reason);
+		capture_cover(sampler->capture, sampler->source, STATE_ABSENT, reason);
 	sampler->state = "";
 	pthread_mutex_unlock(&sampler->lock);
 }

@@ -18,6 +18,8 @@ enum {
 	FROM_ATTACH
 };
 
+#define LAST_SEQ PRIVATE_FIELD(0)
+
 /* clang-format off */
 static const struct enum_name results[] = {
 	{ 0, "ncclSuccess" }, { 1, "ncclUnhandledCudaError" }, { 2, "ncclSystemError" },
@@ -36,27 +38,27 @@ static const struct enum_name reductions[] = {
 	{ 0, "sum" }, { 1, "prod" }, { 2, "max" }, { 3, "min" }, { 4, "avg" }, { 0 },
 };
 
-static const struct enum_name origins[] = { { FROM_CREATE, "create" }, { FROM_ATTACH, "attach" }, { 0 } };
+static const struct enum_name origins[] = { { FROM_CREATE, SEQ_FROM_CREATE }, { FROM_ATTACH, SEQ_FROM_ATTACH }, { 0 } };
 
 #define IDENTITY(read, name, type, member) \
 	read(name, type, sizeof(((struct nccl_identity *)0)->member), 0, offsetof(struct nccl_identity, member))
 #define RANK_AND_SIZE(read) \
-	IDENTITY(read, "comm_rank", VALUE_INT, rank), IDENTITY(read, "comm_size", VALUE_INT, size)
-#define COMM     PTR("comm_handle"), IDENTITY(MEMBER_AT, "comm", VALUE_HEX, hash), RANK_AND_SIZE(MEMBER_AT)
-#define NEW_COMM SKIP, OUT_FOLLOW("comm_handle", 0), IDENTITY(OUT_MEMBER_AT, "comm", VALUE_HEX, hash)
-#define DATA     SIZE("count"), ENUM("dtype", types), COMPUTED("bytes", VALUE_UINT)
-#define OP       ENUM("op", reductions)
-#define ROOT     INT("root")
-#define ORIGIN   CONSTANT_ENUM("seq_origin", origins, FROM_ATTACH)
+	IDENTITY(read, FIELD_COMM_RANK, VALUE_INT, rank), IDENTITY(read, FIELD_COMM_SIZE, VALUE_INT, size)
+#define COMM     PTR(FIELD_COMM_HANDLE), IDENTITY(MEMBER_AT, FIELD_COMM, VALUE_HEX, hash), RANK_AND_SIZE(MEMBER_AT)
+#define NEW_COMM SKIP, OUT_FOLLOW(FIELD_COMM_HANDLE, 0), IDENTITY(OUT_MEMBER_AT, FIELD_COMM, VALUE_HEX, hash)
+#define DATA     SIZE(FIELD_COUNT), ENUM(FIELD_DTYPE, types), COMPUTED(FIELD_BYTES, VALUE_UINT)
+#define OP       ENUM(FIELD_OP, reductions)
+#define ROOT     INT(FIELD_ROOT)
+#define ORIGIN   CONSTANT_ENUM(FIELD_SEQ_ORIGIN, origins, FROM_ATTACH)
 
 /* `at` is the position of the communicator among the parameters. */
 #define COLLECTIVE(symbol, at, ...) \
-	{ symbol, "collective", GROUP_WAIT, END_RETURN, \
-	  { SKIP, SKIP, __VA_ARGS__, COMM, PTR("stream"), SEQUENCE("seq", TAG_COLLECTIVE, at, 0), ORIGIN }, NULL, TAG_COLLECTIVE }
+	{ symbol, CATEGORY_COLLECTIVE, GROUP_WAIT, END_RETURN, \
+	  { SKIP, SKIP, __VA_ARGS__, COMM, PTR(FIELD_STREAM), SEQUENCE(FIELD_SEQ, TAG_COLLECTIVE, at, 0), ORIGIN }, NULL, TAG_COLLECTIVE }
 #define EXCHANGE(symbol, tag) \
-	{ symbol, "p2p", GROUP_WAIT, END_RETURN, \
-	  { SKIP, DATA, INT("peer"), COMM, PTR("stream"), SEQUENCE("seq", tag, 5, 4), ORIGIN }, NULL, tag }
-#define LIFE(symbol, tag, ...) { symbol, "comm", GROUP_RARE, END_RETURN, { __VA_ARGS__ }, NULL, tag }
+	{ symbol, CATEGORY_P2P, GROUP_WAIT, END_RETURN, \
+	  { SKIP, DATA, INT(FIELD_PEER), COMM, PTR(FIELD_STREAM), SEQUENCE(FIELD_SEQ, tag, 5, 4), ORIGIN }, NULL, tag }
+#define LIFE(symbol, tag, ...) { symbol, CATEGORY_COMM, GROUP_RARE, END_RETURN, { __VA_ARGS__ }, NULL, tag }
 
 /* ncclBcast only calls ncclBroadcast, and would count twice. */
 static const struct api_function functions[] = {
@@ -70,19 +72,19 @@ static const struct api_function functions[] = {
 	COLLECTIVE("ncclScatter",       6, DATA, ROOT),
 	EXCHANGE("ncclSend", TAG_SEND),
 	EXCHANGE("ncclRecv", TAG_RECEIVE),
-	{ "ncclGroupStart", "group", GROUP_WAIT, END_RETURN },
-	{ "ncclGroupEnd",   "group", GROUP_WAIT, END_RETURN },
-	LIFE("ncclCommInitRank",         TAG_CREATE, NEW_COMM, INT("comm_size"), SKIP_BLOCK(128), INT("comm_rank")),
-	LIFE("ncclCommInitRankConfig",   TAG_CREATE, NEW_COMM, INT("comm_size"), SKIP_BLOCK(128), INT("comm_rank")),
-	LIFE("ncclCommInitRankScalable", TAG_CREATE, NEW_COMM, INT("comm_size"), INT("comm_rank")),
-	LIFE("ncclCommInitAll",          TAG_CREATE, NEW_COMM, INT("comm_size"), CONSTANT("comm_rank", 0)),
-	LIFE("ncclCommSplit",            TAG_CREATE, PTR("parent_handle"), INT("color"), INT("key"), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
-	LIFE("ncclCommShrink",           TAG_CREATE, PTR("parent_handle"), SKIP, INT("excluded"), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
+	{ "ncclGroupStart", CATEGORY_GROUP, GROUP_WAIT, END_RETURN },
+	{ "ncclGroupEnd",   CATEGORY_GROUP, GROUP_WAIT, END_RETURN },
+	LIFE("ncclCommInitRank",         TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), SKIP_BLOCK(128), INT(FIELD_COMM_RANK)),
+	LIFE("ncclCommInitRankConfig",   TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), SKIP_BLOCK(128), INT(FIELD_COMM_RANK)),
+	LIFE("ncclCommInitRankScalable", TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), INT(FIELD_COMM_RANK)),
+	LIFE("ncclCommInitAll",          TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), CONSTANT(FIELD_COMM_RANK, 0)),
+	LIFE("ncclCommSplit",            TAG_CREATE, PTR(FIELD_PARENT_HANDLE), INT(FIELD_COLOR), INT(FIELD_KEY), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
+	LIFE("ncclCommShrink",           TAG_CREATE, PTR(FIELD_PARENT_HANDLE), SKIP, INT(FIELD_EXCLUDED), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
 	LIFE("ncclCommFinalize",         TAG_OTHER,  COMM),
 	LIFE("ncclCommRevoke",           TAG_OTHER,  COMM),
 	/* Their own numbers say where the next communicator at this address starts. */
-	LIFE("ncclCommAbort",            TAG_END,    COMM, SEQUENCE(".seq", TAG_COLLECTIVE, 1, 0)),
-	LIFE("ncclCommDestroy",          TAG_END,    COMM, SEQUENCE(".seq", TAG_COLLECTIVE, 1, 0)),
+	LIFE("ncclCommAbort",            TAG_END,    COMM, SEQUENCE(LAST_SEQ, TAG_COLLECTIVE, 1, 0)),
+	LIFE("ncclCommDestroy",          TAG_END,    COMM, SEQUENCE(LAST_SEQ, TAG_COLLECTIVE, 1, 0)),
 };
 /* clang-format on */
 
@@ -137,12 +139,12 @@ static void reuse_address(struct communicator *comm)
 		numbering->first = numbering->next;
 }
 
-static void put(struct call *call, const char *name, uint64_t value, bool known)
+static void put(struct call *call, int field, uint64_t value, bool known)
 {
 	if (known)
-		call_set(call, name, (union value){ .u = value });
+		call_set(call, field, (union value){ .u = value });
 	else
-		call_unset(call, name);
+		call_unset(call, field);
 }
 
 /* A communicator that is still being built reads as zeros, and a wrong pointer as anything. */
@@ -151,17 +153,17 @@ static void identify(struct communicator *comm, struct call *call)
 	struct nccl_identity *known = &comm->identity;
 	uint64_t hash = 0, rank = 0, size = 0;
 
-	call_get(call, "comm", &hash);
-	call_get(call, "comm_rank", &rank);
-	call_get(call, "comm_size", &size);
+	call_get(call, FIELD_COMM, &hash);
+	call_get(call, FIELD_COMM_RANK, &rank);
+	call_get(call, FIELD_COMM_SIZE, &size);
 	if (rank < size && size <= INT32_MAX) {
 		if (hash && known->hash && hash != known->hash)
 			reuse_address(comm);
 		*known = (struct nccl_identity){ hash, (int32_t)rank, (int32_t)size };
 	}
-	put(call, "comm", known->hash, known->hash);
-	put(call, "comm_rank", (uint64_t)known->rank, known->size);
-	put(call, "comm_size", (uint64_t)known->size, known->size);
+	put(call, FIELD_COMM, known->hash, known->hash);
+	put(call, FIELD_COMM_RANK, (uint64_t)known->rank, known->size);
+	put(call, FIELD_COMM_SIZE, (uint64_t)known->size, known->size);
 }
 
 static void number(struct communicator *comm, struct call *call)
@@ -170,21 +172,21 @@ static void number(struct communicator *comm, struct call *call)
 	struct numbering *numbering;
 	uint64_t before;
 
-	if (!call_get(call, "seq", &before) && !call_get(call, ".seq", &before))
+	if (!call_get(call, FIELD_SEQ, &before) && !call_get(call, LAST_SEQ, &before))
 		return;
-	call_get(call, "peer", &key[1]);
+	call_get(call, FIELD_PEER, &key[1]);
 	numbering = map_obtain(&comm->numberings, key, sizeof(key), sizeof(*numbering), NULL);
 	numbering->next = MAX(numbering->next, before + 1);
-	put(call, "seq", before - numbering->first + 1, before >= numbering->first);
+	put(call, FIELD_SEQ, before - numbering->first + 1, before >= numbering->first);
 }
 
 static void measure(struct call *call)
 {
 	uint64_t count, type;
 
-	if (call_get(call, "count", &count) && call_get(call, "dtype", &type) &&
+	if (call_get(call, FIELD_COUNT, &count) && call_get(call, FIELD_DTYPE, &type) &&
 	    type < ARRAY_SIZE(type_sizes))
-		put(call, "bytes", count * type_sizes[type], true);
+		put(call, FIELD_BYTES, count * type_sizes[type], true);
 }
 
 static bool nccl_call(void *context, struct call *call)
@@ -202,7 +204,7 @@ static bool nccl_call(void *context, struct call *call)
 	measure(call);
 	process = map_obtain_id(&state->processes, traced->image, sizeof(*process), NULL);
 	process->creates |= tag == TAG_CREATE;
-	if (!call_get(call, "comm_handle", &handle))
+	if (!call_get(call, FIELD_COMM_HANDLE, &handle))
 		return true;
 
 	comm = map_obtain_id(&process->communicators, handle, sizeof(*comm), NULL);
@@ -216,7 +218,7 @@ static bool nccl_call(void *context, struct call *call)
 	seen_whole = comm->seen_created ||
 		     (process->creates && traced->process.start_time >= state->since);
 	if (seen_whole && !process->paused)
-		put(call, "seq_origin", FROM_CREATE, true);
+		put(call, FIELD_SEQ_ORIGIN, FROM_CREATE, true);
 	if (tag == TAG_END && !(call->event.flags & EVENT_OPEN))
 		reuse_address(comm);
 	return true;

@@ -4,46 +4,24 @@
 #include "target/unicode.h"
 #include "target/unwind.h"
 
-static const struct field label_fields[] = { { "name", VALUE_TEXT } };
-static const struct field nvtx_fields[] = {
-	{ "name", VALUE_TEXT },
-	{ "style", VALUE_TEXT },
-	{ "async", VALUE_BOOL },
-	{ "end_guessed", VALUE_BOOL },
-};
-static const struct field collective_fields[] = {
-	{ "name", VALUE_TEXT },	 { "backend", VALUE_TEXT }, { "group", VALUE_INT },
-	{ "nranks", VALUE_INT }, { "seq", VALUE_UINT },	    { "seq_origin", VALUE_TEXT },
-	{ "async", VALUE_BOOL }, { "failed", VALUE_BOOL },
-};
-static const struct field gc_fields[] = { { "generation", VALUE_INT } };
-static const struct field step_fields[] = { { "step", VALUE_INT } };
-static const struct field inferred_fields[] = { { "inferred", VALUE_BOOL },
-						{ "async", VALUE_BOOL } };
-
 /* clang-format off */
-static const struct event_type family_types[FAMILY_COUNT] = {
-	[FAMILY_PUSH_POP]  = { KIND_RANGE, "nvtx_range", "nvtx", "user", EVENT_FIELDS(nvtx_fields) },
-	[FAMILY_START_END] = { KIND_RANGE, "nvtx_range", "nvtx", "user", EVENT_FIELDS(nvtx_fields) },
-	[FAMILY_MARK]      = { KIND_RANGE, "nvtx_mark", "nvtx", "mark", EVENT_FIELDS(label_fields) },
-	[FAMILY_BACKWARD]  = { KIND_RANGE, "backward", "torch", "backward" },
-	[FAMILY_GLOO]      = { KIND_RANGE, "collective", "torch", "collective", EVENT_FIELDS(collective_fields) },
-	[FAMILY_GC]        = { KIND_RANGE, "gc", "python", "gc", EVENT_FIELDS(gc_fields) },
-	[FAMILY_GIL]       = { KIND_RANGE, "gil_wait", "python-gil", "gil" },
+static const enum type_id family_types[FAMILY_COUNT] = {
+	[FAMILY_PUSH_POP]  = TYPE_NVTX_RANGE,
+	[FAMILY_START_END] = TYPE_NVTX_RANGE,
+	[FAMILY_MARK]      = TYPE_NVTX_MARK,
+	[FAMILY_BACKWARD]  = TYPE_BACKWARD,
+	[FAMILY_GLOO]      = TYPE_GLOO_COLLECTIVE,
+	[FAMILY_GC]        = TYPE_GC,
+	[FAMILY_GIL]       = TYPE_GIL_WAIT,
 };
 
-#define LABELLED(category) { KIND_RANGE, "record_function", "torch", category, EVENT_FIELDS(label_fields) }
-static const struct event_type label_types[] = {
-	[PART_OTHER]          = LABELLED("user"),
-	[PART_DATALOADER]     = LABELLED("dataloader"),
-	[PART_FORWARD]        = LABELLED("forward"),
-	[PART_OPTIMIZER_STEP] = LABELLED("optimizer"),
-	[PART_ZERO_GRAD]      = LABELLED("optimizer"),
+static const enum type_id label_types[] = {
+	[PART_OTHER]          = TYPE_LABEL,
+	[PART_DATALOADER]     = TYPE_DATALOADER,
+	[PART_FORWARD]        = TYPE_FORWARD,
+	[PART_OPTIMIZER_STEP] = TYPE_OPTIMIZER,
+	[PART_ZERO_GRAD]      = TYPE_OPTIMIZER,
 };
-
-static const struct event_type torch_step_type = { KIND_RANGE, "step", "torch", "step", EVENT_FIELDS(step_fields) };
-static const struct event_type nvtx_step_type  = { KIND_RANGE, "step", "nvtx", "step", EVENT_FIELDS(step_fields) };
-static const struct event_type inferred_type   = { KIND_RANGE, "forward", "torch", "forward", EVENT_FIELDS(inferred_fields) };
 /* clang-format on */
 
 /* BPF cannot read a literal whose page was never touched. It is still in the file. */
@@ -82,96 +60,63 @@ char *range_label(const struct range_record *record, const struct traced_process
 	return xstrdup(text);
 }
 
-static struct event make_event(const struct event_type *type, const struct traced_thread *thread,
-			       int64_t start, int64_t end)
+/* A flag that is not set is left out. */
+static void set_flag(struct event *event, enum field_id field, bool flag)
 {
-	return (struct event){
-		.type = type, .thread = &thread->thread, .ts = start, .dur = end - start
-	};
+	if (flag)
+		event_set(event, field, true);
 }
 
-/* Fields are filled in the order of their table. */
-struct filler {
-	struct event *event;
-	unsigned next;
-};
-
-static void put(struct filler *filler, bool known, union value value)
+static void describe_collective(struct event *event, const struct range *range)
 {
-	filler->event->values[filler->next] = known ? value : (union value){ 0 };
-	filler->event->absent |= (uint32_t)!known << filler->next++;
-}
-
-static void put_text(struct filler *filler, const char *text)
-{
-	put(filler, text != NULL, (union value){ .text = text });
-}
-
-static void put_flag(struct filler *filler, bool flag)
-{
-	put(filler, flag, (union value){ .u = 1 });
-}
-
-static void put_collective(struct filler *filler, const struct range *range)
-{
-	put_text(filler, gloo_operation_name(range->values[0]));
-	put_text(filler, "gloo");
-	put(filler, range->ranks, (union value){ .i = range->group });
-	put(filler, range->ranks, (union value){ .i = range->ranks });
-	put(filler, true, (union value){ .u = range->values[1] });
-	put_text(filler, "create");
-	put_flag(filler, true);
-	put_flag(filler, range->failed);
+	event_set_text(event, FIELD_NAME, gloo_operation_name(range->values[0]));
+	event_set_text(event, FIELD_BACKEND, "gloo");
+	if (range->ranks) {
+		event_set(event, FIELD_GROUP, range->group);
+		event_set(event, FIELD_NRANKS, range->ranks);
+	}
+	event_set(event, FIELD_SEQ, (int64_t)range->values[1]);
+	event_set_text(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
+	set_flag(event, FIELD_ASYNC, true);
+	set_flag(event, FIELD_FAILED, range->failed);
 }
 
 struct event range_event(const struct range *range, int64_t end)
 {
-	struct event event =
-		make_event(range->family == FAMILY_RECORD_FUNCTION ? &label_types[range->part]
-								   : &family_types[range->family],
-			   range->thread, range->start, end);
-	struct filler filler = { &event };
+	enum type_id type = range->family == FAMILY_RECORD_FUNCTION ? label_types[range->part]
+								    : family_types[range->family];
+	struct event event = event_over(schema_type(type), range->start, end);
 	int32_t generation = (int32_t)range->values[0];
 
-	switch (range->family) {
-	case FAMILY_PUSH_POP:
-	case FAMILY_START_END:
-		put_text(&filler, range->label);
-		put_text(&filler, range->family == FAMILY_PUSH_POP ? "PushPop" : "StartEnd");
-		put_flag(&filler, range->family == FAMILY_START_END);
-		put_flag(&filler, range->end_guessed);
-		break;
-	case FAMILY_MARK:
-	case FAMILY_RECORD_FUNCTION:
-		put_text(&filler, range->label);
-		break;
-	case FAMILY_GLOO:
-		put_collective(&filler, range);
-		break;
-	case FAMILY_GC:
-		/* From 3.13 on, gc_collect_main() may be asked to choose. */
-		put(&filler, generation >= 0, (union value){ .i = generation });
-		break;
-	default:
-		break;
+	event_set_text(&event, FIELD_NAME, range->label);
+	if (type == TYPE_NVTX_RANGE) {
+		event_set_text(&event, FIELD_STYLE,
+			       range->family == FAMILY_PUSH_POP ? "PushPop" : "StartEnd");
+		set_flag(&event, FIELD_ASYNC, range->family == FAMILY_START_END);
+		set_flag(&event, FIELD_END_GUESSED, range->end_guessed);
 	}
+	if (type == TYPE_GLOO_COLLECTIVE)
+		describe_collective(&event, range);
+	/* From 3.13 on, gc_collect_main() may be asked to choose. */
+	if (type == TYPE_GC && generation >= 0)
+		event_set(&event, FIELD_GENERATION, generation);
 	return event;
 }
 
-struct event step_event(const struct traced_thread *thread, enum source_id source, int64_t number,
-			int64_t start, int64_t end)
+struct event step_event(enum source_id source, int64_t number, int64_t start, int64_t end)
 {
-	struct event event = make_event(source == SOURCE_NVTX ? &nvtx_step_type : &torch_step_type,
-					thread, start, end);
+	struct event event = event_over(
+		schema_type(source == SOURCE_NVTX ? TYPE_NVTX_STEP : TYPE_TORCH_STEP), start, end);
 
-	event.values[0].i = number;
+	event_set(&event, FIELD_STEP, number);
 	return event;
 }
 
-struct event inferred_forward_event(const struct traced_thread *thread, int64_t start, int64_t end)
+struct event inferred_forward_event(int64_t start, int64_t end)
 {
-	struct event event = make_event(&inferred_type, thread, start, end);
+	struct event event = event_over(schema_type(TYPE_INFERRED_FORWARD), start, end);
 
-	event.values[0].u = event.values[1].u = true;
+	event_set(&event, FIELD_INFERRED, true);
+	event_set(&event, FIELD_ASYNC, true);
 	return event;
 }

@@ -23,6 +23,5 @@ char *range_label(const struct range_record *record, const struct traced_process
 
 /* Each borrows from its arguments, and lasts until `end`. */
 struct event range_event(const struct range *range, int64_t end);
-struct event step_event(const struct traced_thread *thread, enum source_id source, int64_t number,
-			int64_t start, int64_t end);
-struct event inferred_forward_event(const struct traced_thread *thread, int64_t start, int64_t end);
+struct event step_event(enum source_id source, int64_t number, int64_t start, int64_t end);
+struct event inferred_forward_event(int64_t start, int64_t end);

@@ -2,7 +2,6 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "capture/event_thread.h"
 #include "capture/window.h"
 #include "ranges.skel.h"
 #include "sources/ranges/events.h"
@@ -34,10 +33,11 @@ static struct process_ranges *ranges_of(struct ranges *ranges, struct traced_pro
 	return own;
 }
 
-static void emit(struct ranges *ranges, struct event event, uint32_t flags)
+static void emit(struct ranges *ranges, struct traced_thread *thread, struct event event,
+		 uint32_t flags)
 {
 	event.flags = flags;
-	capture_emit(ranges->capture, &event);
+	capture_emit(ranges->capture, thread, &event);
 }
 
 static bool is_step_range(const struct ranges *ranges, const struct range *range)
@@ -47,11 +47,11 @@ static bool is_step_range(const struct ranges *ranges, const struct range *range
 }
 
 static void emit_found_step(struct ranges *ranges, const struct process_ranges *own,
-			    const struct traced_thread *thread, int64_t end, uint32_t flags)
+			    struct traced_thread *thread, int64_t end, uint32_t flags)
 {
 	if (own->joined_late)
 		flags |= EVENT_START_UNKNOWN;
-	emit(ranges, step_event(thread, SOURCE_TORCH, own->steps.number, own->steps.start, end),
+	emit(ranges, thread, step_event(SOURCE_TORCH, own->steps.number, own->steps.start, end),
 	     flags);
 }
 
@@ -60,11 +60,11 @@ static void emit_range(struct ranges *ranges, struct process_ranges *own, const 
 		       int64_t end, uint32_t flags)
 {
 	if (end - range->start >= range_families[range->family].shortest)
-		emit(ranges, range_event(range, end), flags);
+		emit(ranges, range->thread, range_event(range, end), flags);
 	if (is_step_range(ranges, range)) {
-		emit(ranges,
-		     step_event(range->thread, range_families[range->family].source,
-				own->steps.number, range->start, end),
+		emit(ranges, range->thread,
+		     step_event(range_families[range->family].source, own->steps.number,
+				range->start, end),
 		     flags);
 		own->steps.number += !(flags & EVENT_OPEN);
 	}
@@ -96,9 +96,8 @@ static void begin_range(struct ranges *ranges, struct process_ranges *own,
 	if (begun.label)
 		window_on_range(ranges->capture, begun.thread, begun.label, true, begun.start);
 	if (steps_begin(&own->steps, begun.part, begun.start))
-		emit(ranges,
-		     inferred_forward_event(begun.thread, own->steps.forward_start, begun.start),
-		     0);
+		emit(ranges, begun.thread,
+		     inferred_forward_event(own->steps.forward_start, begun.start), 0);
 	*(struct range *)map_obtain(&own->open, key, sizeof(*key), sizeof(begun), NULL) = begun;
 }
 
@@ -266,10 +265,10 @@ static void checkpoint(void *state, int64_t now, bool last)
 		list_open(ranges, own, now);
 }
 
-static bool note_attach(void *state, struct event *event)
+static bool note_attach(void *state, struct traced_thread *thread, struct event *event)
 {
-	if (event->type->kind == KIND_PROCESS && strcmp(event->type->name, "attach") == 0)
-		ranges_of(state, event_thread(event)->process)->joined_late = true;
+	if (event->type->id == TYPE_ATTACH)
+		ranges_of(state, thread->process)->joined_late = true;
 	return true;
 }
 

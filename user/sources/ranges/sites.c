@@ -218,7 +218,7 @@ static void add_family(struct range_sites *sites, const struct binary *binary,
 	 * warning. */
 	internal = family->source == SOURCE_NVTX && !dormant &&
 		   text_starts_with(path_basename(binary_path(binary)), "lib");
-	site_add_note(list, family->source, internal ? "absent" : "stripped",
+	site_add_note(list, family->source, internal ? STATE_ABSENT : STATE_STRIPPED,
 		      dormant ? NVTX_DORMANT_REASON : family->missing);
 }
 

@@ -1,21 +1,11 @@
 #include "sources/stacks/requests.h"
 
 #include "base/clock.h"
-#include "capture/event_thread.h"
 
 #define OPEN_AFTER (100 * NS_PER_MS)
 #define STALL_AFTER (2 * NS_PER_S)
 #define STALL_SNAPSHOTS_APART (10 * NS_PER_S)
 #define MAX_OPEN_REQUESTS 512 /* for one checkpoint; the rest wait for the next */
-
-static const struct field snapshot_fields[] = {
-	{ "state", VALUE_ENUM, thread_activity_names },
-	{ "syscall", VALUE_TEXT },
-	{ "uninterruptible", VALUE_BOOL },
-	{ "reason", VALUE_TEXT },
-};
-static const struct event_type snapshot_type = { KIND_SAMPLE, "snapshot", "stack", "",
-						 EVENT_FIELDS(snapshot_fields) };
 
 void stack_requests_free(struct stack_requests *requests)
 {
@@ -31,17 +21,14 @@ static bool is_of_interest(const struct stack_requests *requests,
 	return capture_options(requests->capture)->scope != SCOPE_ALL || process->process.rank >= 0;
 }
 
-void stack_requests_watch(struct stack_requests *requests, const struct event *event,
-			  bool has_stack)
+void stack_requests_watch(struct stack_requests *requests, struct traced_thread *thread,
+			  const struct event *event, bool has_stack)
 {
-	struct traced_thread *thread = event_thread(event);
-	const char *category = event->type->category;
 	enum event_kind kind = event->type->kind;
 
 	if (event->dur < OPEN_AFTER || thread->ended)
 		return;
-	if (event->dur >= STALL_AFTER &&
-	    (strcmp(category, "collective") == 0 || strcmp(category, "sync") == 0))
+	if (event->dur >= STALL_AFTER && event_is(event, CLASS_COLLECTIVE | CLASS_SYNC))
 		requests->stalled_at = MAX(requests->stalled_at, event->ts + STALL_AFTER);
 	if (has_stack || kind == KIND_RANGE || requests->list.count >= MAX_OPEN_REQUESTS ||
 	    (kind != KIND_CALL && !is_of_interest(requests, thread->process)))
@@ -137,20 +124,16 @@ static int look(struct stack_requests *requests, struct map *seen, struct error 
 static void answer(struct stack_requests *requests, const struct stack_request *request,
 		   const struct inspected_thread *seen, int64_t now)
 {
-	struct event event = {
-		.type = &snapshot_type,
-		.thread = &request->thread->thread,
-		.stack = seen->stack,
-		.ts = now,
-		.absent = (uint32_t)!seen->syscall << 1 | (uint32_t)!seen->uninterruptible << 2,
-		.values = { { .i = seen->activity },
-			    { .text = seen->syscall },
-			    { .u = seen->uninterruptible },
-			    { .text = request->reason } },
-	};
+	struct event event = event_at(schema_type(TYPE_SNAPSHOT), now);
 
+	event.stack = seen->stack;
+	event_set(&event, FIELD_STATE, seen->activity);
+	event_set_text(&event, FIELD_SYSCALL, seen->syscall);
+	if (seen->uninterruptible)
+		event_set(&event, FIELD_UNINTERRUPTIBLE, true);
+	event_set_text(&event, FIELD_REASON, request->reason);
 	if (request->reason)
-		capture_emit(requests->capture, &event);
+		capture_emit(requests->capture, request->thread, &event);
 	else
 		waiting_put(stack_store_obtain(requests->store, request->thread->process),
 			    seen->tid, request->start, stack_clone(seen->stack),

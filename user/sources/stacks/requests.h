@@ -36,8 +36,8 @@ struct stack_requests {
 void stack_requests_free(struct stack_requests *requests);
 
 /* Takes note of an open event. `has_stack` is also true if one has been asked for. */
-void stack_requests_watch(struct stack_requests *requests, const struct event *event,
-			  bool has_stack);
+void stack_requests_watch(struct stack_requests *requests, struct traced_thread *thread,
+			  const struct event *event, bool has_stack);
 
 /* Asks for a snapshot of each of its threads. `reason` is not copied. */
 void stack_requests_add_process(struct stack_requests *requests,

@@ -4,15 +4,11 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "capture/event_thread.h"
 #include "sources/stacks/options.h"
 #include "sources/stacks/requests.h"
 
 #define TAKES_STACKS (1U << KIND_CALL | 1U << KIND_SYSCALL | 1U << KIND_RANGE | 1U << KIND_PROCESS)
 
-static const struct field cpu_fields[] = { { "period_ns", VALUE_INT } };
-static const struct event_type cpu_type = { KIND_SAMPLE, "cpu", "stack", "",
-					    EVENT_FIELDS(cpu_fields) };
 /* Carries a request to the event thread, and goes no further than this module. */
 static const struct event_type request_type = { KIND_PROCESS, "request", "stack", "" };
 
@@ -33,17 +29,15 @@ void capture_ask_for_stacks(struct capture *capture)
 
 void capture_ask_what_was_missed(struct capture *capture, const struct traced_process *process)
 {
-	capture_emit(capture, &(struct event){ .type = &request_type,
-					       .thread = &process->main_thread->thread });
+	capture_emit(capture, process->main_thread, &(struct event){ .type = &request_type });
 }
 
-static void take_request(struct stacks *stacks, const struct event *event)
+static void take_request(struct stacks *stacks, const struct traced_thread *thread)
 {
-	if (!event->thread)
+	if (!thread)
 		stacks->requests.everyone = true;
 	else if (stacks->settings.wishes & STACK_IF_OPEN)
-		stack_requests_add_process(&stacks->requests, event_thread(event)->process,
-					   "resume");
+		stack_requests_add_process(&stacks->requests, thread->process, "resume");
 }
 
 static void take_record(void *state, struct traced_thread *thread, const struct record *head,
@@ -62,12 +56,11 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 	stack = stack_reader_resolve_record(&own->reader, record, size);
 	start = capture_time(stacks->capture, record->event_start);
 	if (head->type == RECORD_SAMPLE) {
-		capture_emit(stacks->capture,
-			     &(struct event){ .type = &cpu_type,
-					      .thread = &thread->thread,
-					      .stack = stack,
-					      .ts = start,
-					      .values = { { .i = stacks->sample_period } } });
+		struct event sample = event_at(schema_type(TYPE_CPU_SAMPLE), start);
+
+		sample.stack = stack;
+		event_set(&sample, FIELD_PERIOD_NS, stacks->sample_period);
+		capture_emit(stacks->capture, thread, &sample);
 		free(stack);
 	} else if (!head->detail) {
 		waiting_put(own, thread->thread.tid, start, stack, start);
@@ -78,18 +71,18 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 	}
 }
 
-static void on_process_event(struct stacks *stacks, struct event *event)
+static void on_process_event(struct stacks *stacks, struct traced_process *process,
+			     struct event *event)
 {
-	struct traced_process *process = event_thread(event)->process;
 	struct process_stacks *own = stack_store_find(&stacks->store, process);
 
-	if (strcmp(event->type->name, "attach") == 0 && stacks->settings.wishes & STACK_ON_ATTACH)
+	if (event->type->id == TYPE_ATTACH && stacks->settings.wishes & STACK_ON_ATTACH)
 		stack_requests_add_process(&stacks->requests, process, "attach");
-	if (own && strcmp(event->type->name, "exit") == 0)
+	if (own && event->type->id == TYPE_EXIT)
 		event->stack = own->fatal;
 }
 
-static bool add_stack(void *state, struct event *event)
+static bool add_stack(void *state, struct traced_thread *thread, struct event *event)
 {
 	enum event_kind kind = event->type->kind;
 	struct stacks *stacks = state;
@@ -97,14 +90,14 @@ static bool add_stack(void *state, struct event *event)
 	struct process_stacks *own;
 
 	if (event->type == &request_type) {
-		take_request(stacks, event);
+		take_request(stacks, thread);
 		return false;
 	}
 	if (!(TAKES_STACKS & 1U << kind) || !event->thread)
 		return true;
 	if (kind == KIND_PROCESS)
-		on_process_event(stacks, event);
-	own = stack_store_find(&stacks->store, event_thread(event)->process);
+		on_process_event(stacks, thread->process, event);
+	own = stack_store_find(&stacks->store, thread->process);
 	waiting = own ? waiting_find(own, event->thread->tid, event->ts) : NULL;
 	/* A snapshot is not of a call that turns out to have ended before it. */
 	if (waiting && waiting->stack &&
@@ -114,7 +107,7 @@ static bool add_stack(void *state, struct event *event)
 		if (waiting)
 			waiting->age = 0;
 		if (stacks->settings.wishes & STACK_IF_OPEN)
-			stack_requests_watch(&stacks->requests, event, waiting != NULL);
+			stack_requests_watch(&stacks->requests, thread, event, waiting != NULL);
 	} else if (waiting) {
 		free(stacks->lent);
 		stacks->lent = waiting_remove(own, waiting);
@@ -156,7 +149,7 @@ static void note_unknown_interpreter(void *state, struct binary *binary, struct 
 	note = xasprintf(
 		"this Python (%s) is not CPython 3.10 to 3.14, so stacks have native frames only",
 		build.version);
-	site_add_note(sites, SOURCE_STACK, "failed", note);
+	site_add_note(sites, SOURCE_STACK, STATE_FAILED, note);
 	free(note);
 }
 

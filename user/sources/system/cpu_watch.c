@@ -17,19 +17,6 @@
 #define LONGEST_LOOKUP_TICKS 50
 #define MOST_CPUS 8192
 
-static const struct field throttled_fields[] = {
-	{ "cgroup", VALUE_TEXT },	    { "throttled_ns", VALUE_INT },
-	{ "throttled_periods", VALUE_INT }, { "quota_ns", VALUE_INT },
-	{ "period_ns", VALUE_INT },
-};
-static const struct field affinity_fields[] = { { "cpus", VALUE_TEXT },
-						{ "previous", VALUE_TEXT } };
-
-static const struct event_type throttled_type = { KIND_COUNTER, "cpu_throttled", "sched", "",
-						  EVENT_FIELDS(throttled_fields) };
-static const struct event_type affinity_type = { KIND_COUNTER, "affinity", "sched", "",
-						 EVENT_FIELDS(affinity_fields) };
-
 /* To the thread: a process has come, or with a pid of 0 has gone. From it: an event of a process.
  */
 struct watch_note {
@@ -98,7 +85,7 @@ static void take_requests(struct cpu_watch *watch)
 
 static void watch_affinity(struct cpu_watch *watch, struct watched *process)
 {
-	struct event event = { &affinity_type, .ts = capture_now(watch->capture) };
+	struct event event = event_at(schema_type(TYPE_AFFINITY), capture_now(watch->capture));
 	cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
 	struct buffer text = { 0 };
 	span_set cpus = { 0 };
@@ -113,9 +100,8 @@ static void watch_affinity(struct cpu_watch *watch, struct watched *process)
 	}
 	spans_tidy(&cpus);
 	spans_print(&cpus, MOST_CPUS, &text);
-	event.values[0].text = buffer_text(&text);
-	event.values[1].text = process->affinity;
-	event.absent = process->affinity ? 0 : 2;
+	event_set_text(&event, FIELD_CPUS, buffer_text(&text));
+	event_set_text(&event, FIELD_PREVIOUS, process->affinity);
 	if (!process->affinity || strcmp(process->affinity, buffer_text(&text)) != 0)
 		send_note(&watch->results,
 			  (struct watch_note){ process->image, process->pid, event_clone(&event) });
@@ -142,15 +128,15 @@ static const struct group *read_group(struct cpu_watch *watch, const char *cgrou
 		return group;
 	group->limited = cpu_quota_read(&watch->controller, cgroup, &group->quota);
 	group->read_at = capture_now(watch->capture);
-	if (was_limited && group->limited && group->quota.throttled > before.throttled)
-		group->increase = (struct event){
-			&throttled_type, .ts = since, .dur = group->read_at - since,
-			.values = { { .text = map_key(group) },
-				    { group->quota.throttled - before.throttled },
-				    { group->quota.throttled_periods - before.throttled_periods },
-				    { group->quota.quota },
-				    { group->quota.period } }
-		};
+	if (!was_limited || !group->limited || group->quota.throttled <= before.throttled)
+		return group;
+	group->increase = event_over(schema_type(TYPE_CPU_THROTTLED), since, group->read_at);
+	event_set_text(&group->increase, FIELD_CGROUP, map_key(group));
+	event_set(&group->increase, FIELD_THROTTLED_NS, group->quota.throttled - before.throttled);
+	event_set(&group->increase, FIELD_THROTTLED_PERIODS,
+		  group->quota.throttled_periods - before.throttled_periods);
+	event_set(&group->increase, FIELD_QUOTA_NS, group->quota.quota);
+	event_set(&group->increase, FIELD_PERIOD_NS, group->quota.period);
 	return group;
 }
 
@@ -249,10 +235,8 @@ void cpu_watch_emit(struct cpu_watch *watch)
 		const struct traced_process *process =
 			map_find_id(capture_processes(watch->capture), note->image);
 
-		if (process && !(process->ended && event_end(note->event) > process->end)) {
-			note->event->thread = &process->main_thread->thread;
-			capture_emit(watch->capture, note->event);
-		}
+		if (process && !(process->ended && event_end(note->event) > process->end))
+			capture_emit(watch->capture, process->main_thread, note->event);
 	}
 	free_notes(&notes);
 }

@@ -10,12 +10,6 @@
 #include "sources/system/cpu_watch.h"
 #include "system/fault_record.h"
 
-static const struct field fault_fields[] = { { "address", VALUE_HEX },
-					     { "path", VALUE_TEXT },
-					     { "swap", VALUE_BOOL } };
-static const struct event_type fault_type = { KIND_COUNTER, "major_fault", "sched", "",
-					      EVENT_FIELDS(fault_fields) };
-
 struct resources {
 	struct capture *capture;
 	struct cpu_watch *watch;
@@ -67,15 +61,15 @@ static void on_fault(void *state, struct traced_thread *thread, const struct rec
 	const struct fault_record *record = (const void *)head;
 	struct resources *resources = state;
 	char path[PATH_TEXT_SIZE];
-	struct event event;
+	struct event event = event_of_record(resources->capture, schema_type(TYPE_MAJOR_FAULT),
+					     head, head->time);
 
-	event_begin(resources->capture, &event, thread, head, head->time);
-	event.type = &fault_type;
-	event.values[0].u = record->address;
-	event.values[1].text = head->detail == BACKING_FILE ? path_text(&record->path, path) : "";
-	event.values[2].u = head->detail == BACKING_SWAP;
-	event.absent = head->detail == BACKING_FILE ? 0 : head->detail == BACKING_SWAP ? 2 : 6;
-	capture_emit(resources->capture, &event);
+	event_set(&event, FIELD_ADDRESS, (int64_t)record->address);
+	if (head->detail == BACKING_FILE)
+		event_set_text(&event, FIELD_PATH, path_text(&record->path, path));
+	if (head->detail != BACKING_UNKNOWN)
+		event_set(&event, FIELD_SWAP, head->detail == BACKING_SWAP);
+	capture_emit(resources->capture, thread, &event);
 }
 
 static void on_started(void *state, struct traced_process *process, struct traced_process *parent)

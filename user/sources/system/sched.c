@@ -1,69 +1,44 @@
 /* The module of thread states. */
 #include "capture/module.h"
 
-static const struct field running_fields[] = { { "cpu", VALUE_INT } };
-static const struct field runnable_fields[] = {
-	{ "preempted_by_pid", VALUE_INT },
-	{ "preempted_by_tid", VALUE_INT },
-	{ "preempted_by_comm", VALUE_TEXT },
-	{ "cpu", VALUE_INT },
+static const struct {
+	enum type_id type;
+	enum field_id other_pid, other_tid, other_comm;
+} states[] = {
+	[SCHED_RUNNING] = { TYPE_RUNNING },
+	[SCHED_RUNNABLE] = { TYPE_RUNNABLE, FIELD_PREEMPTED_BY_PID, FIELD_PREEMPTED_BY_TID,
+			     FIELD_PREEMPTED_BY_COMM },
+	[SCHED_BLOCKED] = { TYPE_BLOCKED, FIELD_WOKEN_BY_PID, FIELD_WOKEN_BY_TID,
+			    FIELD_WOKEN_BY_COMM },
 };
-static const struct field blocked_fields[] = {
-	{ "woken_by_pid", VALUE_INT },	 { "woken_by_tid", VALUE_INT },
-	{ "woken_by_comm", VALUE_TEXT }, { "uninterruptible", VALUE_BOOL },
-	{ "iowait", VALUE_BOOL },
-};
-
-static const struct event_type types[] = {
-	[SCHED_RUNNING] = { KIND_SCHED, "running", "sched", "", EVENT_FIELDS(running_fields) },
-	[SCHED_RUNNABLE] = { KIND_SCHED, "runnable", "sched", "", EVENT_FIELDS(runnable_fields) },
-	[SCHED_BLOCKED] = { KIND_SCHED, "blocked", "sched", "", EVENT_FIELDS(blocked_fields) },
-};
-
-static void set_other(struct event *event, const struct sched_record *record)
-{
-	if (!record->has_other) {
-		event->absent |= 7;
-		return;
-	}
-	event->values[0].i = record->other.pid;
-	event->values[1].i = record->other.tid;
-	event->values[2].text = record->other.comm;
-	event->absent |= record->other.pid ? 0 : 3;
-}
-
-static void set_cpu(struct event *event, int field, const struct sched_record *record)
-{
-	event->values[field].i = record->cpu;
-	event->absent |= (uint32_t)(record->cpu < 0) << field;
-}
 
 static void on_record(void *state, struct traced_thread *thread, const struct record *head,
 		      size_t size)
 {
 	const struct sched_record *record = (const void *)head;
 	struct capture *capture = *(struct capture **)state;
-	struct event event;
+	struct event event = event_of_record(capture, schema_type(states[head->detail].type), head,
+					     record->start);
 
-	event_begin(capture, &event, thread, head, record->start);
-	event.type = &types[head->detail];
-	if (head->detail == SCHED_RUNNING) {
-		set_cpu(&event, 0, record);
-	} else if (head->detail == SCHED_RUNNABLE) {
-		set_other(&event, record);
-		set_cpu(&event, 3, record);
-	} else {
-		set_other(&event, record);
-		event.values[3].u = record->uninterruptible;
-		event.values[4].u = record->iowait;
+	if (record->has_other && record->other.pid) {
+		event_set(&event, states[head->detail].other_pid, record->other.pid);
+		event_set(&event, states[head->detail].other_tid, record->other.tid);
 	}
-	capture_emit(capture, &event);
+	if (record->has_other)
+		event_set_text(&event, states[head->detail].other_comm, record->other.comm);
+	if (head->detail == SCHED_BLOCKED) {
+		event_set(&event, FIELD_UNINTERRUPTIBLE, record->uninterruptible);
+		event_set(&event, FIELD_IOWAIT, record->iowait);
+	} else if (record->cpu >= 0) {
+		event_set(&event, FIELD_CPU, record->cpu);
+	}
+	capture_emit(capture, thread, &event);
 }
 
 static int start(void *state, struct capture *capture, struct error *err)
 {
 	*(struct capture **)state = capture;
-	capture_cover(capture, SOURCE_SCHED, "live", NULL);
+	capture_cover(capture, SOURCE_SCHED, STATE_LIVE, NULL);
 	return 0;
 }
 

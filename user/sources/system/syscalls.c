@@ -12,40 +12,23 @@
 #define FUTEX_COMMAND_MASK 0x7f
 #define COUNTERS_A_READ 1024
 
-enum {
-	RET,
-	FD,
-	PATH,
-	EXTRA
-};
-
 /* clang-format off */
-#define RET_FIELD   { "ret", VALUE_ENUM, syscall_errors }
-#define FILE_FIELDS RET_FIELD, { "fd", VALUE_INT }, { "path", VALUE_TEXT }
-/* clang-format on */
+#define RESULT_FIELD FIELD(FIELD_RET, VALUE_ENUM, syscall_errors)
+#define FILE_FIELDS  RESULT_FIELD, FIELD(FIELD_FD, VALUE_INT), FIELD(FIELD_PATH, VALUE_TEXT)
 
 static const struct {
 	const char *category;
 	uint32_t field_count;
 	struct field fields[4];
 } shapes[] = {
-	[SHAPE_PLAIN] = { "", 1, { RET_FIELD } },
-	[SHAPE_IO] = { "io", 4, { FILE_FIELDS, { "bytes", VALUE_UINT } } },
-	[SHAPE_FILE] = { "file", 3, { FILE_FIELDS } },
-	[SHAPE_IOCTL] = { "", 4, { FILE_FIELDS, { "request", VALUE_HEX } } },
-	[SHAPE_FUTEX] = { "",
-			  3,
-			  { RET_FIELD,
-			    { "address", VALUE_HEX },
-			    { "op", VALUE_ENUM, futex_operations } } },
+	[SHAPE_PLAIN] = { "",            1, { RESULT_FIELD } },
+	[SHAPE_IO]    = { CATEGORY_IO,   4, { FILE_FIELDS, FIELD(FIELD_BYTES, VALUE_UINT) } },
+	[SHAPE_FILE]  = { CATEGORY_FILE, 3, { FILE_FIELDS } },
+	[SHAPE_IOCTL] = { "",            4, { FILE_FIELDS, FIELD(FIELD_REQUEST, VALUE_HEX) } },
+	[SHAPE_FUTEX] = { "",            3, { RESULT_FIELD, FIELD(FIELD_ADDRESS, VALUE_HEX),
+	                                      FIELD(FIELD_OP, VALUE_ENUM, futex_operations) } },
 };
-
-static const struct field counter_fields[] = {
-	{ "syscall", VALUE_TEXT },  { "calls", VALUE_UINT }, { "errors", VALUE_UINT },
-	{ "total_ns", VALUE_UINT }, { "bytes", VALUE_UINT },
-};
-static const struct event_type counter_type = { KIND_COUNTER, "short_syscalls", "syscall", "",
-						EVENT_FIELDS(counter_fields) };
+/* clang-format on */
 
 struct named_file {
 	uint64_t key;
@@ -94,41 +77,53 @@ static const char *path_of(const struct syscalls *syscalls, const struct syscall
 	return NULL;
 }
 
-static void set(struct event *event, int field, bool known, uint64_t value)
+/* Each is made when it is first needed. */
+static const struct event_type *type_of(struct syscalls *syscalls, int number)
 {
-	event->values[field].u = value;
-	event->absent |= (uint32_t)!known << field;
+	struct event_type *type = &syscalls->types[number];
+	char *numbered = syscalls->numbered_names[number];
+	enum syscall_shape shape;
+	const char *name;
+
+	if (type->name)
+		return type;
+	shape = syscall_describe(number)->shape;
+	name = number == SYSCALL_FOREIGN ? "syscall_other" : syscall_name(number);
+	snprintf(numbered, sizeof(syscalls->numbered_names[0]), "syscall_%d", number);
+	*type = (struct event_type){
+		KIND_SYSCALL,		name ? name : numbered, "syscall",
+		shapes[shape].category, shapes[shape].fields,	shapes[shape].field_count
+	};
+	event_type_bind(type);
+	return type;
 }
 
 static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread,
 			 const struct syscall_record *record, size_t size)
 {
 	const struct syscall_description *description = syscall_describe(record->head.detail);
+	struct event event =
+		event_of_record(syscalls->capture, type_of(syscalls, record->head.detail),
+				&record->head, record->start);
 	bool returned = !(record->head.flags & (RECORD_OPEN | RECORD_END_UNKNOWN));
-	bool succeeded = returned && record->result >= 0;
 	char late[SYSCALL_PATH_SIZE];
-	struct event event;
 
-	event_begin(syscalls->capture, &event, thread, &record->head, record->start);
-	event.type = &syscalls->types[record->head.detail];
-	set(&event, RET, returned, (uint64_t)record->result);
+	if (returned)
+		event_set(&event, FIELD_RET, record->result);
+	if (returned && record->result >= 0)
+		event_set(&event, description->spec.returns_fd ? FIELD_FD : FIELD_BYTES,
+			  record->result);
+	if (description->spec.fd_argument)
+		event_set(&event, FIELD_FD, (int32_t)record->arguments[0]);
 	if (description->shape == SHAPE_FUTEX) {
-		event.values[1].u = record->arguments[0];
-		event.values[2].u = record->arguments[1] & FUTEX_COMMAND_MASK;
+		event_set(&event, FIELD_ADDRESS, (int64_t)record->arguments[0]);
+		event_set(&event, FIELD_OP, (int64_t)record->arguments[1] & FUTEX_COMMAND_MASK);
 	} else if (description->shape != SHAPE_PLAIN) {
-		if (description->spec.returns_fd)
-			set(&event, FD, succeeded, (uint64_t)record->result);
-		else
-			set(&event, FD, description->spec.fd_argument,
-			    (uint64_t)(int32_t)record->arguments[0]);
-		event.values[PATH].text = path_of(syscalls, record, size, late);
-		event.absent |= (uint32_t)!event.values[PATH].text << PATH;
+		event_set_text(&event, FIELD_PATH, path_of(syscalls, record, size, late));
 	}
-	if (description->shape == SHAPE_IO)
-		set(&event, EXTRA, succeeded, (uint64_t)record->result);
-	else if (description->shape == SHAPE_IOCTL)
-		event.values[EXTRA].u = (uint32_t)record->arguments[1];
-	capture_emit(syscalls->capture, &event);
+	if (description->shape == SHAPE_IOCTL)
+		event_set(&event, FIELD_REQUEST, (uint32_t)record->arguments[1]);
+	capture_emit(syscalls->capture, thread, &event);
 }
 
 static void on_record(void *state, struct traced_thread *thread, const struct record *record,
@@ -145,7 +140,8 @@ static void report_counter(struct syscalls *syscalls, const struct syscall_key *
 {
 	struct traced_process *process =
 		map_find_id(capture_processes(syscalls->capture), key->image);
-	struct event event = { .type = &counter_type, .ts = syscalls->counted_at };
+	struct event event =
+		event_over(schema_type(TYPE_SHORT_SYSCALLS), syscalls->counted_at, now);
 	struct syscall_totals *reported;
 
 	/* The counts run ahead of the records; this process's turn comes at the next checkpoint. */
@@ -153,16 +149,15 @@ static void report_counter(struct syscalls *syscalls, const struct syscall_key *
 		return;
 	reported = map_obtain(&syscalls->reported, key, sizeof(*key), sizeof(*reported), NULL);
 	if (totals->calls != reported->calls) {
-		event.thread = &capture_thread(syscalls->capture, key->image, IMAGE_PID(key->image))
-					->thread;
-		event.dur = now - event.ts;
-		event.values[0].text = syscalls->types[key->number].name;
-		event.values[1].u = totals->calls - reported->calls;
-		event.values[2].u = totals->errors - reported->errors;
-		event.values[3].u = totals->total_ns - reported->total_ns;
-		set(&event, 4, syscall_describe((int)key->number)->spec.returns_bytes,
-		    totals->bytes - reported->bytes);
-		capture_emit(syscalls->capture, &event);
+		event_set_text(&event, FIELD_SYSCALL, type_of(syscalls, (int)key->number)->name);
+		event_set(&event, FIELD_CALLS, (int64_t)(totals->calls - reported->calls));
+		event_set(&event, FIELD_ERRORS, (int64_t)(totals->errors - reported->errors));
+		event_set(&event, FIELD_TOTAL_NS, (int64_t)(totals->total_ns - reported->total_ns));
+		if (syscall_describe((int)key->number)->spec.returns_bytes)
+			event_set(&event, FIELD_BYTES, (int64_t)(totals->bytes - reported->bytes));
+		capture_emit(syscalls->capture,
+			     capture_thread(syscalls->capture, key->image, IMAGE_PID(key->image)),
+			     &event);
 		*reported = *totals;
 	}
 	if (process && process->ended) {
@@ -196,19 +191,7 @@ static int start(void *state, struct capture *capture, struct error *err)
 	syscalls->capture = capture;
 	syscalls->counters_fd =
 		bpf_object__find_map_fd_by_name(capture_core_bpf(capture), "short_syscalls");
-	for (int number = 0; number < SYSCALL_SLOTS; number++) {
-		enum syscall_shape shape = syscall_describe(number)->shape;
-		char *numbered = syscalls->numbered_names[number];
-		const char *name =
-			number == SYSCALL_FOREIGN ? "syscall_other" : syscall_name(number);
-
-		snprintf(numbered, sizeof(syscalls->numbered_names[0]), "syscall_%d", number);
-		syscalls->types[number] = (struct event_type){
-			KIND_SYSCALL,		name ? name : numbered, "syscall",
-			shapes[shape].category, shapes[shape].fields,	shapes[shape].field_count
-		};
-	}
-	capture_cover(capture, SOURCE_SYSCALL, "live", NULL);
+	capture_cover(capture, SOURCE_SYSCALL, STATE_LIVE, NULL);
 	return 0;
 }
 

@@ -11,6 +11,16 @@ enum {
 	TAG_ASYNC
 };
 
+enum {
+	NAME_0 = PRIVATE_FIELD(0),
+	NAME_1,
+	NAME_2,
+	GID_0,
+	GID_1,
+	IS_GLOBAL,
+	MASK,
+};
+
 /* clang-format off */
 static const struct enum_name qp_types[] = {
 	{ 2, "RC" }, { 3, "UC" }, { 4, "UD" }, { 8, "RAW_PACKET" }, { 9, "XRC_SEND" },
@@ -38,54 +48,54 @@ static const struct enum_name async_events[] = {
 
 #define ABI(read, name, type, structure, member) \
 	read(name, type, sizeof(((struct structure *)0)->member), offsetof(struct structure, member))
-#define QPN(read) ABI(read, "qpn", VALUE_UINT, abi_qp, qp_num)
+#define QPN(read) ABI(read, FIELD_QPN, VALUE_UINT, abi_qp, qp_num)
 #define DEVICE_NAME \
-	MEMBER(".name0", VALUE_HEX, 8, offsetof(struct abi_device, name)), \
-	MEMBER(".name1", VALUE_HEX, 8, offsetof(struct abi_device, name) + 8), \
-	MEMBER(".name2", VALUE_HEX, 8, offsetof(struct abi_device, name) + 16), COMPUTED("device", VALUE_TEXT)
-#define DEVICE_OF_CONTEXT FOLLOW(".device", offsetof(struct abi_context, device)), DEVICE_NAME
+	MEMBER(NAME_0, VALUE_HEX, 8, offsetof(struct abi_device, name)), \
+	MEMBER(NAME_1, VALUE_HEX, 8, offsetof(struct abi_device, name) + 8), \
+	MEMBER(NAME_2, VALUE_HEX, 8, offsetof(struct abi_device, name) + 16), COMPUTED(FIELD_DEVICE, VALUE_TEXT)
+#define DEVICE_OF_CONTEXT FOLLOW(FIELD_NONE, offsetof(struct abi_context, device)), DEVICE_NAME
 #define NEW_QP \
-	SKIP, PTR("qp"), QPN(OUT_MEMBER), { PARAM_OUT, "qp_type", VALUE_ENUM, 4, 0, offsetof(struct abi_qp, qp_type), qp_types }
-#define CREATE(symbol, name, ...) { symbol, "queue", GROUP_RARE, END_RETURN, { __VA_ARGS__ }, name }
-#define NEW_CQ_EX SKIP, SKIP, MEMBER("entries", VALUE_UINT, 4, 0)
+	SKIP, PTR(FIELD_QP), QPN(OUT_MEMBER), { PARAM_OUT, FIELD_QP_TYPE, VALUE_ENUM, 4, 0, offsetof(struct abi_qp, qp_type), qp_types }
+#define CREATE(symbol, name, ...) { symbol, CATEGORY_QUEUE, GROUP_RARE, END_RETURN, { __VA_ARGS__ }, name }
+#define NEW_CQ_EX SKIP, SKIP, MEMBER(FIELD_ENTRIES, VALUE_UINT, 4, 0)
 
 /*
  * Where several public functions, inline ones and vendors' own among them, end in one function of
  * the library, that one is probed under the public name.
  */
 static const struct api_function functions[] = {
-	{ "verbs_open_device", "device", GROUP_RARE, END_POINTER, { SKIP, DEVICE_NAME, RESULT("context") }, "ibv_open_device" },
-	{ "ibv_close_device",  "device", GROUP_RARE, END_RETURN,  { PTR("context"), DEVICE_OF_CONTEXT } },
+	{ "verbs_open_device", CATEGORY_DEVICE, GROUP_RARE, END_POINTER, { SKIP, DEVICE_NAME, RESULT(FIELD_CONTEXT) }, "ibv_open_device" },
+	{ "ibv_close_device",  CATEGORY_DEVICE, GROUP_RARE, END_RETURN,  { PTR(FIELD_CONTEXT), DEVICE_OF_CONTEXT } },
 
-	{ "ibv_reg_mr_iova2",  "mr", GROUP_RARE, END_POINTER, { SKIP, PTR("ptr"), SIZE("bytes"), SKIP, UINT("access"), RESULT("mr") }, "ibv_reg_mr" },
-	{ "ibv_reg_dmabuf_mr", "mr", GROUP_RARE, END_POINTER, { SKIP, SKIP, SIZE("bytes"), PTR("ptr"), SKIP, UINT("access"), RESULT("mr") } },
-	{ "ibv_dereg_mr",      "mr", GROUP_RARE, END_RETURN,
-	  { PTR("mr"), ABI(MEMBER, "ptr", VALUE_HEX, abi_mr, addr), ABI(MEMBER, "bytes", VALUE_UINT, abi_mr, length) } },
+	{ "ibv_reg_mr_iova2",  CATEGORY_MR, GROUP_RARE, END_POINTER, { SKIP, PTR(FIELD_PTR), SIZE(FIELD_BYTES), SKIP, UINT(FIELD_ACCESS), RESULT(FIELD_MR) }, "ibv_reg_mr" },
+	{ "ibv_reg_dmabuf_mr", CATEGORY_MR, GROUP_RARE, END_POINTER, { SKIP, SKIP, SIZE(FIELD_BYTES), PTR(FIELD_PTR), SKIP, UINT(FIELD_ACCESS), RESULT(FIELD_MR) } },
+	{ "ibv_dereg_mr",      CATEGORY_MR, GROUP_RARE, END_RETURN,
+	  { PTR(FIELD_MR), ABI(MEMBER, FIELD_PTR, VALUE_HEX, abi_mr, addr), ABI(MEMBER, FIELD_BYTES, VALUE_UINT, abi_mr, length) } },
 
 	CREATE("ibv_cmd_create_qp",     "ibv_create_qp",  NEW_QP),
 	CREATE("ibv_cmd_create_qp_ex",  "ibv_create_qp",  NEW_QP),
 	CREATE("ibv_cmd_create_qp_ex2", "ibv_create_qp",  NEW_QP),
-	CREATE("ibv_cmd_create_cq",     "ibv_create_cq",  SKIP, UINT("entries"), SKIP, SKIP, PTR("cq")),
+	CREATE("ibv_cmd_create_cq",     "ibv_create_cq",  SKIP, UINT(FIELD_ENTRIES), SKIP, SKIP, PTR(FIELD_CQ)),
 	CREATE("ibv_cmd_create_cq_ex",  "ibv_create_cq",  NEW_CQ_EX),
 	CREATE("ibv_cmd_create_cq_ex2", "ibv_create_cq",  NEW_CQ_EX),
-	CREATE("ibv_cmd_create_srq",    "ibv_create_srq", SKIP, PTR("srq")),
-	CREATE("ibv_cmd_create_srq_ex", "ibv_create_srq", SKIP, PTR("srq")),
-	{ "ibv_destroy_qp",  "queue", GROUP_RARE, END_RETURN, { PTR("qp"), QPN(MEMBER) } },
-	{ "ibv_destroy_cq",  "queue", GROUP_RARE, END_RETURN, { PTR("cq") } },
-	{ "ibv_destroy_srq", "queue", GROUP_RARE, END_RETURN, { PTR("srq") } },
+	CREATE("ibv_cmd_create_srq",    "ibv_create_srq", SKIP, PTR(FIELD_SRQ)),
+	CREATE("ibv_cmd_create_srq_ex", "ibv_create_srq", SKIP, PTR(FIELD_SRQ)),
+	{ "ibv_destroy_qp",  CATEGORY_QUEUE, GROUP_RARE, END_RETURN, { PTR(FIELD_QP), QPN(MEMBER) } },
+	{ "ibv_destroy_cq",  CATEGORY_QUEUE, GROUP_RARE, END_RETURN, { PTR(FIELD_CQ) } },
+	{ "ibv_destroy_srq", CATEGORY_QUEUE, GROUP_RARE, END_RETURN, { PTR(FIELD_SRQ) } },
 
-	{ "ibv_modify_qp", "connect", GROUP_RARE, END_RETURN,
-	  { PTR("qp"), QPN(MEMBER), FOLLOW(".context", offsetof(struct abi_qp, context)), DEVICE_OF_CONTEXT,
-	    SKIP, MEMBER_ENUM("state", qp_states, offsetof(struct abi_qp_attr, qp_state)),
-	    ABI(MEMBER, "remote_qpn", VALUE_UINT, abi_qp_attr, dest_qp_num),
-	    ABI(MEMBER, ".gid0", VALUE_HEX, abi_qp_attr, dgid[0]), ABI(MEMBER, ".gid1", VALUE_HEX, abi_qp_attr, dgid[1]),
-	    ABI(MEMBER, "remote_lid", VALUE_UINT, abi_qp_attr, dlid), ABI(MEMBER, ".is_global", VALUE_UINT, abi_qp_attr, is_global),
-	    COMPUTED("remote_gid", VALUE_TEXT), UINT(".mask") }, NULL, TAG_MODIFY },
+	{ "ibv_modify_qp", CATEGORY_CONNECT, GROUP_RARE, END_RETURN,
+	  { PTR(FIELD_QP), QPN(MEMBER), FOLLOW(FIELD_NONE, offsetof(struct abi_qp, context)), DEVICE_OF_CONTEXT,
+	    SKIP, MEMBER_ENUM(FIELD_STATE, qp_states, offsetof(struct abi_qp_attr, qp_state)),
+	    ABI(MEMBER, FIELD_REMOTE_QPN, VALUE_UINT, abi_qp_attr, dest_qp_num),
+	    ABI(MEMBER, GID_0, VALUE_HEX, abi_qp_attr, dgid[0]), ABI(MEMBER, GID_1, VALUE_HEX, abi_qp_attr, dgid[1]),
+	    ABI(MEMBER, FIELD_REMOTE_LID, VALUE_UINT, abi_qp_attr, dlid), ABI(MEMBER, IS_GLOBAL, VALUE_UINT, abi_qp_attr, is_global),
+	    COMPUTED(FIELD_REMOTE_GID, VALUE_TEXT), UINT(MASK) }, NULL, TAG_MODIFY },
 
 	/* A thread waits in ibv_get_async_event() from before any attach, and may be cancelled there. */
-	{ "ibv_ack_async_event", "error", GROUP_RARE, END_NONE,
-	  { SKIP, MEMBER_ENUM("event", async_events, offsetof(struct abi_async_event, event_type)),
-	    MEMBER("port", VALUE_UINT, 4, 0), FOLLOW("qp", 0), QPN(MEMBER), COMPUTED("fatal", VALUE_BOOL) },
+	{ "ibv_ack_async_event", CATEGORY_ERROR, GROUP_RARE, END_NONE,
+	  { SKIP, MEMBER_ENUM(FIELD_EVENT, async_events, offsetof(struct abi_async_event, event_type)),
+	    MEMBER(FIELD_PORT, VALUE_UINT, 4, 0), FOLLOW(FIELD_QP, 0), QPN(MEMBER), COMPUTED(FIELD_FATAL, VALUE_BOOL) },
 	  "ibv_async_event", TAG_ASYNC },
 };
 /* clang-format on */
@@ -102,12 +112,12 @@ static void name_device(struct call *call, struct verbs_texts *texts)
 {
 	uint64_t name[4] = { 0 };
 
-	if (!call_get(call, ".name0", &name[0]))
+	if (!call_get(call, NAME_0, &name[0]))
 		return;
-	call_get(call, ".name1", &name[1]);
-	call_get(call, ".name2", &name[2]);
+	call_get(call, NAME_1, &name[1]);
+	call_get(call, NAME_2, &name[2]);
 	memcpy(texts->device, name, sizeof(name));
-	call_set(call, "device", (union value){ .text = texts->device });
+	call_set(call, FIELD_DEVICE, (union value){ .text = texts->device });
 }
 
 /* The attributes that the mask does not name hold anything. */
@@ -115,19 +125,19 @@ static void complete_modify(struct call *call, struct verbs_texts *texts)
 {
 	uint64_t mask = 0, is_global = 0, lid = 0, gid[2];
 
-	call_get(call, ".mask", &mask);
-	call_get(call, ".is_global", &is_global);
-	call_get(call, "remote_lid", &lid);
+	call_get(call, MASK, &mask);
+	call_get(call, IS_GLOBAL, &is_global);
+	call_get(call, FIELD_REMOTE_LID, &lid);
 	if (!(mask & ABI_QP_STATE))
-		call_unset(call, "state");
+		call_unset(call, FIELD_STATE);
 	if (!(mask & ABI_QP_DEST_QPN))
-		call_unset(call, "remote_qpn");
+		call_unset(call, FIELD_REMOTE_QPN);
 	if (!(mask & ABI_QP_AV) || !lid)
-		call_unset(call, "remote_lid");
-	if ((mask & ABI_QP_AV) && is_global && call_get(call, ".gid0", &gid[0]) &&
-	    call_get(call, ".gid1", &gid[1]) &&
+		call_unset(call, FIELD_REMOTE_LID);
+	if ((mask & ABI_QP_AV) && is_global && call_get(call, GID_0, &gid[0]) &&
+	    call_get(call, GID_1, &gid[1]) &&
 	    inet_ntop(AF_INET6, gid, texts->gid, sizeof(texts->gid)))
-		call_set(call, "remote_gid", (union value){ .text = texts->gid });
+		call_set(call, FIELD_REMOTE_GID, (union value){ .text = texts->gid });
 }
 
 /* What an event is about is a union. */
@@ -135,14 +145,14 @@ static void complete_async(struct call *call)
 {
 	uint64_t event, bit;
 
-	bit = call_get(call, "event", &event) && event < 32 ? UINT64_C(1) << event : 0;
+	bit = call_get(call, FIELD_EVENT, &event) && event < 32 ? UINT64_C(1) << event : 0;
 	if (!(bit & QP_EVENTS)) {
-		call_unset(call, "qp");
-		call_unset(call, "qpn");
+		call_unset(call, FIELD_QP);
+		call_unset(call, FIELD_QPN);
 	}
 	if (!(bit & PORT_EVENTS))
-		call_unset(call, "port");
-	call_set(call, "fatal", (union value){ .u = (bit & FATAL_EVENTS) != 0 });
+		call_unset(call, FIELD_PORT);
+	call_set(call, FIELD_FATAL, (union value){ .u = (bit & FATAL_EVENTS) != 0 });
 }
 
 void verbs_complete_call(struct call *call, struct verbs_texts *texts)

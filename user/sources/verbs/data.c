@@ -28,8 +28,8 @@ static const struct enum_name completion_opcodes[] = {
 };
 
 static const struct enum_name statuses[] = {
-	{ 0, "SUCCESS" }, { 1, "LOC_LEN_ERR" }, { 2, "LOC_QP_OP_ERR" }, { 3, "LOC_EEC_OP_ERR" },
-	{ 4, "LOC_PROT_ERR" }, { 5, "WR_FLUSH_ERR" }, { 6, "MW_BIND_ERR" }, { 7, "BAD_RESP_ERR" },
+	{ 0, STATUS_SUCCESS }, { 1, "LOC_LEN_ERR" }, { 2, "LOC_QP_OP_ERR" }, { 3, "LOC_EEC_OP_ERR" },
+	{ 4, "LOC_PROT_ERR" }, { 5, STATUS_FLUSHED }, { 6, "MW_BIND_ERR" }, { 7, "BAD_RESP_ERR" },
 	{ 8, "LOC_ACCESS_ERR" }, { 9, "REM_INV_REQ_ERR" }, { 10, "REM_ACCESS_ERR" },
 	{ 11, "REM_OP_ERR" }, { 12, "RETRY_EXC_ERR" }, { 13, "RNR_RETRY_EXC_ERR" },
 	{ 14, "LOC_RDD_VIOL_ERR" }, { 15, "REM_INV_RD_REQ_ERR" }, { 16, "REM_ABORT_ERR" },
@@ -40,28 +40,26 @@ static const struct enum_name statuses[] = {
 static const struct enum_name interfaces[] = { { INTERFACE_CLASSIC, "classic" }, { INTERFACE_WR, "wr" }, { 0 } };
 
 #define POST_FIELDS(queue) \
-	{ queue, VALUE_HEX }, { "opcode", VALUE_ENUM, post_opcodes }, { "bytes", VALUE_UINT }, \
-	{ "wr_id", VALUE_UINT }, { "interface", VALUE_ENUM, interfaces }
+	FIELD(queue, VALUE_HEX), FIELD(FIELD_OPCODE, VALUE_ENUM, post_opcodes), FIELD(FIELD_BYTES, VALUE_UINT), \
+	FIELD(FIELD_WR_ID, VALUE_UINT), FIELD(FIELD_INTERFACE, VALUE_ENUM, interfaces)
 
-static const struct field post_fields[] = { POST_FIELDS("qp"), { "qpn", VALUE_UINT } };
-static const struct field shared_post_fields[] = { POST_FIELDS("srq") };
-
-enum { DONE_CQ, DONE_STATUS, DONE_WR_ID, DONE_QPN, DONE_OPCODE, DONE_BYTES };
+static const struct field post_fields[] = { POST_FIELDS(FIELD_QP), FIELD(FIELD_QPN, VALUE_UINT) };
+static const struct field shared_post_fields[] = { POST_FIELDS(FIELD_SRQ) };
 
 static const struct field completion_fields[] = {
-	{ "cq", VALUE_HEX }, { "status", VALUE_ENUM, statuses }, { "wr_id", VALUE_UINT },
-	{ "qpn", VALUE_UINT }, { "opcode", VALUE_ENUM, completion_opcodes }, { "bytes", VALUE_UINT },
+	FIELD(FIELD_CQ, VALUE_HEX), FIELD(FIELD_STATUS, VALUE_ENUM, statuses), FIELD(FIELD_WR_ID, VALUE_UINT),
+	FIELD(FIELD_QPN, VALUE_UINT), FIELD(FIELD_OPCODE, VALUE_ENUM, completion_opcodes), FIELD(FIELD_BYTES, VALUE_UINT),
 };
 
-/* In the order of their records. */
-static const struct event_type post_types[] = {
-	{ KIND_CALL, "ibv_post_send",     "verbs", "post", EVENT_FIELDS(post_fields) },
-	{ KIND_CALL, "ibv_post_recv",     "verbs", "post", EVENT_FIELDS(post_fields) },
-	{ KIND_CALL, "ibv_post_srq_recv", "verbs", "post", EVENT_FIELDS(shared_post_fields) },
+/* In the order of their records. verbs_data_start() binds these. */
+static struct event_type post_types[] = {
+	{ KIND_CALL, "ibv_post_send",     "verbs", CATEGORY_POST, EVENT_FIELDS(post_fields) },
+	{ KIND_CALL, "ibv_post_recv",     "verbs", CATEGORY_POST, EVENT_FIELDS(post_fields) },
+	{ KIND_CALL, "ibv_post_srq_recv", "verbs", CATEGORY_POST, EVENT_FIELDS(shared_post_fields) },
 };
 
-static const struct event_type completion_type = {
-	KIND_CALL, "ibv_poll_cq", "verbs-poll", "completion", EVENT_FIELDS(completion_fields),
+static struct event_type completion_type = {
+	KIND_CALL, "ibv_poll_cq", "verbs-poll", CATEGORY_COMPLETION, EVENT_FIELDS(completion_fields),
 };
 
 enum program { PROGRAM_POST, PROGRAM_BUILD, PROGRAM_POLL_BEGIN, PROGRAM_POLL_END, PROGRAM_COUNT };
@@ -90,6 +88,13 @@ struct batch_key {
 struct batch {
 	VEC(struct post_record) requests;
 };
+
+void verbs_data_start(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(post_types); i++)
+		event_type_bind(&post_types[i]);
+	event_type_bind(&completion_type);
+}
 
 /* A site with only its programs filled in. */
 static struct custom_site site_of(const struct verbs_bpf *bpf, enum program program)
@@ -163,7 +168,7 @@ void verbs_data_find_sites(struct verbs_data *data, struct capture *capture, str
 	if (!verbs_provider_has_driver(binary_path(binary)) || !is_verbs_provider(binary))
 		return;
 	if (!data->bpf && load_programs(data, capture, &err) < 0) {
-		site_add_note(sites, source, "failed", err.text);
+		site_add_note(sites, source, STATE_FAILED, err.text);
 		return;
 	}
 	verbs_provider_scan(binary, &functions);
@@ -174,7 +179,7 @@ void verbs_data_find_sites(struct verbs_data *data, struct capture *capture, str
 	map_clear(&functions);
 	if (!(roles & ROLE_POST_SEND))
 		site_add_note(
-			sites, source, "failed",
+			sites, source, STATE_FAILED,
 			"this provider's table of operations was not found, so its classic posts and polls are not seen");
 }
 
@@ -182,19 +187,17 @@ static void emit_post(struct capture *capture, struct traced_thread *thread,
 		      const struct post_record *post, uint64_t time)
 {
 	bool built = post->head.type >= RECORD_WR_STAGED;
-	struct event event = {
-		.type = &post_types[built ? 0 : post->head.type - RECORD_POST_SEND],
-		.thread = &thread->thread,
-		.ts = capture_time(capture, time),
-		.values = { { .u = post->queue },
-			    { .u = post->head.detail },
-			    { .u = post->bytes },
-			    { .u = post->wr_id },
-			    { .u = built ? INTERFACE_WR : INTERFACE_CLASSIC },
-			    { .u = post->qpn } },
-	};
+	struct event event = event_at(&post_types[built ? 0 : post->head.type - RECORD_POST_SEND],
+				      capture_time(capture, time));
 
-	capture_emit(capture, &event);
+	event_set(&event, post->head.type == RECORD_POST_SRQ_RECV ? FIELD_SRQ : FIELD_QP,
+		  (int64_t)post->queue);
+	event_set(&event, FIELD_OPCODE, post->head.detail);
+	event_set(&event, FIELD_BYTES, (int64_t)post->bytes);
+	event_set(&event, FIELD_WR_ID, (int64_t)post->wr_id);
+	event_set(&event, FIELD_INTERFACE, built ? INTERFACE_WR : INTERFACE_CLASSIC);
+	event_set(&event, FIELD_QPN, post->qpn);
+	capture_emit(capture, thread, &event);
 }
 
 static void drop_batch(struct verbs_data *data, struct batch *batch)
@@ -225,27 +228,21 @@ static void add_to_batch(struct verbs_data *data, struct capture *capture,
 static void emit_completion(struct capture *capture, struct traced_thread *thread,
 			    const struct completion_record *done)
 {
-	struct event event = {
-		.type = &completion_type,
-		.thread = &thread->thread,
-		.ts = capture_time(capture, done->head.time),
-		.values = { [DONE_CQ].u = done->cq,
-			    [DONE_STATUS].u = done->status,
-			    [DONE_WR_ID].u = done->wr_id,
-			    [DONE_QPN].u = done->qpn,
-			    [DONE_OPCODE].u = done->opcode,
-			    [DONE_BYTES].u = done->bytes },
-	};
+	struct event event = event_at(&completion_type, capture_time(capture, done->head.time));
+	bool is_brief = done->head.detail; /* it has only a status and a wr_id */
 
+	event_set(&event, FIELD_CQ, (int64_t)done->cq);
+	event_set(&event, FIELD_STATUS, done->status);
+	event_set(&event, FIELD_WR_ID, (int64_t)done->wr_id);
+	if (!is_brief)
+		event_set(&event, FIELD_QPN, done->qpn);
 	/* A failed completion has neither opcode nor length, and only arriving data has a length.
 	 */
-	if (done->head.detail)
-		event.absent = 1 << DONE_QPN | 1 << DONE_OPCODE | 1 << DONE_BYTES;
-	else if (done->status)
-		event.absent = 1 << DONE_OPCODE | 1 << DONE_BYTES;
-	else if (done->opcode < OPCODE_RECV)
-		event.absent = 1 << DONE_BYTES;
-	capture_emit(capture, &event);
+	if (!is_brief && !done->status)
+		event_set(&event, FIELD_OPCODE, done->opcode);
+	if (!is_brief && !done->status && done->opcode >= OPCODE_RECV)
+		event_set(&event, FIELD_BYTES, done->bytes);
+	capture_emit(capture, thread, &event);
 }
 
 void verbs_data_record(struct verbs_data *data, struct capture *capture,

@@ -24,17 +24,15 @@ static const struct enum_name cm_events[] = {
 	{ 14, "ADDR_CHANGE" }, { 15, "TIMEWAIT_EXIT" }, { 0 },
 };
 
-enum { AT_DEVICE, AT_ID, AT_QPN, AT_LOCAL, AT_REMOTE, AT_EVENT, AT_STATUS, AT_BYTES };
-
 static const struct field fields[] = {
-	{ "device", VALUE_TEXT }, { "id", VALUE_UINT }, { "qpn", VALUE_UINT }, { "local", VALUE_TEXT },
-	{ "remote", VALUE_TEXT }, { "event", VALUE_ENUM, cm_events }, { "status", VALUE_INT },
-	{ "bytes", VALUE_UINT },
+	FIELD(FIELD_DEVICE, VALUE_TEXT), FIELD(FIELD_ID, VALUE_UINT), FIELD(FIELD_QPN, VALUE_UINT),
+	FIELD(FIELD_LOCAL, VALUE_TEXT), FIELD(FIELD_REMOTE, VALUE_TEXT), FIELD(FIELD_EVENT, VALUE_ENUM, cm_events),
+	FIELD(FIELD_STATUS, VALUE_INT), FIELD(FIELD_BYTES, VALUE_UINT),
 };
 
-#define TYPE(name) [TRACEPOINT_##name] = { KIND_CALL, #name, "verbs", "kernel", EVENT_FIELDS(fields) },
+#define TYPE(name) [TRACEPOINT_##name] = { KIND_CALL, #name, "verbs", CATEGORY_KERNEL, EVENT_FIELDS(fields) },
 
-static const struct event_type types[] = { CM_TRACEPOINTS(TYPE) TYPE(mr_dereg) };
+static struct event_type types[] = { CM_TRACEPOINTS(TYPE) TYPE(mr_dereg) };
 /* clang-format on */
 
 struct address_text {
@@ -49,6 +47,8 @@ static int attach_module(struct rdma_bpf *bpf, struct capture *capture, const ch
 
 	if (!bpf)
 		return error_set_errno(err, errno, "cannot open the BPF programs");
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		event_type_bind(&types[i]);
 	while ((program = bpf_object__next_program(bpf->obj, program)))
 		bpf_program__set_autoload(program,
 					  text_starts_with(bpf_program__name(program), prefix));
@@ -73,7 +73,7 @@ void verbs_kernel_attach(struct verbs_kernel *kernel, struct capture *capture)
 			continue;
 		detail = xasprintf("the tracepoints of %s are not seen: %s",
 				   path_basename(modules[i].path), err.text);
-		capture_cover(capture, SOURCE_VERBS, "failed", detail);
+		capture_cover(capture, SOURCE_VERBS, STATE_FAILED, detail);
 		free(detail);
 	}
 }
@@ -105,28 +105,24 @@ void verbs_kernel_record(struct capture *capture, const struct rdma_kernel_recor
 	struct traced_process *owner = capture_find_process(capture, (pid_t)record->pid);
 	struct address_text local = format_address(record->local);
 	struct address_text remote = format_address(record->remote);
-	bool has_event = record->head.detail == TRACEPOINT_cm_event_handler;
-	struct event event = {
-		.type = &types[record->head.detail],
-		.ts = capture_time(capture, record->head.time),
-		.absent = !record->device[0] << AT_DEVICE | !record->qpn << AT_QPN |
-			  !local.text[0] << AT_LOCAL | !remote.text[0] << AT_REMOTE |
-			  !has_event << AT_EVENT | !has_event << AT_STATUS |
-			  !record->bytes << AT_BYTES,
-		.values = { [AT_DEVICE].text = record->device,
-			    [AT_ID].u = record->id,
-			    [AT_QPN].u = record->qpn,
-			    [AT_LOCAL].text = local.text,
-			    [AT_REMOTE].text = remote.text,
-			    [AT_EVENT].i = record->event,
-			    [AT_STATUS].i = record->status,
-			    [AT_BYTES].u = record->bytes },
-	};
+	struct event event =
+		event_at(&types[record->head.detail], capture_time(capture, record->head.time));
 
 	if (!owner)
 		return;
-	event.thread = &owner->main_thread->thread;
-	capture_emit(capture, &event);
+	event_set_text(&event, FIELD_DEVICE, *record->device ? record->device : NULL);
+	event_set(&event, FIELD_ID, record->id);
+	if (record->qpn)
+		event_set(&event, FIELD_QPN, record->qpn);
+	event_set_text(&event, FIELD_LOCAL, *local.text ? local.text : NULL);
+	event_set_text(&event, FIELD_REMOTE, *remote.text ? remote.text : NULL);
+	if (record->head.detail == TRACEPOINT_cm_event_handler) {
+		event_set(&event, FIELD_EVENT, record->event);
+		event_set(&event, FIELD_STATUS, record->status);
+	}
+	if (record->bytes)
+		event_set(&event, FIELD_BYTES, (int64_t)record->bytes);
+	capture_emit(capture, owner->main_thread, &event);
 }
 
 void verbs_kernel_free(struct verbs_kernel *kernel)

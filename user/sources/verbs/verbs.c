@@ -26,6 +26,7 @@ static int verbs_start(void *context, struct capture *capture, struct error *err
 	if (capture_options(capture)->sources & SOURCE_BIT(SOURCE_VERBS_POLL))
 		log_warning("verbs-poll costs microseconds on every poll, even an empty one.\n"
 			    "A program that polls in a loop, as NCCL does, will be much slower.");
+	verbs_data_start();
 	verbs_checkpoint(state, 0, false);
 	return 0;
 }

@@ -20,6 +20,7 @@ struct verbs_data {
 	struct map batches;
 };
 
+void verbs_data_start(void);
 void verbs_data_find_sites(struct verbs_data *data, struct capture *capture, struct binary *binary,
 			   struct site_list *sites);
 void verbs_data_record(struct verbs_data *data, struct capture *capture,
