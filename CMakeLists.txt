@@ -37,7 +37,7 @@ endfunction()
 
 # The reading side: portable C that knows nothing of BPF, /proc or root.
 file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS
-  user/base/*.c user/trace/*.c user/analysis/*.c user/export/*.c)
+  user/base/*.c user/trace/*.c user/job/*.c user/analysis/*.c user/export/*.c)
 add_library(reading STATIC ${reading_sources})
 target_include_directories(reading PUBLIC user)
 target_compile_definitions(reading PUBLIC SIDELIGHT_VERSION="${PROJECT_VERSION}")

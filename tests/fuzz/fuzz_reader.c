@@ -10,15 +10,15 @@
 #include <zstd.h>
 
 #include "analysis/condition.h"
-#include "analysis/diagnosis.h"
-#include "analysis/diff.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/diff/diff.h"
+#include "analysis/info/overview.h"
 #include "analysis/omissions.h"
-#include "analysis/overview.h"
 #include "analysis/stats/catalog.h"
 #include "analysis/stats/run.h"
 #include "fuzz.h"
+#include "job/filter.h"
 #include "trace/block.h"
-#include "trace/filter.h"
 #include "trace/format.h"
 
 #define SEPARATOR "|BLOCK|"

@@ -61,16 +61,16 @@ class Target:
 
 
 TARGETS = {
-    "reader": Target(_traces, "trace/* analysis/**/*.[ch]", "zstd m"),
+    "reader": Target(_traces, "trace/* job/* analysis/**/*.[ch]", "zstd m"),
     "elf": Target(
         lambda: [small_library().read_bytes()],
-        "target/* trace/event.* sources/nccl/layout.* sources/verbs/provider.*",
+        "target/* trace/event.* trace/schema.* sources/nccl/layout.* sources/verbs/provider.*",
         "dw elf capstone iberty",
     ),
     "proc": Target(
         _proc_files,
         "target/identity.* target/secrets.* target/maps.* target/memory.* target/procfs.* "
-        "target/offload.* trace/event.*",
+        "target/offload.* trace/event.* trace/schema.*",
     ),
     "python": Target(
         _interpreters,

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "analysis/call_site.h"
 #include "base/text.h"
+#include "job/call_site.h"
 
 void stack_groups_add(struct stack_groups *groups, const struct event *sample)
 {

@@ -15,7 +15,7 @@
 #include <getopt.h>
 
 #include "analysis/omissions.h"
-#include "trace/filter.h"
+#include "job/filter.h"
 
 enum input_option {
 	OPTION_RANK = 0x1000,

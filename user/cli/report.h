@@ -1,7 +1,7 @@
 /* Diagnosing trace files, for the commands that write a report. */
 #pragma once
 
-#include "analysis/diagnosis.h"
+#include "analysis/diagnosis/diagnosis.h"
 #include "cli/input.h"
 
 /*

@@ -1,7 +1,7 @@
 /* `sidelight diff`, for people and as JSON. Both append to the sink, and borrow all else. */
 #pragma once
 
-#include "analysis/diff.h"
+#include "analysis/diff/diff.h"
 #include "export/sink.h"
 
 struct diff_view {

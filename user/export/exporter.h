@@ -8,8 +8,8 @@
 #pragma once
 
 #include "export/sink.h"
+#include "job/filter.h"
 #include "trace/event.h"
-#include "trace/filter.h"
 #include "trace/reader.h"
 
 struct exporter {

@@ -1,8 +1,8 @@
 /* `sidelight info`, for people and as JSON. Both append to the sink, and borrow all else. */
 #pragma once
 
+#include "analysis/info/overview.h"
 #include "analysis/omissions.h"
-#include "analysis/overview.h"
 #include "export/sink.h"
 #include "trace/reader.h"
 

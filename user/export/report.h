@@ -1,7 +1,7 @@
 /* A report for people, for programs and for a browser. Each appends to a buffer of the caller's. */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/diagnosis/report.h"
 
 struct json;
 

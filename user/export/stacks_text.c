@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "analysis/call_site.h"
 #include "base/text.h"
 #include "export/fields.h"
 #include "export/json.h"
+#include "job/call_site.h"
 
 #define MAX_LISTED 8
 

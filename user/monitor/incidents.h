@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/diagnosis/report.h"
 #include "monitor/store.h"
 
 struct incidents {

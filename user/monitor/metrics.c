@@ -5,8 +5,8 @@
 #include "analysis/label.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "job/filter.h"
 #include "monitor/catalog.h"
-#include "trace/filter.h"
 
 #define DEVICES_LIMIT 256
 #define FINDINGS_LIMIT 256

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/diagnosis/report.h"
 #include "monitor/ranks.h"
 
 struct metrics {

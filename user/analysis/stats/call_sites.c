@@ -1,9 +1,9 @@
 /* Calls and collectives by the line, or failing that the native function, that made them. */
 #include <inttypes.h>
 
-#include "analysis/call_site.h"
 #include "analysis/stats/report.h"
 #include "base/text.h"
+#include "job/call_site.h"
 
 struct site {
 	struct group group;

@@ -1,6 +1,6 @@
 /* CUDA calls by function, one by one, and launches by kernel. */
-#include "analysis/cuda_calls.h"
 #include "analysis/label.h"
+#include "analysis/outer_calls.h"
 #include "analysis/stats/report.h"
 
 static void add_call(void *state, const struct event *event)

@@ -1,6 +1,6 @@
 /* Bytes copied and set, and allocations followed from call to call. */
-#include "analysis/cuda_calls.h"
 #include "analysis/label.h"
+#include "analysis/outer_calls.h"
 #include "analysis/stats/report.h"
 #include "base/text.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/cuda_calls.h"
+#include "analysis/outer_calls.h"
 #include "analysis/stats/report.h"
 
 #define RUN_MAX_REPORTS 32

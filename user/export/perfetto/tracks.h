@@ -14,7 +14,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "export/perfetto/nesting.h"
-#include "trace/filter.h"
+#include "job/filter.h"
 
 enum row_kind {
 	ROW_GAPS,

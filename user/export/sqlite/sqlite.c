@@ -1,7 +1,7 @@
 /* Sorts events into the database's tables, in nsys's terms wherever it has any. */
 #include <time.h>
 
-#include "analysis/cuda_calls.h"
+#include "analysis/outer_calls.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/exporter.h"

@@ -1,0 +1,109 @@
+/* The parts of a report that only a page can show: charts of devices, and grouped stacks. */
+#include "analysis/diagnosis/context.h"
+
+#define CHART_POINTS 96
+
+static const struct chart {
+	const char *name, *unit;
+	bool of_ports; /* whose counts become rates; a GPU's readings become means */
+	int counter;
+	double scale;
+} charts[] = {
+	{ "NIC sent", "Gbit/s", true, PORT_TX_BYTES, 8e-9 },
+	{ "NIC received", "Gbit/s", true, PORT_RX_BYTES, 8e-9 },
+	{ "NIC retransmits", "per s", true, PORT_RETRANSMITS, 1 },
+	{ "NIC errors", "per s", true, PORT_ERRORS, 1 },
+	{ "NIC congestion", "per s", true, PORT_CONGESTION, 1 },
+	{ "GPU utilization", "%", false, GPU_UTILIZATION, 1 },
+	{ "GPU clock", "MHz", false, GPU_SM_MHZ, 1 },
+	{ "GPU power", "W", false, GPU_POWER_MW, 1e-3 },
+	{ "GPU temperature", "°C", false, GPU_TEMPERATURE, 1 },
+};
+
+static void add_series(struct report *report, const struct chart *chart, const struct host *host,
+		       const struct device *device)
+{
+	size_t count = device->readings.count, width = (count + CHART_POINTS - 1) / CHART_POINTS;
+	struct series *series = vec_add(&report->series);
+
+	*series = (struct series){ chart->name, chart->unit, say(report, "%s", host->name),
+				   say(report, "%s", device->name) };
+	for (size_t first = 0; first < count; first += width) {
+		double sum = 0, over = 0;
+		int64_t end = 0;
+
+		for (size_t i = first; i < MIN(first + width, count); i++) {
+			const struct reading *reading = &device->readings.items[i];
+
+			sum += (double)reading->sums[chart->counter];
+			over += chart->of_ports ? (double)(reading->end - reading->start) / NS_PER_S
+						: (double)reading->count;
+			end = reading->end;
+		}
+		if (over > 0)
+			*vec_add(&series->points) =
+				(struct chart_point){ end, chart->scale * sum / over };
+	}
+}
+
+void add_charts(struct report *report, const struct host *host)
+{
+	const struct device *device;
+
+	for (const struct chart *chart = charts; chart < charts + ARRAY_SIZE(charts); chart++) {
+		map_for_each(device, chart->of_ports ? &host->ports : &host->gpus) {
+			if ((device->known >> chart->counter & 1) &&
+			    (!chart->of_ports || device_total(device).sums[chart->counter]))
+				add_series(report, chart, host, device);
+		}
+	}
+}
+
+struct gathering {
+	const struct standing *first;
+	span_set ranks;
+	size_t count;
+};
+
+/* A thread that runs is caught at a different instruction each time, so Python's frames decide. */
+static void describe_place(const struct standing *rank, struct buffer *key)
+{
+	const struct stack *stack = rank->stack;
+
+	key->size = 0;
+	buffer_add_text(key, rank->doing);
+	describe_site(stack, key);
+	for (uint32_t i = 0; i < stack->frame_count; i++) {
+		if (stack->frames[i].python)
+			buffer_printf(key, "\n%s:%u", stack->frames[i].file, stack->frames[i].line);
+	}
+}
+
+void add_places(const struct inquiry *inquiry)
+{
+	struct report *report = inquiry->report;
+	struct gathering *gathering;
+	struct map gatherings = { 0 };
+	struct buffer key = { 0 };
+
+	vec_for_each(rank, &inquiry->ranks) {
+		if (!rank->stack)
+			continue;
+		describe_place(rank, &key);
+		gathering = map_obtain(&gatherings, key.data, key.size, sizeof(*gathering), NULL);
+		if (!gathering->count++)
+			gathering->first = rank;
+		ranks_add(&gathering->ranks, rank->process);
+	}
+	map_for_each(gathering, &gatherings) {
+		*vec_add(&report->places) =
+			(struct place){ gathering->ranks.count
+						? say_ranks(report, &gathering->ranks)
+						: say_who(report, gathering->first->process),
+					gathering->first->doing, gathering->count,
+					copy_stack(report, gathering->first->stack) };
+		vec_free(&gathering->ranks);
+	}
+	map_clear(&gatherings);
+	buffer_free(&key);
+}

@@ -1,0 +1,220 @@
+/* crash: the first process of an attempt to die. The deaths after it are its consequences. */
+#include <inttypes.h>
+
+#include "analysis/diagnosis/context.h"
+
+#define BIT(number) (UINT64_C(1) << (number))
+/* Linux's SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
+#define FAULTS (BIT(4) | BIT(5) | BIT(6) | BIT(7) | BIT(8) | BIT(11) | BIT(31))
+/* SIGHUP, SIGINT and SIGTERM. */
+#define REQUESTS (BIT(1) | BIT(2) | BIT(15))
+#define KILL 9
+/*
+ * A rank that raises an exception can take longer to exit than the ranks that lose it, and another
+ * host's clock can be ahead. So a death that looks like a consequence counts as this much later.
+ */
+#define CONSEQUENCE_DELAY (5 * NS_PER_S)
+
+struct death {
+	const struct tracked *process;
+	const struct event *blow; /* the signal that led to it, or its exit */
+	int64_t signal, time, order;
+};
+
+static bool is_among(uint64_t signals, int64_t number)
+{
+	return number > 0 && number < 64 && (signals & BIT(number));
+}
+
+static bool is_ancestor(const struct tracked *process, int64_t pid)
+{
+	for (int depth = 0; process && depth < 16; depth++) {
+		if (process->ppid == pid)
+			return true;
+		process = host_process(process->host, process->ppid);
+	}
+	return false;
+}
+
+/* Dumping core can take minutes, and the capture may end first. */
+static bool is_dying(const struct tracked *process)
+{
+	return !process->ended && process->activity && process->signal &&
+	       process->signal->ts > process->last_progress &&
+	       is_among(FAULTS, event_int(process->signal, FIELD_SIGNAL, 0));
+}
+
+/* `end` is its exit, or the signal that it is dying of. */
+static struct death death_of(const struct tracked *process, const struct event *end)
+{
+	struct death death = { process, end, event_int(end, FIELD_SIGNAL, 0) };
+	const struct event *signal = process->signal;
+	int64_t number = signal ? event_int(signal, FIELD_SIGNAL, 0) : 0;
+
+	/* A handler may turn a signal into an exit status. */
+	if (signal && (death.signal ? number == death.signal
+				    : is_among(FAULTS | REQUESTS, number) &&
+					      process->end - signal->ts < CONSEQUENCE_DELAY)) {
+		death.blow = signal;
+		death.signal = number;
+	}
+	death.time = death.order = death.blow->ts;
+	if (process->collective_failed ||
+	    is_ancestor(process, event_int(death.blow, FIELD_SENDER_PID, -1)))
+		death.order += CONSEQUENCE_DELAY;
+	return death;
+}
+
+/* Jobs run helpers that fail, and end their own workers, as a matter of course. */
+static bool matters(const struct inquiry *inquiry, const struct death *death)
+{
+	const struct tracked *process = death->process;
+	int64_t sender = event_int(death->blow, FIELD_SENDER_PID, -1);
+
+	if (process->oom || is_among(FAULTS, death->signal))
+		return true;
+	vec_for_each(rank, &inquiry->ranks) {
+		if (rank->process == process)
+			return true;
+	}
+	return death->signal == KILL && !is_ancestor(process, sender);
+}
+
+static const char *say_sender(struct report *report, const struct death *death)
+{
+	int64_t pid = event_int(death->blow, FIELD_SENDER_PID, -1);
+	const char *comm = event_label(death->blow, FIELD_SENDER_COMM);
+
+	if (!*comm || pid == death->process->pid)
+		return "";
+	return pid < 0 ? say(report, "%s", comm) : say(report, "%s (pid %" PRId64 ")", comm, pid);
+}
+
+/* The innermost frame that is not the C library's raising of the signal. */
+static const char *library_of(const struct stack *stack)
+{
+	for (uint32_t i = 0; stack && i < stack->frame_count && !stack->frames[i].python; i++) {
+		const char *name = path_basename(stack->frames[i].file);
+
+		if (!text_starts_with(name, "libc.") && !text_starts_with(name, "libpthread") &&
+		    !text_starts_with(name, "libstdc++") && !text_starts_with(name, "libgcc"))
+			return stack->frames[i].file;
+	}
+	return stack && stack->frame_count && !stack->frames[0].python ? stack->frames[0].file : "";
+}
+
+static void add_last_calls(struct report *report, struct finding *finding,
+			   const struct death *death)
+{
+	const struct tracked *process = death->process;
+
+	for (uint64_t i = process->call_count - MIN(process->call_count, LAST_CALLS);
+	     i < process->call_count; i++) {
+		const struct last_call *call = &process->last_calls[i % LAST_CALLS];
+
+		fact_item(report, finding, "last_calls",
+			  say(report, "%s, %s %s", call->type->name,
+			      format_duration(llabs(death->time - call->ts)).text,
+			      call->ts <= death->time ? "before" : "after"));
+	}
+}
+
+static void add_consequences(const struct inquiry *inquiry, struct finding *finding,
+			     const struct death *first)
+{
+	struct report *report = inquiry->report;
+	struct map ends = { 0 };
+	span_set *ranks;
+
+	vec_for_each(rank, &inquiry->ranks) {
+		struct death death;
+		const char *how;
+
+		if (rank->process == first->process || !tracked_died(rank->process))
+			continue;
+		death = death_of(rank->process, rank->process->exit);
+		how = death.signal ? say(report, "got %s%s", say_signal(report, death.signal),
+					 is_ancestor(rank->process,
+						     event_int(death.blow, FIELD_SENDER_PID, -1))
+						 ? " from the launcher"
+						 : "")
+				   : say(report, "exited with status %" PRId64,
+					 event_int(death.blow, FIELD_EXIT_CODE, 0));
+		ranks_add(map_obtain_text(&ends, how, sizeof(*ranks), NULL), rank->process);
+	}
+	map_for_each(ranks, &ends) {
+		fact_item(report, finding, "consequences",
+			  say(report, "%s %s", say_ranks(report, ranks),
+			      (const char *)map_key(ranks)));
+		vec_free(ranks);
+	}
+	map_clear(&ends);
+}
+
+static void describe(struct report *report, struct finding *finding, const struct death *death)
+{
+	const struct event *exit = death->process->exit ? death->process->exit : death->blow;
+	const char *who = say_who(report, death->process), *sender = say_sender(report, death);
+	const struct stack *stack = death->blow->stack ? death->blow->stack : exit->stack;
+	const char *library = is_among(FAULTS, death->signal) ? library_of(stack) : "";
+	int address = type_field(death->blow->type, FIELD_FAULT_ADDRESS);
+
+	finding_stack(report, finding, stack);
+	if (!death->signal) {
+		finding->summary =
+			say(report, "%s was the first to fail: it exited with status %" PRId64 ".",
+			    who, event_int(exit, FIELD_EXIT_CODE, 0));
+		finding->advice =
+			"Its own error output has the reason; the other ranks' errors follow from it.";
+	} else {
+		finding->summary = say(report, "%s was the first to die: %s%s%s%s%s%s.", who,
+				       say_signal(report, death->signal), *sender ? " from " : "",
+				       sender, *library ? " in " : "", path_basename(library),
+				       *sender ? "" : say_at(report, finding->where));
+		finding->advice =
+			*sender ? "It was ended from outside. Look in the sender's log for why: a time limit, a preemption, a health check."
+				: "Start from the innermost frames of its stack, and from its own error output.";
+		fact_number(finding, "signal", death->signal);
+		fact_text(report, finding, "signal_name", say_signal(report, death->signal));
+		fact_text(report, finding, "sender", sender);
+	}
+	fact_number(finding, "exit_code", event_int(exit, FIELD_EXIT_CODE, -1));
+	if (event_has_at(death->blow, address))
+		fact_add(finding, "fault_address", FACT_ADDRESS,
+			 integer_at(death->blow, address, 0));
+	fact_text(report, finding, "library", library);
+	if (event_int(exit, FIELD_CORE_DUMPED, 0))
+		fact_add(finding, "core_dumped", FACT_BOOL, true);
+}
+
+void rule_crash(const struct inquiry *inquiry)
+{
+	struct death first = { 0 };
+	struct finding *finding;
+	enum severity severity = SEVERITY_ERROR;
+	const char *cause;
+
+	vec_for_each(process, &inquiry->processes) {
+		const struct event *end = (*process)->exit ? (*process)->exit : (*process)->signal;
+		struct death death;
+
+		if (!end || (!tracked_died(*process) && !is_dying(*process)))
+			continue;
+		death = death_of(*process, end);
+		if ((!first.process || death.order < first.order) && matters(inquiry, &death))
+			first = death;
+	}
+	if (!first.process || first.process->oom)
+		return;
+	cause = is_among(FAULTS, first.signal) ? "fault" : first.signal ? "killed" : "exit";
+	if (is_among(REQUESTS, first.signal)) {
+		cause = "terminated";
+		severity = inquiry->hung ? SEVERITY_INFO : SEVERITY_WARNING;
+	}
+	finding = add_job_finding(inquiry, "crash", severity, cause, first.process);
+	/* Ctrl-C is how a job that is slow gets stopped, and must not hide why it was. */
+	finding_began(finding, first.time, PRECEDENCE_UNEXPLAINED + 1);
+	describe(inquiry->report, finding, &first);
+	add_last_calls(inquiry->report, finding, &first);
+	add_consequences(inquiry, finding, &first);
+}

@@ -1,0 +1,112 @@
+/* cuda_error: the first call of a job that really failed. Later ones mostly repeat it. */
+#include "analysis/diagnosis/context.h"
+
+#define GIVING_UP (3 * NS_PER_S)
+
+/* After these the context is unusable, and the call that reports one did not cause it. */
+static const int64_t sticky_results[] = { 214, 220, 700, 702, 710, 714, 715, 716, 717, 718, 719 };
+
+struct failure {
+	const struct tracked *process;
+	const struct event *call;
+	enum severity severity;
+};
+
+static bool is_sticky(const struct event *call)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sticky_results); i++) {
+		if (event_int(call, FIELD_RET, 0) == sticky_results[i])
+			return text_starts_with(call->type->source, "cuda");
+	}
+	return false;
+}
+
+/* A rank that has just failed may still enqueue a little on its way out. */
+static bool was_fatal(const struct tracked *process, const struct event *call)
+{
+	size_t later_steps = 0;
+
+	vec_for_each(step, &process->ledger.steps)
+		later_steps += step->start > call->ts;
+	return tracked_died(process) && later_steps < 2;
+}
+
+static void consider(struct failure *first, const struct tracked *process, const struct event *call,
+		     enum severity severity)
+{
+	if (!first->call || severity < first->severity ||
+	    (severity == first->severity && call->ts < first->call->ts))
+		*first = (struct failure){ process, call, severity };
+}
+
+static void consider_process(struct failure *first, const struct tracked *process)
+{
+	const struct event *calls[] = { process->failure, process->allocations.pending };
+	const struct event *probe = process->is_launcher ? NULL : process->probe_failure;
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		if (calls[i])
+			consider(first, process, calls[i],
+				 is_sticky(calls[i]) || was_fatal(process, calls[i])
+					 ? SEVERITY_ERROR
+					 : SEVERITY_WARNING);
+	}
+	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
+	if (probe && !process->activity && process->uncounted_until < probe->ts && process->exit &&
+	    event_int(process->exit, FIELD_EXIT_CODE, 0) && process->end - probe->ts < GIVING_UP)
+		consider(first, process, probe, SEVERITY_ERROR);
+	else if (probe)
+		consider(first, process, probe, SEVERITY_INFO);
+}
+
+static const char *advise(const struct failure *first)
+{
+	if (first->severity == SEVERITY_INFO)
+		return "The job went on, so this was probably a library asking what the machine has.";
+	if (first->call == first->process->allocations.pending)
+		return "Use a smaller batch or activation checkpointing, and see with nvidia-smi "
+		       "whether another process holds memory on this GPU.";
+	if (is_sticky(first->call))
+		return "The fault is in an earlier kernel, which this call only reports. Run with "
+		       "CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer to find it.";
+	if (text_starts_with(first->call->type->source, "nccl"))
+		return "Run with NCCL_DEBUG=WARN, which prints NCCL's reason.";
+	return "Check this call's arguments, and that the driver is as new as the CUDA runtime.";
+}
+
+void rule_cuda_error(const struct inquiry *inquiry)
+{
+	struct report *report = inquiry->report;
+	struct failure first = { 0 };
+	struct finding *finding;
+	span_set others = { 0 };
+	const char *result;
+
+	vec_for_each(process, &inquiry->processes)
+		consider_process(&first, *process);
+	if (!first.call)
+		return;
+	result = say_result(report, first.call);
+	finding = add_job_finding(inquiry, "cuda_error", first.severity,
+				  first.call == first.process->allocations.pending ? "out_of_memory"
+										   : "failed_call",
+				  first.process);
+	finding_began(finding, first.call->ts, PRECEDENCE_EXPLAINED);
+	finding_stack(report, finding, first.call->stack);
+	finding->summary = say(report, "%s failed with %s in %s%s.", first.call->type->name, result,
+			       say_who(report, first.process), say_at(report, finding->where));
+	finding->advice = advise(&first);
+	fact_text(report, finding, "call", first.call->type->name);
+	fact_text(report, finding, "result", result);
+	fact_number(finding, "code", event_int(first.call, FIELD_RET, -1));
+	fact_text(report, finding, "kernel", event_label(first.call, FIELD_KERNEL));
+	fact_number(finding, "bytes", event_int(first.call, FIELD_BYTES, -1));
+	if (first.call == first.process->failure && first.process->failure_count > 1)
+		fact_number(finding, "later_failures", (int64_t)first.process->failure_count - 1);
+	vec_for_each(process, &inquiry->processes) {
+		if ((*process)->failure && (*process)->rank != first.process->rank)
+			ranks_add(&others, *process);
+	}
+	fact_text(report, finding, "other_failing_ranks", say_list(report, &others));
+	vec_free(&others);
+}

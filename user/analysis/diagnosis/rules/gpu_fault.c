@@ -1,0 +1,192 @@
+/*
+ * gpu_fault: the driver reported an error, or a GPU was slowed down by heat or power. An error that
+ * an application caused is a cuda_error instead, so that nobody drains a healthy host for it.
+ */
+#include <inttypes.h>
+
+#include "analysis/diagnosis/context.h"
+#include "job/xid.h"
+
+#define THROTTLED_SHARE 0.1 /* of the readings */
+/* A busy GPU is at its power cap by design. It is at fault if it is this much slower than the rest.
+ */
+#define SLOW_CLOCK 0.85
+/* The log's line can be stamped after the failures that the error has caused. */
+#define LOG_DELAY NS_PER_S
+/* An application's Xid this soon after an error of the same GPU is taken for its consequence. */
+#define AFTERMATH (60 * NS_PER_S)
+
+static const struct {
+	enum gpu_counter counter;
+	const char *cause, *phrase, *advice;
+} throttles[] = {
+	{ GPU_THERMAL, "thermal", "by heat",
+	  "Check this host's cooling; until then, keep jobs off it." },
+	{ GPU_POWER_BRAKE, "power", "by its hardware's brake",
+	  "Check this host's power supplies and cables." },
+	{ GPU_POWER_CAP, "power", "by its power cap",
+	  "Compare its power limit (nvidia-smi -q -d POWER) with the others'." },
+};
+
+/* By convention a rank uses the visible device that its local rank numbers. */
+static bool uses_gpu(const struct tracked *process, const char *device)
+{
+	const char *list = process->visible_devices;
+	int64_t number;
+
+	if (!*list)
+		return parse_integer(device, 0, INT32_MAX, &number) &&
+		       number == process->local_rank;
+	for (int32_t i = 0; strchr(process->visible_devices, ',') && i < process->local_rank; i++) {
+		list = strchr(list, ',');
+		if (!list++)
+			return false;
+	}
+	return strcspn(list, ",") == strlen(device) && text_starts_with(list, device);
+}
+
+/* NULL unless exactly one rank fits. */
+static const struct tracked *user_of(const struct host *host, const char *device, int64_t time)
+{
+	const struct tracked *found = NULL;
+	struct tracked **process;
+
+	map_for_each(process, &host->by_pid) {
+		if (!(*process)->activity ||
+		    ((*process)->ended && (*process)->end < time - LOG_DELAY) ||
+		    !uses_gpu(*process, device))
+			continue;
+		if (found)
+			return NULL;
+		found = *process;
+	}
+	return found;
+}
+
+static struct finding *add_fault(struct report *report, const struct host *host, const char *rule,
+				 enum severity severity, const char *cause, const char *device,
+				 const struct tracked *process)
+{
+	struct finding *finding = add_finding(report, rule, severity, cause, process);
+
+	finding->host = say(report, "%s", host->name);
+	finding->summary = say(report, "GPU %s of %s%s", device, host->name,
+			       process ? say(report, " (%s)", say_who(report, process)) : "");
+	fact_text(report, finding, "gpu", device);
+	return finding;
+}
+
+static bool follows_hardware_error(const struct host *host, const struct event *event)
+{
+	vec_for_each(other, &host->xids) {
+		const struct xid *xid = xid_of(*other);
+
+		if (xid->origin == XID_HARDWARE && xid->severity == SEVERITY_ERROR &&
+		    (*other)->ts >= event->ts - AFTERMATH &&
+		    (*other)->ts - LOG_DELAY <= event->ts &&
+		    strcmp(event_label(*other, FIELD_DEVICE), event_label(event, FIELD_DEVICE)) ==
+			    0)
+			return true;
+	}
+	return false;
+}
+
+static void report_xid(struct report *report, const struct host *host, const struct event *event)
+{
+	const struct tracked *process = host_process(host, event_int(event, FIELD_PID, -1));
+	int64_t number = event_int(event, FIELD_XID, -1);
+	const char *device = event_label(event, FIELD_DEVICE), *blame = "";
+	const struct xid *xid = xid_of(event);
+	struct finding *finding;
+
+	if (!process)
+		process = user_of(host, device, event->ts);
+	if (xid->origin == XID_HARDWARE) {
+		finding = add_fault(report, host, "gpu_fault", xid->severity, XID_HARDWARE_CAUSE,
+				    device, process);
+		finding->advice = xid->advice;
+	} else if (follows_hardware_error(host, event)) {
+		finding = add_fault(report, host, "cuda_error", SEVERITY_INFO,
+				    XID_APPLICATION_CAUSE, device, process);
+		blame = " It came with another error of this GPU, which is the likely cause.";
+	} else {
+		/* Without a process it may well be another job's. */
+		finding = add_fault(report, host, "cuda_error",
+				    process || xid->severity != SEVERITY_ERROR ? xid->severity
+									       : SEVERITY_WARNING,
+				    XID_APPLICATION_CAUSE, device, process);
+		finding->advice = xid->advice;
+		blame = " This points to an application, not to the hardware.";
+	}
+	finding_began(finding, event->ts - LOG_DELAY,
+		      xid->origin == XID_HARDWARE ? PRECEDENCE_HARDWARE : PRECEDENCE_UNEXPLAINED);
+	finding->since = event->ts;
+	finding->summary = say(report, "%s reported Xid %" PRId64 ": %s.%s", finding->summary,
+			       number, xid->meaning, blame);
+	fact_number(finding, "xid", number);
+	fact_text(report, finding, "pci", event_label(event, FIELD_PCI));
+	fact_text(report, finding, "message", event_label(event, FIELD_MESSAGE));
+}
+
+static int64_t mean_of(const struct reading *total, enum gpu_counter counter)
+{
+	return total->sums[counter] / MAX(total->count, 1);
+}
+
+static void report_throttling(struct report *report, const struct host *host,
+			      const struct device *gpu, int64_t best_clock)
+{
+	struct reading total = device_total(gpu);
+	int64_t clock = mean_of(&total, GPU_SM_MHZ);
+
+	for (size_t i = 0; i < ARRAY_SIZE(throttles); i++) {
+		int64_t count = total.sums[throttles[i].counter];
+		struct finding *finding;
+
+		if (count < 2 || (double)count < THROTTLED_SHARE * (double)total.count ||
+		    (throttles[i].counter == GPU_POWER_CAP &&
+		     (double)clock >= SLOW_CLOCK * (double)best_clock))
+			continue;
+		finding = add_fault(report, host, "gpu_fault", SEVERITY_WARNING, throttles[i].cause,
+				    gpu->name, user_of(host, gpu->name, total.start));
+		finding_began(finding, total.start, PRECEDENCE_HARDWARE);
+		finding->summary =
+			say(report, "%s was slowed down %s in %" PRId64 " of %" PRId64 " readings.",
+			    finding->summary, throttles[i].phrase, count, total.count);
+		finding->advice = throttles[i].advice;
+		if (gpu->known >> GPU_SM_MHZ & 1) {
+			fact_number(finding, "clock_mhz", clock);
+			fact_number(finding, "fastest_busy_gpu_mhz", best_clock ? best_clock : -1);
+		}
+		if (gpu->known >> GPU_TEMPERATURE & 1)
+			fact_number(finding, "temperature", mean_of(&total, GPU_TEMPERATURE));
+		if (gpu->known >> GPU_POWER_MW & 1)
+			fact_number(finding, "power_watts", mean_of(&total, GPU_POWER_MW) / 1000);
+		return;
+	}
+}
+
+/* A GPU that is divided by MIG tells no utilization, but only a busy one reaches its power cap. */
+static bool is_busy(const struct device *gpu, const struct reading *total)
+{
+	if (gpu->known >> GPU_UTILIZATION & 1)
+		return mean_of(total, GPU_UTILIZATION) >= 50;
+	return 2 * total->sums[GPU_POWER_CAP] >= total->count;
+}
+
+void rule_gpu_fault(const struct host *host, struct report *report)
+{
+	const struct device *gpu;
+	int64_t best_clock = 0;
+
+	vec_for_each(xid, &host->xids)
+		report_xid(report, host, *xid);
+	map_for_each(gpu, &host->gpus) {
+		struct reading total = device_total(gpu);
+
+		if (is_busy(gpu, &total))
+			best_clock = MAX(best_clock, mean_of(&total, GPU_SM_MHZ));
+	}
+	map_for_each(gpu, &host->gpus)
+		report_throttling(report, host, gpu, best_clock);
+}

@@ -1,0 +1,308 @@
+/* hang: the job stands still. The rank to blame is the one that is waited for and waits for none.
+ */
+#include <inttypes.h>
+
+#include "analysis/diagnosis/context.h"
+
+#define LINES_SHOWN 8
+
+struct waits {
+	const struct inquiry *inquiry;
+	/* By position in inquiry->ranks: a rank that has yet to enqueue what this one has. */
+	const struct standing **on;
+	const struct communicator **in;
+};
+
+/* What is known of one communicator's members. */
+struct roster {
+	const struct standing *last; /* the one that has enqueued the least */
+	struct map by_rank;	     /* -> const struct standing * */
+};
+
+static bool is_counted(const struct standing *rank, const struct member *member)
+{
+	return member && member->counted && !rank->uncounted;
+}
+
+static void fill_rosters(const struct inquiry *inquiry, struct map *rosters)
+{
+	const struct member *member;
+
+	vec_for_each(rank, &inquiry->ranks) {
+		map_for_each(member, &rank->process->members) {
+			struct roster *roster = map_obtain_id(rosters, (uintptr_t)member->comm,
+							      sizeof(*roster), NULL);
+
+			if (!is_counted(rank, member))
+				continue;
+			*(const struct standing **)map_obtain_id(&roster->by_rank,
+								 (uint64_t)member->comm_rank,
+								 sizeof(void *), NULL) = rank;
+			if (!roster->last ||
+			    member->seq < member_in(roster->last->process, member->comm)->seq)
+				roster->last = rank;
+		}
+	}
+}
+
+static const struct standing *awaited_in(const struct roster *roster, const struct member *member)
+{
+	const struct exchange *own;
+
+	if (member_in(roster->last->process, member->comm)->seq < member->seq)
+		return roster->last;
+	map_for_each(own, &member->peers) {
+		const struct standing **peer =
+			map_find(&roster->by_rank, map_key(own), sizeof(uint64_t));
+		const struct exchange *theirs;
+
+		if (!peer)
+			continue;
+		theirs = map_find_id(&member_in((*peer)->process, member->comm)->peers,
+				     (uint64_t)member->comm_rank);
+		if (own->sends > (theirs ? theirs->receives : 0) ||
+		    own->receives > (theirs ? theirs->sends : 0))
+			return *peer;
+	}
+	return NULL;
+}
+
+static void find_waits(struct waits *waits)
+{
+	const struct inquiry *inquiry = waits->inquiry;
+	const struct member *member;
+	struct map rosters = { 0 };
+	struct roster *roster;
+
+	fill_rosters(inquiry, &rosters);
+	for (size_t i = 0; i < inquiry->ranks.count; i++) {
+		const struct standing *rank = &inquiry->ranks.items[i];
+
+		map_for_each(member, &rank->process->members) {
+			if (waits->on[i] || !rank->waiting || !is_counted(rank, member))
+				continue;
+			waits->on[i] =
+				awaited_in(map_find_id(&rosters, (uintptr_t)member->comm), member);
+			waits->in[i] = member->comm;
+		}
+	}
+	map_for_each(roster, &rosters)
+		map_clear(&roster->by_rank);
+	map_clear(&rosters);
+}
+
+static const struct standing *awaited_by(const struct waits *waits, const struct standing *rank)
+{
+	return waits->on[rank - waits->inquiry->ranks.items];
+}
+
+/* Follows who waits for whom to its end, or to a rank in a circle. NULL if nobody is behind. */
+static const struct standing *follow_waits(const struct waits *waits)
+{
+	const struct standing *found = NULL;
+
+	vec_for_each(rank, &waits->inquiry->ranks) {
+		const struct standing *at = rank;
+
+		if (!rank->stalled || !awaited_by(waits, rank))
+			continue;
+		for (size_t hops = 0; awaited_by(waits, at) && hops < waits->inquiry->ranks.count;
+		     hops++)
+			at = awaited_by(waits, at);
+		if (!awaited_by(waits, at))
+			return at;
+		found = found ? found : at;
+	}
+	return found;
+}
+
+/* Without counts: a rank that is somewhere else than in a wait, the longest there first. */
+static const struct standing *find_absent(const struct inquiry *inquiry)
+{
+	const struct standing *found = NULL;
+
+	vec_for_each(rank, &inquiry->ranks) {
+		bool is_seen = rank->in && rank->in->event->type->kind == KIND_CALL;
+
+		if (rank->waiting || (rank->blind && !is_seen))
+			continue;
+		/* A rank that was attached inside a wait shows that only by its stack. */
+		if (inquiry->hung_before_capture && !rank->stack && !rank->process->ended &&
+		    !is_seen)
+			continue;
+		if (!found || rank->since < found->since)
+			found = rank;
+	}
+	return found;
+}
+
+static void list_others(const struct waits *waits, struct finding *finding,
+			const struct standing *culprit)
+{
+	struct report *report = waits->inquiry->report;
+	struct map lines = { 0 };
+	size_t shown = 0;
+	span_set *ranks;
+
+	vec_for_each(rank, &waits->inquiry->ranks) {
+		const struct standing *awaited = awaited_by(waits, rank);
+		const char *line = say(report, "%s%s%s", rank->waiting ? "waiting " : "",
+				       rank->doing, say_at(report, say_site(report, rank->stack)));
+
+		if (awaited)
+			line = say(report, "%s, for %s in communicator %s", line,
+				   say_who(report, awaited->process),
+				   waits->in[rank - waits->inquiry->ranks.items]->name);
+		if (rank != culprit)
+			ranks_add(map_obtain_text(&lines, line, sizeof(*ranks), NULL),
+				  rank->process);
+	}
+	map_for_each(ranks, &lines) {
+		if (shown++ < LINES_SHOWN)
+			fact_item(report, finding, "others",
+				  say(report, "%s: %s", say_ranks(report, ranks),
+				      (const char *)map_key(ranks)));
+		vec_free(ranks);
+	}
+	if (shown > LINES_SHOWN)
+		fact_item(report, finding, "others",
+			  say(report, "and ranks in %zu more places", shown - LINES_SHOWN));
+	map_clear(&lines);
+}
+
+static void blame(struct report *report, struct finding *finding, const struct standing *culprit,
+		  const char *others, const char *how_long)
+{
+	const struct tracked *process = culprit->process;
+	const char *who = say_who(report, process);
+
+	finding_stack(report, finding, culprit->stack);
+	fact_text(report, finding, "stuck", culprit->doing);
+	if (process->ended && (!culprit->stalled || !culprit->in)) {
+		finding->cause = "rank_gone";
+		finding->summary = say(report, "%s has ended%s.", who, others);
+		finding->advice =
+			"Find out why it ended early: uneven data, a break, an exception.";
+	} else if (!culprit->stalled) {
+		finding->cause = "rank_busy";
+		finding->severity = SEVERITY_WARNING;
+		finding->summary = say(report, "%s is busy with work of its own%s.", who, others);
+		finding->advice = "If that is an evaluation or a checkpoint, this will pass.";
+	} else {
+		finding->cause = "rank_stuck";
+		finding->summary = say(report, "%s has been stuck %s, %s%s%s.", who, how_long,
+				       culprit->doing, say_at(report, finding->where), others);
+		finding->advice =
+			"Look at what this rank is doing there. The ranks that wait for it "
+			"are not at fault, although they are the ones that time out.";
+	}
+}
+
+static void explain_no_culprit(const struct inquiry *inquiry, struct finding *finding,
+			       const char *start)
+{
+	struct report *report = inquiry->report;
+	bool blind = false, attached = false;
+	span_set missing = inquiry->missing;
+	const char *reason;
+
+	vec_for_each(rank, &inquiry->ranks) {
+		blind |= rank->blind;
+		attached |= rank->process->attached;
+	}
+	finding->cause = "not_visible";
+	finding->advice =
+		"Look for an Xid in the kernel's log and for a link that is down. A kernel "
+		"that never ends looks the same; cuda-gdb can show one.";
+	if (blind) {
+		reason = "Events were lost or not recorded, so who is behind cannot be told";
+		finding->advice = "'sidelight stacks --pid PID' shows where each rank is now.";
+	} else if (missing.count) {
+		reason = say(report, "The cause may be in %s, of which there is no trace",
+			     say_ranks(report, &missing));
+		finding->advice = "Record on every host of the job, and report on all the traces.";
+	} else if (attached && inquiry->ranks.count > 1) {
+		reason = "The late attach hides whether all enqueued alike, and the cause is not "
+			 "visible from the host";
+	} else if (inquiry->ranks.count > 1) {
+		reason = "No rank has enqueued less than another and nothing completes: the cause "
+			 "is not visible from the host";
+	} else {
+		reason = "The GPU does not finish, and the cause is not visible from the host";
+	}
+	finding->summary = say(report, "%s. %s.", start, reason);
+}
+
+static void describe(const struct waits *waits, const struct standing *culprit)
+{
+	const struct inquiry *inquiry = waits->inquiry;
+	struct report *report = inquiry->report;
+	const struct standing *waiter = NULL;
+	bool circle = culprit && awaited_by(waits, culprit);
+	const char *how_long, *who;
+	struct finding *finding;
+	span_set waiting = { 0 };
+	int64_t length = 0;
+
+	vec_for_each(rank, &inquiry->ranks) {
+		length = rank->stalled ? MAX(length, rank->until - inquiry->hung_since) : length;
+		if (rank->waiting && rank->stalled && (rank != culprit || circle)) {
+			ranks_add(&waiting, rank->process);
+			waiter = waiter ? waiter : rank;
+		}
+	}
+	culprit = circle ? NULL : culprit;
+	finding = add_job_finding(inquiry, "hang",
+				  length < inquiry->diagnosis->options.hang_after ? SEVERITY_WARNING
+										  : SEVERITY_ERROR,
+				  "deadlock",
+				  culprit		      ? culprit->process
+				  : inquiry->ranks.count == 1 ? inquiry->ranks.items[0].process
+							      : NULL);
+	how_long =
+		say(report,
+		    inquiry->hung_before_capture ? "since before the capture began (%s)" : "for %s",
+		    format_duration(length).text);
+	who = waiter && !waiting.count ? say_who(report, waiter->process)
+				       : say_ranks(report, &waiting);
+	if (culprit) {
+		blame(report, finding, culprit,
+		      waiter ? say(report, ", with %s waiting for it", who) : "", how_long);
+	} else if (circle) {
+		finding->summary = say(report, "%s have waited for each other %s.", who, how_long);
+		finding->advice =
+			"Make every rank issue its collectives, sends and receives in the same order.";
+	} else {
+		finding_stack(report, finding, waiter ? waiter->stack : NULL);
+		explain_no_culprit(
+			inquiry, finding,
+			say(report, "nothing has completed %s, with %s waiting", how_long, who));
+	}
+	/* It became a hang only after the threshold, so a death before that is its cause. */
+	finding_began(finding,
+		      inquiry->hung_since + MIN(length, inquiry->diagnosis->options.hang_after) - 1,
+		      PRECEDENCE_STOPPED);
+	finding->since = inquiry->hung_since;
+	finding->cost = length;
+	fact_text(report, finding, "waiting_ranks", say_list(report, &waiting));
+	if (inquiry->hung_before_capture)
+		fact_add(finding, "began_before_capture", FACT_BOOL, true);
+	list_others(waits, finding, culprit);
+	vec_free(&waiting);
+}
+
+void rule_hang(const struct inquiry *inquiry)
+{
+	struct waits waits = { inquiry };
+	const struct standing *culprit;
+
+	if (!inquiry->hung)
+		return;
+	waits.on = xcalloc(inquiry->ranks.count, sizeof(void *));
+	waits.in = xcalloc(inquiry->ranks.count, sizeof(void *));
+	find_waits(&waits);
+	culprit = follow_waits(&waits);
+	describe(&waits, culprit ? culprit : find_absent(inquiry));
+	free(waits.on);
+	free(waits.in);
+}

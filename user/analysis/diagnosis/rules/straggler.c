@@ -1,0 +1,336 @@
+/*
+ * straggler: a rank takes longer over its own work than the ranks that do the same, and they wait
+ * for it. The rank that waits the least is the one to blame.
+ */
+#include <inttypes.h>
+
+#include "analysis/diagnosis/context.h"
+
+#define FEWEST_STEPS 5
+#define FEWEST_LATE_STEPS 4
+#define LATE_SHARE 0.1 /* of a step */
+#define LATE_AT_LEAST NS_PER_MS
+#define STEADY_SHARE 0.6    /* of the steps */
+#define STEADY_STRETCH 20   /* late steps */
+#define ONE_RANKS_SHARE 0.7 /* of the cost; below it, lateness is said to rotate */
+#define PAUSE_AT_LEAST (50 * NS_PER_MS)
+#define RANKS_SHOWN 8
+
+/*
+ * Lateness that is not steady counts if it comes in this share of the steps and costs this share of
+ * the time. The bar is high for the causes that ordinary noise also has.
+ */
+static const struct cause {
+	double steps, cost;
+	const char *phrase, *advice;
+} causes[TIME_PARTS] = {
+	[TIME_CPU_THROTTLED] = { 0, 0.08, "its cgroup's CPU quota runs out",
+				 "Raise or remove the CPU limit, or run fewer threads and DataLoader workers under it." },
+	[TIME_CPU_CONTENTION] = { 0.4, 0.25, "it waits for a CPU",
+				  "Move or stop what competes for its CPUs, or give the rank CPUs of its own." },
+	[TIME_GC] = { 0, 0.08, "it pauses for Python's garbage collector",
+		      "Call gc.freeze() after set-up, or gc.disable() and collect on all ranks at the same step." },
+	[TIME_PAGE_FAULTS] = { 0.1, 0.08, "it waits for pages from disk",
+			       "Put the mapped file on a faster disk, read it ahead, or leave more memory for the page cache." },
+	[TIME_IO] = { 0.25, 0.08, "it waits for a file",
+		      "Move this I/O out of the step, or the file to faster storage." },
+	[TIME_DATALOADER] = { 0.1, 0.08, "it waits for its DataLoader",
+			      "Raise num_workers or prefetch_factor, and look at this rank's shard and its storage." },
+	[TIME_OTHER] = { 0.4, 0.25, "the trace does not show why",
+			 "Record with --sample=cpu and compare this rank's stacks with another's. Check whether its batches are larger." },
+};
+
+/* Sums over the steps in which a rank was late. */
+struct delay {
+	const struct standing *rank;
+	bool steady;
+	size_t steps;
+	int64_t total, first;
+	int64_t excess[TIME_PARTS]; /* over the typical rank */
+};
+
+/* The steps that were looked at. */
+struct period {
+	size_t steps;
+	int64_t time, waited; /* of the typical rank */
+};
+
+static void add_step(struct delay *delay, const struct standing *rank, size_t slot, int64_t late)
+{
+	const struct step *step = rank->steps[slot], *typical = rank->leader->typical[slot];
+
+	if (!delay->steps++)
+		delay->first = step->start;
+	delay->total += late;
+	for (size_t i = 0; i < TIME_PARTS; i++)
+		delay->excess[i] += step->parts[i] - typical->parts[i];
+}
+
+static void add_to_period(struct period *period, const struct step *typical)
+{
+	period->steps++;
+	period->time += typical->end - typical->start;
+	period->waited += typical->parts[TIME_WAIT];
+}
+
+static bool is_late(const struct standing *rank, size_t slot, int64_t *late)
+{
+	const struct step *typical;
+
+	if (!rank->process->ledger.meets_others || !lateness_at(rank, slot, late))
+		return false;
+	typical = rank->leader->typical[slot];
+	return *late >= LATE_AT_LEAST &&
+	       (double)*late >= LATE_SHARE * (double)(typical->end - typical->start);
+}
+
+/*
+ * On a busy machine, more work also means more waiting for a CPU. So that waiting is the cause only
+ * when it is most of the delay, and does not count against another cause.
+ */
+static enum time_part cause_of(const struct delay *delay)
+{
+	const int64_t *excess = delay->excess;
+	int64_t cpu = MAX(excess[TIME_CPU_THROTTLED] + excess[TIME_CPU_CONTENTION], 0);
+	enum time_part largest = TIME_GC;
+
+	for (enum time_part part = TIME_GC; part <= TIME_DATALOADER; part++)
+		largest = excess[part] > excess[largest] ? part : largest;
+	if (excess[largest] >= delay->total / 5 && excess[largest] >= (delay->total - cpu) / 2)
+		return largest;
+	if (excess[TIME_CPU_THROTTLED] >= delay->total / 3)
+		return TIME_CPU_THROTTLED;
+	return cpu >= delay->total / 3 * 2 ? TIME_CPU_CONTENTION : TIME_OTHER;
+}
+
+static const char *cause_name(enum time_part cause)
+{
+	return cause == TIME_OTHER ? "unknown" : time_part_name(cause);
+}
+
+/* `rotation` lists the ranks that take turns, of which delay->rank is the worst, or is NULL. */
+static struct finding *add_straggler(const struct inquiry *inquiry, const struct delay *delay,
+				     const struct period *period, span_set *rotation)
+{
+	const struct tracked *process = delay->rank->process;
+	enum time_part cause = cause_of(delay);
+	struct report *report = inquiry->report;
+	int64_t steps = (int64_t)delay->steps, explained = 0;
+	struct finding *finding = add_job_finding(inquiry, "straggler", SEVERITY_WARNING,
+						  cause_name(cause), rotation ? NULL : process);
+	const struct member *member, *latest = NULL;
+	const char *detail;
+
+	finding_began(finding, delay->first,
+		      cause == TIME_OTHER ? PRECEDENCE_UNEXPLAINED : PRECEDENCE_EXPLAINED);
+	finding->cost = MIN(delay->total, period->waited);
+	finding->advice = causes[cause].advice;
+	fact_text(report, finding, "pattern",
+		  rotation	  ? "rotating"
+		  : delay->steady ? "steady"
+				  : "intermittent");
+	if (rotation)
+		fact_text(report, finding, "ranks", say_list(report, rotation));
+	fact_number(finding, "late_steps", steps);
+	fact_number(finding, "steps", (int64_t)period->steps);
+	fact_duration(finding, "late_by_ns", delay->total / steps);
+	for (enum time_part part = TIME_CPU_THROTTLED; part < TIME_OTHER; part++) {
+		if (delay->excess[part] < delay->total / 20)
+			continue;
+		explained += delay->excess[part];
+		fact_duration(finding, say(report, "%s_ns", time_part_name(part)),
+			      delay->excess[part] / steps);
+	}
+	fact_duration(finding, "unexplained_ns", MAX(delay->total - explained, 0) / steps);
+	detail = explain_delay(inquiry, finding, process, cause);
+	map_for_each(member, &process->members) {
+		if (!latest || member->time > latest->time)
+			latest = member;
+	}
+	fact_text(report, finding, "late_for_collective_at", latest ? latest->where : NULL);
+	finding->summary =
+		say(report, "%s %s %s late in %zu of %zu steps: %s%s%s.",
+		    rotation ? say_ranks(report, rotation) : say_who(report, process),
+		    rotation ? "take turns to arrive" : "arrives",
+		    format_duration(delay->total / steps).text, delay->steps, period->steps,
+		    rotation ? "when one is late, " : "", causes[cause].phrase, detail);
+	fact_number(finding, "percent_of_time",
+		    (int64_t)(percent(finding->cost, period->time) + 0.5));
+	return finding;
+}
+
+struct steady {
+	struct delay delay;
+	struct period period;
+};
+
+static int compare_steady(const void *left, const void *right)
+{
+	return COMPARE(((const struct steady *)right)->delay.total,
+		       ((const struct steady *)left)->delay.total);
+}
+
+/* A rank is steadily late if it is in most steps: of the whole trace, or of a long stretch of it.
+ */
+static bool is_steady(const struct inquiry *inquiry, const struct standing *rank,
+		      struct steady *steady)
+{
+	double score = 0, best = 0;
+	size_t run = 0, stretch = 0;
+	int64_t late;
+
+	*steady = (struct steady){ .delay.rank = rank };
+	for (size_t slot = 0; slot < inquiry->slot_count; slot++) {
+		if (!lateness_at(rank, slot, &late))
+			continue;
+		add_to_period(&steady->period, rank->leader->typical[slot]);
+		if (is_late(rank, slot, &late)) {
+			add_step(&steady->delay, rank, slot, late);
+			score++;
+			run++;
+		}
+		score -= STEADY_SHARE;
+		if (score <= 0)
+			score = 0, run = 0;
+		if (score > best)
+			best = score, stretch = run;
+	}
+	steady->delay.steady =
+		stretch >= STEADY_STRETCH ||
+		(double)steady->delay.steps >= STEADY_SHARE * (double)steady->period.steps;
+	return steady->delay.steady && steady->period.steps >= FEWEST_STEPS &&
+	       -steady->delay.excess[TIME_WAIT] >= steady->delay.total / 2;
+}
+
+static bool report_steady(const struct inquiry *inquiry)
+{
+	VEC(struct steady) found = { 0 };
+	struct steady steady;
+	span_set ranks = { 0 };
+	size_t count;
+
+	vec_for_each(rank, &inquiry->ranks) {
+		if (is_steady(inquiry, rank, &steady)) {
+			*vec_add(&found) = steady;
+			ranks_add(&ranks, rank->process);
+		}
+	}
+	vec_sort(&found, compare_steady);
+	count = found.count;
+	for (size_t i = 0; i < MIN(count, RANKS_SHOWN); i++) {
+		struct finding *finding =
+			add_straggler(inquiry, &found.items[i].delay, &found.items[i].period, NULL);
+
+		/* The job waits for the latest only, so that one comes first, explained or not. */
+		if (i)
+			finding->order = PRECEDENCE_UNEXPLAINED;
+		else if (count > 1)
+			fact_text(inquiry->report, finding, "all_late_ranks",
+				  say_list(inquiry->report, &ranks));
+	}
+	vec_free(&found);
+	vec_free(&ranks);
+	return count;
+}
+
+/* The rank that held up one step. */
+static struct delay latest_at(const struct inquiry *inquiry, size_t slot, struct period *period)
+{
+	const struct standing *latest = NULL, *compared = NULL;
+	struct delay delay = { 0 };
+	int64_t late, most = 0;
+
+	vec_for_each(rank, &inquiry->ranks) {
+		if (!compared && lateness_at(rank, slot, &late))
+			compared = rank;
+		if (is_late(rank, slot, &late) && late > most) {
+			latest = rank;
+			most = late;
+		}
+	}
+	if (compared)
+		add_to_period(period, compared->leader->typical[slot]);
+	if (latest)
+		add_step(&delay, latest, slot, most);
+	delay.rank = latest;
+	return delay;
+}
+
+static void report_pause(const struct inquiry *inquiry, const struct delay *delay, size_t slot)
+{
+	const struct step *step = delay->rank->steps[slot];
+	struct finding *finding = add_job_finding(
+		inquiry, "straggler", SEVERITY_INFO,
+		step->saved ? "checkpoint" : cause_name(cause_of(delay)), delay->rank->process);
+
+	finding_began(finding, step->start, PRECEDENCE_EXPLAINED);
+	finding->cost = delay->total;
+	finding->summary =
+		say(inquiry->report, "%s held up step %" PRId64 " by %s%s. That is not a pattern.",
+		    say_who(inquiry->report, delay->rank->process), step->number,
+		    format_duration(delay->total).text, step->saved ? " while it wrote files" : "");
+	fact_text(inquiry->report, finding, "pattern", "pause");
+}
+
+/* `delays` holds, by slot, the steps that were held up; those with this cause are summed. */
+static bool report_recurring(const struct inquiry *inquiry, const struct delay *delays,
+			     const struct period *period, enum time_part cause)
+{
+	int64_t *by_rank = xcalloc(inquiry->ranks.count, sizeof(*by_rank));
+	const struct standing *ranks = inquiry->ranks.items;
+	struct delay all = { 0 }, own = { 0 };
+	span_set rotation = { 0 };
+	bool counts;
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (size_t slot = 0; slot < inquiry->slot_count; slot++) {
+			const struct delay *delay = &delays[slot];
+
+			if (!delay->rank || delay->rank->steps[slot]->saved ||
+			    cause_of(delay) != cause)
+				continue;
+			if (pass && delay->rank == all.rank)
+				add_step(&own, delay->rank, slot, delay->total);
+			if (pass)
+				continue;
+			add_step(&all, delay->rank, slot, delay->total);
+			ranks_add(&rotation, delay->rank->process);
+			by_rank[delay->rank - ranks] += delay->total;
+			if (!all.rank || by_rank[delay->rank - ranks] > by_rank[all.rank - ranks])
+				own.rank = all.rank = delay->rank;
+		}
+	}
+	counts =
+		all.steps >= FEWEST_LATE_STEPS &&
+		(double)all.steps >= causes[cause].steps * (double)period->steps &&
+		(double)MIN(all.total, period->waited) >= causes[cause].cost * (double)period->time;
+	if (counts && (double)own.total < ONE_RANKS_SHARE * (double)all.total)
+		add_straggler(inquiry, &all, period, &rotation);
+	else if (counts && (counts = own.steps >= FEWEST_LATE_STEPS))
+		add_straggler(inquiry, &own, period, NULL);
+	free(by_rank);
+	vec_free(&rotation);
+	return counts;
+}
+
+void rule_straggler(const struct inquiry *inquiry)
+{
+	struct period period = { 0 };
+	struct delay *delays;
+	size_t longest = 0;
+	bool found = false;
+
+	if (inquiry->slot_count < FEWEST_STEPS || report_steady(inquiry))
+		return;
+	delays = xcalloc(inquiry->slot_count, sizeof(*delays));
+	for (size_t slot = 0; slot < inquiry->slot_count; slot++) {
+		delays[slot] = latest_at(inquiry, slot, &period);
+		longest = delays[slot].total > delays[longest].total ? slot : longest;
+	}
+	for (enum time_part cause = 0; cause < TIME_PARTS; cause++)
+		found |= causes[cause].phrase && report_recurring(inquiry, delays, &period, cause);
+	if (!found && delays[longest].total >= PAUSE_AT_LEAST &&
+	    delays[longest].total >= period.time / (int64_t)MAX(period.steps, 1))
+		report_pause(inquiry, &delays[longest], longest);
+	free(delays);
+}

@@ -1,0 +1,26 @@
+/* sync_heavy: the host stops for the GPU so often in a step that it cannot work ahead of it. */
+#include "analysis/diagnosis/context.h"
+
+#define CALLS_PER_STEP 10
+#define SHARE_OF_STEP 0.2
+
+void rule_sync_heavy(const struct inquiry *inquiry)
+{
+	struct report *report = inquiry->report;
+	struct call_costs costs;
+	struct finding *finding;
+
+	if (!find_call_costs(inquiry, TALLY_SYNC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
+		return;
+	finding = add_job_finding(inquiry, "sync_heavy", SEVERITY_WARNING, "synchronisation",
+				  costs.process);
+	describe_call_costs(report, finding, &costs);
+	finding->summary =
+		say(report, "%s stops for the GPU %.0f times in each step, for %s (%.0f%% of it).",
+		    say_who(report, costs.process), costs.calls, format_duration(costs.time).text,
+		    percent(costs.time, costs.step));
+	finding->advice = "Take .item(), .cpu(), printing and tests of tensors out of the step, or "
+			  "do them once at its end. The GPU works during these waits, so the gain "
+			  "is its idle time after each, which is less than their sum.";
+	vec_free(&costs.ranks);
+}

@@ -1,0 +1,302 @@
+#include "analysis/diff/diff.h"
+#include "analysis/label.h"
+#include "base/text.h"
+#include "job/filter.h"
+
+#define FACT_LIMIT 256
+#define FACT_VALUE_LIMIT 16
+#define FACT_BYTES 256
+
+/* With fewer steps than this, the first is worth more than its warm-up costs. */
+#define STEPS_TO_SPARE_ONE 3
+
+struct stepper {
+	const struct thread *thread;
+	span_set steps; /* in order; each from its start to its end, which may be the next one's
+			   start */
+	bool from_first_step;
+};
+
+/* Of several spellings of the value with one `identity`, the last that is `preferred` is kept. */
+static void add_fact(struct profile *profile, const char *name, const char *identity,
+		     const char *value, bool preferred)
+{
+	struct map *values;
+	char *shown;
+
+	if (map_count(&profile->facts) >= FACT_LIMIT)
+		return;
+	values = map_obtain_text(&profile->facts, name, sizeof(*values), NULL);
+	if (map_count(values) >= FACT_VALUE_LIMIT)
+		return;
+	shown = map_obtain_text(values, identity, FACT_BYTES, NULL);
+	if (preferred || !*shown)
+		text_copy(shown, FACT_BYTES, value);
+}
+
+/*
+ * Versions get into file names, so a library is known by the letters that its name begins with.
+ * It is listed once for each source in it, and only its own source knows its version.
+ */
+static void add_library(struct profile *profile, const struct event *event)
+{
+	const char *file = path_basename(event_label(event, FIELD_PATH));
+	const char *version = event_label(event, FIELD_VERSION),
+		   *build = event_label(event, FIELD_BUILD_ID);
+	char *name = xasprintf("%.*s", (int)strcspn(file, ".-0123456789"), file);
+	char *value = xasprintf("%s%s%.12s%s", *version ? version : file, *build ? " (build " : "",
+				build, *build ? ")" : "");
+
+	add_fact(profile, *name ? name : file, *build ? build : value, value, *version);
+	free(name);
+	free(value);
+}
+
+static void add_step(struct profile *profile, const struct event *event, int64_t number)
+{
+	struct stepper *stepper = map_obtain_id(&profile->steppers, event->thread->process->index,
+						sizeof(*stepper), NULL);
+
+	stepper->thread = event->thread;
+	stepper->from_first_step |= number == 0 && !stepper->steps.count;
+	*vec_add(&stepper->steps) = (struct span){ event->ts, event_end(event) };
+	profile->step_count++;
+}
+
+void profile_survey(struct profile *profile, const struct event *event, bool chosen)
+{
+	int64_t step = event_step(event);
+
+	if (event->type->kind == KIND_PROCESS && strcmp(event->type->name, "library") == 0)
+		add_library(profile, event);
+	if (step >= 0 && chosen && profile->step_count < PROFILE_STEP_LIMIT &&
+	    !(event->flags & (EVENT_OPEN | EVENT_START_UNKNOWN | EVENT_END_UNKNOWN)))
+		add_step(profile, event, step);
+}
+
+static void add_capture_facts(struct profile *profile, const struct trace_reader *reader)
+{
+	static const char *const keys[] = { "nvidia_driver", "kernel",	"arch",
+					    "cpus",	     "sources", "syscall_threshold_ns" };
+
+	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
+		const struct capture_status *capture = trace_reader_capture(reader, i);
+		const struct capture_info *info = capture->info;
+
+		for (size_t k = 0; k < ARRAY_SIZE(keys); k++) {
+			const char *value =
+				attribute_find(info->attributes, info->attribute_count, keys[k]);
+
+			if (value)
+				add_fact(profile, keys[k], value, value, true);
+		}
+		profile->start = i ? MIN(profile->start, capture->start) : capture->start;
+		profile->end = i ? MAX(profile->end, capture->end) : capture->end;
+	}
+}
+
+static void trim_steps(struct profile *profile, struct stepper *stepper, struct span within,
+		       bool keep_warm_up)
+{
+	bool warm_up = stepper->from_first_step && !keep_warm_up &&
+		       stepper->steps.count >= STEPS_TO_SPARE_ONE;
+	int64_t previous_end = within.first;
+	size_t kept = 0;
+
+	for (size_t i = warm_up; i < stepper->steps.count; i++) {
+		struct span step = stepper->steps.items[i];
+
+		if (step.first < previous_end || step.last > within.last)
+			continue;
+		stepper->steps.items[kept++] = step;
+		previous_end = step.last;
+	}
+	stepper->steps.count = kept;
+	profile->dropped_warm_up |= warm_up;
+}
+
+static struct stepper **rank_stepper(struct map *ranks, const struct process *process)
+{
+	const struct rank_key key = rank_key_of(process);
+
+	return map_obtain(ranks, &key, sizeof(key), sizeof(struct stepper *), NULL);
+}
+
+/* A data loader's workers run no steps, but their work belongs to their rank's. */
+static void follow_steppers(struct profile *profile, const struct trace_reader *reader)
+{
+	struct map ranks = { 0 };
+	struct stepper *stepper;
+
+	map_for_each(stepper, &profile->steppers) {
+		if (stepper->thread->process->rank >= 0)
+			*rank_stepper(&ranks, stepper->thread->process) = stepper;
+	}
+	for (size_t i = 0; i < trace_reader_process_count(reader); i++) {
+		stepper = map_find_id(&profile->steppers, i);
+		*vec_add(&profile->followed) =
+			stepper ? stepper : *rank_stepper(&ranks, trace_reader_process(reader, i));
+	}
+	map_clear(&ranks);
+}
+
+static size_t batch_of(const struct profile *profile, const struct stepper *stepper, size_t step)
+{
+	return step * profile->batches / stepper->steps.count;
+}
+
+static struct measure *measure_of(struct profile *profile, enum measure_kind kind, const char *name)
+{
+	struct measure *measure = group_named(&profile->measures[kind], name, sizeof(*measure));
+
+	measure->kind = kind;
+	return measure;
+}
+
+static void measure_steps(struct profile *profile, const struct stepper *stepper)
+{
+	struct measure *measure = measure_of(profile, MEASURE_STEP, "step");
+
+	for (size_t i = 0; i < stepper->steps.count; i++) {
+		const struct span *step = &stepper->steps.items[i];
+		size_t batch = batch_of(profile, stepper, i);
+
+		profile->weight[batch]++;
+		measure->time[batch] += (double)(step->last - step->first);
+	}
+}
+
+void profile_plan(struct profile *profile, const struct trace_reader *reader, struct span within,
+		  bool keep_warm_up)
+{
+	struct stepper *stepper;
+
+	add_capture_facts(profile, reader);
+	profile->start = MAX(profile->start, within.first);
+	profile->end = MAX(MIN(profile->end, within.last), profile->start);
+	map_for_each(stepper, &profile->steppers) {
+		trim_steps(profile, stepper, within, keep_warm_up);
+		profile->steps = MAX(profile->steps, stepper->steps.count);
+		profile->ranks += stepper->steps.count > 0;
+	}
+	profile->batches = MIN(profile->steps, PROFILE_BATCHES);
+	map_for_each(stepper, &profile->steppers)
+		measure_steps(profile, stepper);
+	follow_steppers(profile, reader);
+}
+
+void profile_ignore_steps(struct profile *profile)
+{
+	groups_free(&profile->measures[MEASURE_STEP]);
+	profile->whole_run = true;
+	profile->dropped_warm_up = false;
+	profile->batches = 1;
+	profile->weight[0] = 1;
+	measure_of(profile, MEASURE_STEP, "run")->time[0] = (double)(profile->end - profile->start);
+}
+
+static const struct stepper *stepper_of(const struct profile *profile, const struct thread *thread)
+{
+	uint32_t process = thread->process->index;
+
+	return process < profile->followed.count ? profile->followed.items[process] : NULL;
+}
+
+/* An event counts in the step in which it began, and its time in each step that it overlaps. */
+static void share_out(struct profile *profile, enum measure_kind kind, const char *name,
+		      const struct event *event)
+{
+	const struct stepper *stepper = stepper_of(profile, event->thread);
+	int64_t end = event_end(event);
+	struct measure *measure = NULL;
+
+	if (profile->whole_run) {
+		measure = measure_of(profile, kind, name);
+		measure->count[0]++;
+		measure->time[0] += (double)event->dur;
+	} else if (stepper) {
+		for (size_t i = spans_find(&stepper->steps, event->ts + 1);
+		     i < stepper->steps.count; i++) {
+			const struct span *step = &stepper->steps.items[i];
+			size_t batch = batch_of(profile, stepper, i);
+
+			if (step->first >= end && step->first > event->ts)
+				break;
+			measure = measure ? measure : measure_of(profile, kind, name);
+			measure->count[batch] += event->ts >= step->first;
+			measure->time[batch] +=
+				(double)(MIN(end, step->last) - MAX(event->ts, step->first));
+		}
+	}
+	if (measure)
+		measure->counted =
+			event->type->kind == KIND_CALL || event->type->kind == KIND_RANGE;
+}
+
+static void add_call(void *context, const struct event *event)
+{
+	const char *category = event->type->category;
+	bool waits = strcmp(category, "sync") == 0;
+
+	share_out(context, waits ? MEASURE_WAIT : MEASURE_CALL, event->type->name, event);
+	if (strcmp(category, "launch") == 0 && *event_text(event, FIELD_KERNEL, ""))
+		share_out(context, MEASURE_KERNEL, event_text(event, FIELD_KERNEL, ""), event);
+}
+
+/* Other threads are idle for as long as a step takes, which would only repeat its length. */
+static bool runs_the_steps(const struct profile *profile, const struct thread *thread)
+{
+	const struct stepper *stepper = stepper_of(profile, thread);
+
+	if (profile->whole_run)
+		return thread->tid == thread->process->pid;
+	return stepper && stepper->thread == thread;
+}
+
+static void add_state(struct profile *profile, const struct event *event)
+{
+	if (strcmp(event->type->name, "runnable") == 0)
+		share_out(profile, MEASURE_WAIT, "waiting for a CPU", event);
+	else if (strcmp(event->type->name, "blocked") == 0)
+		share_out(profile, MEASURE_WAIT, "blocked", event);
+}
+
+void profile_add(struct profile *profile, const struct event *event)
+{
+	const struct event_type *type = event->type;
+
+	if (!event->thread)
+		return;
+	if (type->kind == KIND_CALL) {
+		bool is_cuda = is_cuda_call(type);
+
+		cuda_sieve_add(&profile->sieve, event, is_cuda, add_call, profile);
+		if (!is_cuda)
+			add_call(profile, event);
+	} else if (type->kind == KIND_RANGE && event_step(event) < 0) {
+		bool waits = strcmp(type->category, "collective") == 0;
+
+		share_out(profile, waits ? MEASURE_WAIT : MEASURE_RANGE, event_name(event), event);
+	} else if (type->kind == KIND_SYSCALL && runs_the_steps(profile, event->thread)) {
+		share_out(profile, MEASURE_SYSCALL, type->name, event);
+	} else if (type->kind == KIND_SCHED && runs_the_steps(profile, event->thread)) {
+		add_state(profile, event);
+	}
+}
+
+void profile_free(struct profile *profile)
+{
+	struct stepper *stepper;
+	struct map *values;
+
+	map_for_each(stepper, &profile->steppers)
+		vec_free(&stepper->steps);
+	map_clear(&profile->steppers);
+	vec_free(&profile->followed);
+	for (size_t i = 0; i < MEASURE_KIND_COUNT; i++)
+		groups_free(&profile->measures[i]);
+	cuda_sieve_free(&profile->sieve);
+	map_for_each(values, &profile->facts)
+		map_clear(values);
+	map_clear(&profile->facts);
+}

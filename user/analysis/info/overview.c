@@ -1,0 +1,173 @@
+#include "analysis/info/overview.h"
+
+#include "analysis/label.h"
+#include "base/buffer.h"
+
+const char *process_role(const struct process *process)
+{
+	const char *role = attribute_find(process->attributes, process->attribute_count, "role");
+
+	return role ? role : "";
+}
+
+static struct life *find_life(struct overview *overview, const struct process *process)
+{
+	const struct capture_info *capture = process->capture;
+	struct buffer key = { 0 };
+	struct life *life;
+	bool added;
+
+	buffer_add(&key, &process->pid, sizeof(process->pid));
+	buffer_add(&key, &process->start_time, sizeof(process->start_time));
+	buffer_printf(&key, "%s %s", capture->host, capture->boot_id);
+	life = map_obtain(&overview->lives, key.data, key.size, sizeof(*life), &added);
+	buffer_free(&key);
+	if (added)
+		*life = (struct life){ process, .start = INT64_MAX, .end = INT64_MIN,
+				       .exit_code = -1, .signal = -1 };
+	if (capture != life->process->capture ? capture->index > life->process->capture->index
+					      : process->exec_count > life->process->exec_count)
+		life->process = process;
+	return life;
+}
+
+static struct life *life_of(struct overview *overview, const struct process *process)
+{
+	struct life **life = vec_at(&overview->process_lives, process->index);
+
+	if (!*life)
+		*life = find_life(overview, process);
+	return *life;
+}
+
+void overview_add_process(struct overview *overview, const struct process *process)
+{
+	life_of(overview, process);
+}
+
+static void add_library(struct overview *overview, const struct life *life,
+			const struct event *event)
+{
+	static const enum field_id fields[] = { FIELD_SOURCE, FIELD_PATH, FIELD_VERSION,
+						FIELD_BUILD_ID };
+	const char *key[ARRAY_SIZE(fields)];
+	struct library *library;
+	bool new_user;
+
+	if (map_count(&overview->libraries) == OVERVIEW_LIMIT)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		key[i] = map_intern(&overview->texts, event_label(event, fields[i]));
+	library = map_obtain(&overview->libraries, key, sizeof(key), sizeof(*library), NULL);
+	(void)map_obtain(&overview->library_users, (const void *[]){ library, life },
+			 2 * sizeof(void *), 0, &new_user);
+	*library =
+		(struct library){ key[0], key[1], key[2], key[3], library->processes + new_user };
+}
+
+static void add_process_event(struct overview *overview, struct life *life,
+			      const struct event *event)
+{
+	if (strcmp(event->type->name, "library") == 0) {
+		add_library(overview, life, event);
+	} else if (strcmp(event->type->name, "oom_kill") == 0) {
+		life->oom_killed = true;
+	} else if (strcmp(event->type->name, "exit") == 0) {
+		life->exited = true;
+		life->exit_code = (int32_t)event_int(event, FIELD_EXIT_CODE, -1);
+		life->signal = (int32_t)event_int(event, FIELD_SIGNAL, -1);
+		life->oom_killed |= event_int(event, FIELD_OOM_KILLED, 0) != 0;
+		life->core_dumped = event_int(event, FIELD_CORE_DUMPED, 0) != 0;
+	}
+}
+
+void overview_add(struct overview *overview, const struct event *event)
+{
+	const struct event_type *type = event->type;
+	struct type_count *counted = vec_at(&overview->types, type->index);
+	struct life *life;
+
+	if (type->kind == KIND_COVERAGE)
+		return;
+	counted->type = type;
+	counted->count++;
+	if (!event->thread)
+		return;
+	life = life_of(overview, event->thread->process);
+	life->events++;
+	life->start = MIN(life->start, event->ts);
+	life->end = MAX(life->end, event_end(event));
+	if (type->kind == KIND_PROCESS)
+		add_process_event(overview, life, event);
+	if (event->flags & EVENT_OPEN && type->kind <= KIND_RANGE &&
+	    overview->open_count++ < OVERVIEW_LIMIT)
+		*vec_add(&overview->open) = event_clone(event);
+}
+
+/* Ranks, then what has no rank, then workers, of which there can be very many. */
+static int class_of(const struct process *process)
+{
+	if (process->rank < 0)
+		return 1;
+	return strcmp(process_role(process), "worker") == 0 ? 2 : 0;
+}
+
+static int compare_lives(const void *left, const void *right)
+{
+	const struct process *a = (*(struct life *const *)left)->process;
+	const struct process *b = (*(struct life *const *)right)->process;
+
+	if (class_of(a) != class_of(b))
+		return class_of(a) - class_of(b);
+	if (a->rank != b->rank)
+		return COMPARE(a->rank, b->rank);
+	if (a->capture != b->capture)
+		return COMPARE(a->capture->index, b->capture->index);
+	return a->start_time != b->start_time ? COMPARE(a->start_time, b->start_time)
+					      : COMPARE(a->pid, b->pid);
+}
+
+/* Calls first: most threads sit in a system call at any moment, and that says little. */
+static int compare_open(const void *left, const void *right)
+{
+	const struct event *a = *(struct event *const *)left, *b = *(struct event *const *)right;
+	static const int order[] = { [KIND_CALL] = 0, [KIND_RANGE] = 1, [KIND_SYSCALL] = 2 };
+
+	if (a->type->kind != b->type->kind)
+		return order[a->type->kind] - order[b->type->kind];
+	return a->dur != b->dur ? COMPARE(b->dur, a->dur)
+				: COMPARE(a->thread->index, b->thread->index);
+}
+
+void overview_finish(struct overview *overview)
+{
+	struct life *life;
+
+	map_for_each(life, &overview->lives)
+		*vec_add(&overview->sorted_lives) = life;
+	vec_sort(&overview->sorted_lives, compare_lives);
+	vec_sort(&overview->open, compare_open);
+	vec_for_each(each, &overview->types) {
+		if (!each->type)
+			continue;
+		overview->by_kind[each->type->kind] += each->count;
+		if (*each->type->source)
+			*(uint64_t *)map_obtain_text(&overview->by_source, each->type->source,
+						     sizeof(uint64_t), NULL) += each->count;
+	}
+}
+
+void overview_free(struct overview *overview)
+{
+	vec_for_each(event, &overview->open)
+		free(*event);
+	vec_free(&overview->open);
+	vec_free(&overview->types);
+	vec_free(&overview->process_lives);
+	vec_free(&overview->sorted_lives);
+	map_clear(&overview->lives);
+	map_clear(&overview->libraries);
+	map_clear(&overview->library_users);
+	map_clear(&overview->texts);
+	map_clear(&overview->by_source);
+}

@@ -1,0 +1,55 @@
+#include "analysis/outer_calls.h"
+
+#include "base/dense.h"
+#include "base/text.h"
+
+struct held_calls {
+	VEC(struct event *) calls; /* in order of end time */
+};
+
+bool is_cuda_call(const struct event_type *type)
+{
+	return type->kind == KIND_CALL && text_starts_with(type->source, "cuda");
+}
+
+static void drop_enclosed(struct cuda_sieve *sieve, struct held_calls *held, int64_t start)
+{
+	while (held->calls.count && held->calls.items[held->calls.count - 1]->ts >= start) {
+		free(held->calls.items[--held->calls.count]);
+		sieve->held--;
+	}
+}
+
+void cuda_sieve_add(struct cuda_sieve *sieve, const struct event *call, bool is_cuda,
+		    cuda_call_taker *take, void *context)
+{
+	size_t thread = call->thread ? call->thread->index + 1 : 0;
+	struct held_calls *held = vec_at(&sieve->threads, thread);
+
+	if (is_cuda)
+		drop_enclosed(sieve, held, call->ts);
+	if (call->flags & EVENT_NESTED) {
+		if (is_cuda && sieve->held < SIEVE_LIMIT) {
+			*vec_add(&held->calls) = event_clone(call);
+			sieve->held++;
+		}
+		return;
+	}
+	/* Any that began before this call belong to one that was lost or filtered out. */
+	vec_for_each(inner, &held->calls) {
+		if ((*inner)->ts >= call->ts)
+			take(context, *inner);
+	}
+	drop_enclosed(sieve, held, INT64_MIN);
+	if (is_cuda)
+		take(context, call);
+}
+
+void cuda_sieve_free(struct cuda_sieve *sieve)
+{
+	vec_for_each(held, &sieve->threads) {
+		drop_enclosed(sieve, held, INT64_MIN);
+		vec_free(&held->calls);
+	}
+	vec_free(&sieve->threads);
+}

@@ -1,0 +1,343 @@
+#include "job/filter.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/dense.h"
+#include "base/map.h"
+
+/* Ranges arrive by end but are numbered by start, which differs when one encloses its namesakes. */
+#define NESTING_ALLOWANCE 1024
+
+#define LISTED_SPANS 12
+
+int64_t event_step(const struct event *event)
+{
+	if (event->type->kind != KIND_RANGE || !event->thread ||
+	    strcmp(event->type->category, "step") != 0)
+		return -1;
+	return event_int(event, FIELD_STEP, -1);
+}
+
+/* Half open, so that an event that only touches a step's boundary belongs to one step. */
+static struct span span_of(const struct event *event)
+{
+	return (struct span){ event->ts, event_end(event) - (event->dur > 0) };
+}
+
+static void add_window(struct windows *windows, const struct event *event, bool join)
+{
+	span_set *own = vec_at(&windows->own, event->thread->process->index);
+	struct span span = span_of(event);
+	size_t before = own->count;
+
+	if (windows->count > FILTER_WINDOW_LIMIT)
+		return;
+	if (join)
+		spans_add(own, span.first, span.last);
+	else
+		*vec_add(own) = span;
+	windows->count += own->count - before;
+}
+
+static bool is_wanted_range(const struct filter *filter, const struct event *event)
+{
+	const char *name = event_name(event), *rest = filter->range_name;
+	size_t length = strlen(name);
+
+	if (strncmp(name, rest, length) != 0)
+		return false;
+	rest += length;
+	return !*rest ||
+	       (*rest == '@' && strcmp(rest + 1, event_text(event, FIELD_DOMAIN, "")) == 0);
+}
+
+bool filter_needs_survey(const struct filter *filter)
+{
+	return filter->steps.count || filter->range_name;
+}
+
+static void survey_range(struct filter *filter, const struct event *event)
+{
+	bool all = filter->range_instance == FILTER_ALL_INSTANCES;
+	uint64_t seen = ++*vec_at(&filter->instances, event->thread->process->index);
+
+	filter->most_instances = MAX(filter->most_instances, seen);
+	if (all || seen <= (uint64_t)filter->range_instance + NESTING_ALLOWANCE)
+		add_window(&filter->range_windows, event, all);
+}
+
+void filter_survey(struct filter *filter, const struct event *event)
+{
+	int64_t step;
+
+	if (event->type->kind != KIND_RANGE || !event->thread)
+		return;
+	if (filter->range_name && is_wanted_range(filter, event))
+		survey_range(filter, event);
+	step = event_step(event);
+	if (step < 0)
+		return;
+	if (!filter->steps_seen.count)
+		spans_add(&filter->steps_seen, step, step);
+	filter->steps_seen.items->first = MIN(filter->steps_seen.items->first, step);
+	filter->steps_seen.items->last = MAX(filter->steps_seen.items->last, step);
+	if (spans_overlap(&filter->steps, step, step))
+		add_window(&filter->step_windows, event, true);
+}
+
+static int compare_instances(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+
+	return a->first != b->first ? COMPARE(a->first, b->first) : COMPARE(b->last, a->last);
+}
+
+static void keep_instance(span_set *own, size_t instance)
+{
+	vec_sort(own, compare_instances);
+	if (instance < own->count)
+		own->items[0] = own->items[instance];
+	own->count = instance < own->count;
+}
+
+struct rank_key rank_key_of(const struct process *process)
+{
+	return (struct rank_key){ hash_bytes(process->job, strlen(process->job)),
+				  process->capture->index, process->rank };
+}
+
+static const span_set **rank_windows(struct map *ranks, const struct process *process)
+{
+	const struct rank_key key = rank_key_of(process);
+
+	return map_obtain(ranks, &key, sizeof(key), sizeof(const span_set *), NULL);
+}
+
+static void assign_windows(struct windows *windows, const struct trace_reader *reader)
+{
+	struct map ranks = { 0 };
+	size_t index = 0;
+
+	while (windows->own.count < trace_reader_process_count(reader))
+		(void)vec_add(&windows->own);
+	vec_for_each(own, &windows->own) {
+		const struct process *process = trace_reader_process(reader, index++);
+
+		spans_tidy(own);
+		vec_for_each(span, own)
+			spans_add(&windows->all, span->first, span->last);
+		if (own->count && process->rank >= 0)
+			*rank_windows(&ranks, process) = own;
+	}
+	spans_tidy(&windows->all);
+	vec_for_each(own, &windows->own) {
+		const struct process *process = trace_reader_process(reader, windows->of.count);
+		const span_set *chosen = own->count ? own : *rank_windows(&ranks, process);
+
+		*vec_add(&windows->of) = chosen ? chosen : &windows->all;
+	}
+	map_clear(&ranks);
+}
+
+static void narrow_seek(struct filter *filter, const span_set *set)
+{
+	if (!set->count)
+		return;
+	filter->seek.first = MAX(filter->seek.first, set->items[0].first);
+	filter->seek.last = MIN(filter->seek.last, set->items[set->count - 1].last);
+}
+
+static int explain_missing(const char *what, const span_set *wanted, const span_set *present,
+			   struct error *err)
+{
+	struct buffer text = { 0 };
+
+	buffer_printf(&text, "the trace has no %s ", what);
+	spans_print(wanted, LISTED_SPANS, &text);
+	buffer_printf(&text, present->count ? ".\nIts %ss are " : ".\nIt has no %ss at all", what);
+	spans_print(present, LISTED_SPANS, &text);
+	error_set(err, ENOENT, "%s.", buffer_text(&text));
+	buffer_free(&text);
+	return -ENOENT;
+}
+
+static int explain_missing_range(const struct filter *filter, struct error *err)
+{
+	if (filter->most_instances)
+		return error_set(err, ENOENT,
+				 "the trace has no instance %" PRId64 " of the range '%s'.\n"
+				 "Its instances are numbered from 0 to %" PRIu64 ".",
+				 filter->range_instance, filter->range_name,
+				 filter->most_instances - 1);
+	return error_set(err, ENOENT,
+			 "the trace has no range named '%s'.\n"
+			 "'sidelight stats -r nvtx_sum' lists those that it has.",
+			 filter->range_name);
+}
+
+static int prepare_windows(struct filter *filter, const struct trace_reader *reader,
+			   struct error *err)
+{
+	if (MAX(filter->step_windows.count, filter->range_windows.count) > FILTER_WINDOW_LIMIT)
+		return error_set(err, E2BIG,
+				 "the filter chooses more than %u separate periods.\n"
+				 "Choose one instance, or a span with --filter-time.",
+				 FILTER_WINDOW_LIMIT);
+	if (filter->steps.count) {
+		assign_windows(&filter->step_windows, reader);
+		if (!filter->step_windows.all.count) {
+			explain_missing("step", &filter->steps, &filter->steps_seen, err);
+			if (!filter->steps_seen.count)
+				error_advise(err, "Steps come from PyTorch's optimizer, or from "
+						  "'record --step-range NAME'.");
+			return -ENOENT;
+		}
+	}
+	if (filter->range_name) {
+		vec_for_each(own, &filter->range_windows.own) {
+			if (filter->range_instance != FILTER_ALL_INSTANCES)
+				keep_instance(own, (size_t)filter->range_instance);
+		}
+		assign_windows(&filter->range_windows, reader);
+		if (!filter->range_windows.all.count)
+			return explain_missing_range(filter, err);
+	}
+	return 0;
+}
+
+static bool is_listed(const span_set *set, int64_t number)
+{
+	return !set->count || spans_overlap(set, number, number);
+}
+
+bool filter_passes_process(const struct filter *filter, const struct process *process)
+{
+	return is_listed(&filter->ranks, process->rank) && is_listed(&filter->pids, process->pid);
+}
+
+static int explain_no_process(const struct filter *filter, const struct trace_reader *reader,
+			      struct error *err)
+{
+	span_set ranks = { 0 }, pids = { 0 };
+	bool rank_found = !filter->ranks.count;
+
+	for (size_t i = 0; i < trace_reader_process_count(reader); i++) {
+		const struct process *process = trace_reader_process(reader, i);
+
+		if (process->rank >= 0)
+			spans_add(&ranks, process->rank, process->rank);
+		if (is_listed(&filter->ranks, process->rank)) {
+			spans_add(&pids, process->pid, process->pid);
+			rank_found = true;
+		}
+	}
+	spans_tidy(&ranks);
+	spans_tidy(&pids);
+	if (rank_found)
+		explain_missing("pid", &filter->pids, &pids, err);
+	else
+		explain_missing("rank", &filter->ranks, &ranks, err);
+	if (rank_found && filter->ranks.count)
+		error_advise(err, "That counts only the processes that --rank chooses.");
+	vec_free(&ranks);
+	vec_free(&pids);
+	return -ENOENT;
+}
+
+/* Events of a whole host are chosen if it ran a chosen process. Returns whether any host did. */
+static bool choose_captures(struct filter *filter, const struct trace_reader *reader)
+{
+	bool any = false;
+
+	(void)vec_at(&filter->captures, trace_reader_capture_count(reader));
+	for (size_t i = 0; i < trace_reader_process_count(reader); i++) {
+		const struct process *process = trace_reader_process(reader, i);
+
+		if (filter_passes_process(filter, process))
+			any = filter->captures.items[process->capture->index] = true;
+	}
+	return any;
+}
+
+static int prepare_processes(struct filter *filter, struct trace_reader *reader, struct error *err)
+{
+	if (!filter_needs_survey(filter))
+		trace_reader_preload(reader);
+	if (choose_captures(filter, reader))
+		return 0;
+	/* They may exist outside the chosen time, which is no mistake. */
+	trace_reader_rewind(reader);
+	trace_reader_preload(reader);
+	trace_reader_seek(reader, filter->seek.first, filter->seek.last);
+	return choose_captures(filter, reader) ? 0 : explain_no_process(filter, reader, err);
+}
+
+int filter_prepare(struct filter *filter, struct trace_reader *reader, struct error *err)
+{
+	bool by_process = filter->ranks.count || filter->pids.count;
+	int result = prepare_windows(filter, reader, err);
+
+	if (result < 0)
+		return result;
+	filter->active = by_process || filter->time.count || filter_needs_survey(filter);
+	filter->seek = (struct span){ INT64_MIN, INT64_MAX };
+	narrow_seek(filter, &filter->time);
+	narrow_seek(filter, &filter->step_windows.all);
+	narrow_seek(filter, &filter->range_windows.all);
+	trace_reader_rewind(reader);
+	trace_reader_seek(reader, filter->seek.first, filter->seek.last);
+	return by_process ? prepare_processes(filter, reader, err) : 0;
+}
+
+static bool in_windows(const struct windows *windows, const struct event *event)
+{
+	const span_set *set = &windows->all;
+	struct span span = span_of(event);
+
+	if (!set->count)
+		return true;
+	if (event->thread && event->thread->process->index < windows->of.count)
+		set = windows->of.items[event->thread->process->index];
+	return spans_overlap(set, span.first, span.last);
+}
+
+bool filter_passes(const struct filter *filter, const struct event *event)
+{
+	if (!filter->active)
+		return true;
+	if (filter->seek.first > filter->seek.last || event->ts > filter->seek.last ||
+	    event_end(event) < filter->seek.first)
+		return false;
+	if (event->thread
+		    ? !filter_passes_process(filter, event->thread->process)
+		    : filter->captures.count && !filter->captures.items[event->capture->index])
+		return false;
+	return in_windows(&filter->step_windows, event) &&
+	       in_windows(&filter->range_windows, event);
+}
+
+static void free_windows(struct windows *windows)
+{
+	vec_for_each(own, &windows->own)
+		vec_free(own);
+	vec_free(&windows->own);
+	vec_free(&windows->of);
+	vec_free(&windows->all);
+}
+
+void filter_free(struct filter *filter)
+{
+	vec_free(&filter->ranks);
+	vec_free(&filter->pids);
+	vec_free(&filter->steps);
+	vec_free(&filter->time);
+	vec_free(&filter->steps_seen);
+	vec_free(&filter->instances);
+	vec_free(&filter->captures);
+	free(filter->range_name);
+	free_windows(&filter->step_windows);
+	free_windows(&filter->range_windows);
+	*filter = (struct filter){ 0 };
+}

@@ -1,0 +1,38 @@
+/* One event on its way into the model, with what it bears on looked up. All of it is borrowed. */
+#pragma once
+
+#include "job/model.h"
+
+#define SHORTEST_MARK (10 * NS_PER_US)
+
+struct intake {
+	struct diagnosis *diagnosis;
+	const struct event *event;
+	const struct meaning *meaning;
+	struct tracked_thread *thread;
+	struct tracked *process;
+	struct ledger *ledger;
+};
+
+static inline void mark(const struct intake *in, int kind)
+{
+	if (in->thread->drives && in->event->dur >= SHORTEST_MARK)
+		ledger_mark(in->ledger, kind, in->event->ts, event_end(in->event));
+}
+
+static inline void tally(const struct intake *in, enum tally_kind kind, const char *name)
+{
+	ledger_tally(in->diagnosis, in->process, kind, name, in->event, in->event->dur);
+}
+
+/* intake_system.c */
+void take_file_io(const struct intake *in);
+void take_running(const struct intake *in);
+void take_runnable(const struct intake *in);
+void take_blocked(const struct intake *in);
+void take_major_fault(const struct intake *in);
+void take_throttled(const struct intake *in);
+void take_affinity(const struct intake *in);
+void take_snapshot(const struct intake *in);
+/* The thread is no longer in the wait that a snapshot showed it in, if one did. */
+void leave_wait(const struct intake *in);

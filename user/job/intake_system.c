@@ -1,0 +1,141 @@
+/* What the kernel saw of a thread: files, scheduling, faults, quotas and snapshots. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "analysis/label.h"
+#include "base/text.h"
+#include "job/intake.h"
+
+#define FAULT_BURST NS_PER_MS
+/* A thread that was asleep in a snapshot and has since run for this long is somewhere else. */
+#define MOVED_ON (50 * NS_PER_MS)
+
+void take_file_io(const struct intake *in)
+{
+	const char *path = event_label(in->event, FIELD_PATH), *name = in->event->type->name;
+
+	if (*path != '/' || text_starts_with(path, "/dev/"))
+		return;
+	if (in->thread->drives || !in->process->activity)
+		tally(in, TALLY_FILE, path);
+	if (!in->thread->drives)
+		return;
+	mark(in, TIME_IO);
+	if (strstr(name, "write"))
+		in->ledger->written += (uint64_t)event_int(in->event, FIELD_BYTES, 0);
+}
+
+void take_running(const struct intake *in)
+{
+	struct tracked_thread *thread = in->thread;
+
+	in->ledger->has_sched = true;
+	if (thread->in_snapshot && (thread->ran_since_snapshot += in->event->dur) > MOVED_ON) {
+		thread->in_snapshot = false;
+		keep_event(&in->process->waiting_snapshot, NULL);
+	}
+}
+
+void take_runnable(const struct intake *in)
+{
+	const char *comm;
+	char name[64];
+	int64_t pid;
+
+	in->ledger->has_sched = true;
+	in->thread->runnable_start = in->event->ts;
+	in->thread->runnable_end = event_end(in->event);
+	if (!in->thread->drives || in->event->dur < SHORTEST_MARK)
+		return;
+	mark(in, TIME_CPU_CONTENTION);
+	comm = event_label(in->event, FIELD_PREEMPTED_BY_COMM);
+	pid = event_int(in->event, FIELD_PREEMPTED_BY_PID, -1);
+	if (!*comm)
+		return;
+	snprintf(name, sizeof(name), pid < 0 ? "%.16s" : "%.16s (pid %" PRId64 ")", comm, pid);
+	tally(in, TALLY_PREEMPTOR, name);
+}
+
+void take_blocked(const struct intake *in)
+{
+	const struct event *event = in->event;
+	struct tracked *waker;
+
+	if (event_int(event, FIELD_UNINTERRUPTIBLE, 0)) {
+		in->thread->disk_start = event->ts;
+		in->thread->disk_end = event_end(event);
+	}
+	if (!in->thread->drives)
+		return;
+	/* A barrier that is no collective, such as MPI's, shows as a sleep that another rank ends.
+	 */
+	waker = host_process(in->process->host, event_int(event, FIELD_WOKEN_BY_PID, -1));
+	if (waker && waker->job == in->process->job && waker->activity &&
+	    waker->rank != in->process->rank && in->thread->disk_end != event_end(event)) {
+		mark(in, TIME_WAIT);
+		in->ledger->meets_others = waker->ledger.meets_others = true;
+	} else {
+		mark(in, MARK_BLOCKED);
+	}
+	if (in->ledger->awaits_wake)
+		ledger_close(in->diagnosis, in->process, NULL, event_end(event));
+	in->ledger->awaits_wake = false;
+}
+
+/* The kernel tells only when a fault ends. It began with the sleep before, or the fault before. */
+void take_major_fault(const struct intake *in)
+{
+	struct tracked_thread *thread = in->thread;
+	int64_t end = in->event->ts, start = end;
+
+	if (thread->disk_end > thread->last_fault &&
+	    end - MAX(thread->disk_end, thread->runnable_end) < FAULT_BURST)
+		start = thread->disk_start;
+	if (start - thread->last_fault < FAULT_BURST)
+		start = MIN(start, thread->last_fault);
+	thread->last_fault = end;
+	if (thread->drives)
+		ledger_mark(in->ledger, TIME_PAGE_FAULTS, start, end);
+	if (thread->drives || !in->process->activity)
+		ledger_tally(in->diagnosis, in->process, TALLY_FAULTS,
+			     event_text(in->event, FIELD_PATH,
+					event_int(in->event, FIELD_SWAP, 0) ? "swap" : ""),
+			     in->event, end - start);
+}
+
+void take_throttled(const struct intake *in)
+{
+	keep_event(&in->process->throttle, in->event);
+	ledger_throttle(in->ledger, in->event->ts, event_end(in->event),
+			event_int(in->event, FIELD_THROTTLED_NS, 0));
+}
+
+void take_affinity(const struct intake *in)
+{
+	keep_event(&in->process->affinity, in->event);
+}
+
+void leave_wait(const struct intake *in)
+{
+	if (in->process->waiting_thread == in->thread->index)
+		keep_event(&in->process->waiting_snapshot, NULL);
+}
+
+void take_snapshot(const struct intake *in)
+{
+	struct tracked *process = in->process;
+	bool waits = waiting_frame(in->event->stack);
+
+	if (in->thread->is_main)
+		keep_event(&process->snapshot, in->event);
+	if (in->event->stack && (waits || !in->event->stack->truncated))
+		leave_wait(in);
+	if (waits && (in->thread->is_main || !process->waiting_snapshot)) {
+		process->waiting_thread = in->thread->index;
+		keep_event(&process->waiting_snapshot, in->event);
+		in->thread->in_snapshot =
+			strcmp(event_label(in->event, FIELD_STATE), "blocked") == 0 &&
+			strcmp(event_label(in->event, FIELD_SYSCALL), "futex") == 0;
+		in->thread->ran_since_snapshot = 0;
+	}
+}
