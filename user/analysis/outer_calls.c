@@ -12,26 +12,26 @@ bool is_cuda_call(const struct event_type *type)
 	return type->kind == KIND_CALL && text_starts_with(type->source, "cuda");
 }
 
-static void drop_enclosed(struct cuda_sieve *sieve, struct held_calls *held, int64_t start)
+static void drop_enclosed(struct outer_calls *calls, struct held_calls *held, int64_t start)
 {
 	while (held->calls.count && held->calls.items[held->calls.count - 1]->ts >= start) {
 		free(held->calls.items[--held->calls.count]);
-		sieve->held--;
+		calls->held--;
 	}
 }
 
-void cuda_sieve_add(struct cuda_sieve *sieve, const struct event *call, bool is_cuda,
-		    cuda_call_taker *take, void *context)
+void outer_calls_add(struct outer_calls *calls, const struct event *call, bool is_cuda,
+		     cuda_call_taker *take, void *context)
 {
 	size_t thread = call->thread ? call->thread->index + 1 : 0;
-	struct held_calls *held = vec_at(&sieve->threads, thread);
+	struct held_calls *held = vec_at(&calls->threads, thread);
 
 	if (is_cuda)
-		drop_enclosed(sieve, held, call->ts);
+		drop_enclosed(calls, held, call->ts);
 	if (call->flags & EVENT_NESTED) {
-		if (is_cuda && sieve->held < SIEVE_LIMIT) {
+		if (is_cuda && calls->held < HELD_CALL_LIMIT) {
 			*vec_add(&held->calls) = event_clone(call);
-			sieve->held++;
+			calls->held++;
 		}
 		return;
 	}
@@ -40,16 +40,16 @@ void cuda_sieve_add(struct cuda_sieve *sieve, const struct event *call, bool is_
 		if ((*inner)->ts >= call->ts)
 			take(context, *inner);
 	}
-	drop_enclosed(sieve, held, INT64_MIN);
+	drop_enclosed(calls, held, INT64_MIN);
 	if (is_cuda)
 		take(context, call);
 }
 
-void cuda_sieve_free(struct cuda_sieve *sieve)
+void outer_calls_free(struct outer_calls *calls)
 {
-	vec_for_each(held, &sieve->threads) {
-		drop_enclosed(sieve, held, INT64_MIN);
+	vec_for_each(held, &calls->threads) {
+		drop_enclosed(calls, held, INT64_MIN);
 		vec_free(&held->calls);
 	}
-	vec_free(&sieve->threads);
+	vec_free(&calls->threads);
 }

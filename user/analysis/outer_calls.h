@@ -3,7 +3,7 @@
  * one's time, but a call inside an NCCL or cuBLAS call is all that CUDA saw, and counts. Which it
  * is shows only when the enclosing call ends, so nested calls are held until then.
  *
- * All zeros is an empty sieve.
+ * All zeros is empty.
  */
 #pragma once
 
@@ -11,9 +11,9 @@
 #include "trace/event.h"
 
 /* Nested calls beyond this many at once are taken to be inside CUDA calls. */
-#define SIEVE_LIMIT 65536
+#define HELD_CALL_LIMIT 65536
 
-struct cuda_sieve {
+struct outer_calls {
 	VEC(struct held_calls) threads; /* by index */
 	size_t held;
 };
@@ -23,8 +23,8 @@ typedef void cuda_call_taker(void *context, const struct event *call);
 bool is_cuda_call(const struct event_type *type);
 
 /* Takes every event of kind call, and passes on the outer CUDA calls, some of them later. */
-void cuda_sieve_add(struct cuda_sieve *sieve, const struct event *call, bool is_cuda,
-		    cuda_call_taker *take, void *context);
+void outer_calls_add(struct outer_calls *calls, const struct event *call, bool is_cuda,
+		     cuda_call_taker *take, void *context);
 
 /* Calls whose enclosing call never came are left out. */
-void cuda_sieve_free(struct cuda_sieve *sieve);
+void outer_calls_free(struct outer_calls *calls);

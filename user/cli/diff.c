@@ -14,7 +14,7 @@ enum {
 
 struct request {
 	struct input inputs[2];
-	struct profile profiles[2];
+	struct run_summary runs[2];
 	struct diff diff;
 	struct diff_view view;
 	double threshold;
@@ -58,7 +58,7 @@ static int parse(struct request *request, int argc, char **argv, struct error *e
 }
 
 /* Libraries are loaded long before the chosen steps, so this pass sees what the filters drop. */
-static void survey(struct input *input, struct profile *profile)
+static void survey(struct input *input, struct run_summary *run)
 {
 	const struct filter *filter = &input->filter;
 	struct span within = { INT64_MIN, INT64_MAX };
@@ -67,30 +67,30 @@ static void survey(struct input *input, struct profile *profile)
 	trace_reader_rewind(input->reader);
 	while ((event = input_next_unfiltered(input))) {
 		if (event->thread && filter_passes_process(filter, event->thread->process))
-			profile_survey(profile, event, filter_passes(filter, event));
+			run_survey(run, event, filter_passes(filter, event));
 	}
-	profile_plan(profile, input->reader, filter->time.count ? *filter->time.items : within,
-		     filter->steps.count);
+	run_plan(run, input->reader, filter->time.count ? *filter->time.items : within,
+		 filter->steps.count);
 	input_rewind(input);
 }
 
 static int compare(struct request *request, struct error *err)
 {
-	struct profile *profiles = request->profiles;
+	struct run_summary *runs = request->runs;
 	struct sink sink;
 
 	if (sink_open(&sink, &(struct sink_options){ 0 }, err) < 0)
 		return STATUS_FAILED;
 	for (int i = 0; i < 2; i++)
-		survey(&request->inputs[i], &profiles[i]);
+		survey(&request->inputs[i], &runs[i]);
 	for (int i = 0; i < 2; i++) {
-		if (!profiles[0].steps || !profiles[1].steps)
-			profile_ignore_steps(&profiles[i]);
+		if (!runs[0].steps || !runs[1].steps)
+			run_ignore_steps(&runs[i]);
 		for (const struct event *event; (event = input_next(&request->inputs[i]));)
-			profile_add(&profiles[i], event);
-		request->view.runs[i] = &profiles[i];
+			run_add(&runs[i], event);
+		request->view.runs[i] = &runs[i];
 	}
-	diff_compare(&request->diff, &profiles[0], &profiles[1], request->threshold);
+	diff_compare(&request->diff, &runs[0], &runs[1], request->threshold);
 	request->view.diff = &request->diff;
 	if (request->json)
 		diff_print_json(&request->view, &sink);
@@ -116,7 +116,7 @@ static int run_diff(int argc, char **argv, struct error *err)
 	for (int i = 0; i < 2; i++) {
 		if (status == STATUS_DONE)
 			input_warn(&request.inputs[i]);
-		profile_free(&request.profiles[i]);
+		run_free(&request.runs[i]);
 		input_close(&request.inputs[i]);
 	}
 	return status;

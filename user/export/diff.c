@@ -37,7 +37,8 @@ static struct formatted format_difference(const struct comparison *time)
 	return shown;
 }
 
-static void print_run(struct buffer *out, char letter, const char *path, const struct profile *run)
+static void print_run(struct buffer *out, char letter, const char *path,
+		      const struct run_summary *run)
 {
 	buffer_printf(out, "%c: ", letter);
 	text_escape(out, path);
@@ -170,7 +171,8 @@ static void put_change(struct json *json, const char *key, const struct change *
 	json_end_object(json);
 }
 
-static void put_run(struct json *json, const char *key, const char *path, const struct profile *run)
+static void put_run(struct json *json, const char *key, const char *path,
+		    const struct run_summary *run)
 {
 	json_begin_object(json, key);
 	json_text(json, "path", path);

@@ -6,7 +6,7 @@
 
 struct diff_view {
 	const struct diff *diff;
-	const struct profile *runs[2];
+	const struct run_summary *runs[2];
 	const char *paths[2];
 	bool everything; /* also what stayed within the noise */
 };

@@ -35,7 +35,7 @@ void describe_operation(const struct operation *operation, struct buffer *out)
  * gloo's groups are numbered by each process for itself, in order of first use. So only those of
  * the whole job can be told to be the same, and only by ranks that were seen from their start.
  */
-static bool name_communicator(const struct tracked *process, const struct event *event,
+static bool name_communicator(const struct job_process *process, const struct event *event,
 			      struct buffer *name)
 {
 	int at = type_field(event->type, FIELD_COMM);
@@ -54,7 +54,7 @@ static bool name_communicator(const struct tracked *process, const struct event 
 	return true;
 }
 
-static struct member *member_of(struct diagnosis *diagnosis, struct tracked *process,
+static struct member *member_of(struct diagnosis *diagnosis, struct job_process *process,
 				const struct event *event)
 {
 	struct buffer *name = &diagnosis->scratch;
@@ -128,7 +128,7 @@ static void compare_with_others(struct communicator *comm, int64_t seq,
 		slot->first.ranks++;
 }
 
-static void take_collective(struct diagnosis *diagnosis, struct tracked *process,
+static void take_collective(struct diagnosis *diagnosis, struct job_process *process,
 			    struct member *member, const struct event *event, int64_t seq)
 {
 	struct job *job = process->job;
@@ -158,7 +158,7 @@ static void take_collective(struct diagnosis *diagnosis, struct tracked *process
 	member->where = variant.where;
 	if (!member->counted)
 		return;
-	process->ledger.current.key =
+	process->history.current.key =
 		(hash_bytes(member->comm->name, strlen(member->comm->name)) + (uint64_t)seq * 2) |
 		1;
 	compare_with_others(member->comm, seq, &variant);
@@ -175,7 +175,7 @@ static void take_exchange(struct member *member, const struct event *event, int6
 	*(text_ends_with(event->type->name, "Send") ? &exchange->sends : &exchange->receives) = seq;
 }
 
-void comm_take(struct diagnosis *diagnosis, struct tracked *process, const struct event *event,
+void comm_take(struct diagnosis *diagnosis, struct job_process *process, const struct event *event,
 	       enum role role)
 {
 	struct member *member = member_of(diagnosis, process, event);
@@ -201,7 +201,7 @@ void comm_take(struct diagnosis *diagnosis, struct tracked *process, const struc
 		take_collective(diagnosis, process, member, event, seq);
 }
 
-void comm_leave_all(struct tracked *process)
+void comm_leave_all(struct job_process *process)
 {
 	struct member *member;
 

@@ -79,7 +79,7 @@ static void read_gpu(const struct event *event, struct reading *reading)
 	reading->sums[GPU_POWER_CAP] = strstr(reasons, "sw_power_cap") != NULL;
 }
 
-static void take_xid(struct host *host, const struct event *event)
+static void take_xid(struct job_host *host, const struct event *event)
 {
 	size_t alike = 0;
 
@@ -94,7 +94,7 @@ static void take_xid(struct host *host, const struct event *event)
 		*vec_add(&host->xids) = event_clone(event);
 }
 
-void devices_take(struct host *host, const struct event *event, enum role role)
+void devices_take(struct job_host *host, const struct event *event, enum role role)
 {
 	const char *const *fields = role == ROLE_PORT ? port_fields : gpu_fields;
 	struct map *devices = role == ROLE_PORT ? &host->ports : &host->gpus;
@@ -141,7 +141,7 @@ static void forget_readings(struct map *devices, int64_t before)
 	}
 }
 
-void devices_forget(struct host *host, int64_t before)
+void devices_forget(struct job_host *host, int64_t before)
 {
 	size_t kept = 0;
 

@@ -38,7 +38,7 @@ static void keep_first(struct event **place, const struct event *event)
 		*place = event_clone(event);
 }
 
-void failures_take_call(struct tracked *process, const struct event *event,
+void failures_take_call(struct job_process *process, const struct event *event,
 			const struct meaning *meaning)
 {
 	struct failed_allocations *allocations = &process->allocations;
@@ -67,7 +67,7 @@ void failures_take_call(struct tracked *process, const struct event *event,
 }
 
 /* Work is flushed after an error, and also when a healthy queue pair is torn down. */
-void failures_take_verbs(struct tracked *process, const struct event *event)
+void failures_take_verbs(struct job_process *process, const struct event *event)
 {
 	const char *status = event_label(event, FIELD_STATUS);
 
@@ -76,7 +76,7 @@ void failures_take_verbs(struct tracked *process, const struct event *event)
 		keep_first(&process->verbs_failure, event);
 }
 
-void failures_take_life(struct tracked *process, const struct event *event)
+void failures_take_life(struct job_process *process, const struct event *event)
 {
 	const char *name = event->type->name;
 
@@ -94,17 +94,17 @@ void failures_take_life(struct tracked *process, const struct event *event)
 		keep_first(&process->oom, event);
 	} else if (strcmp(name, "exit") == 0) {
 		keep_first(&process->exit, event);
-		tracked_end(process, event->ts);
+		process_ended(process, event->ts);
 	}
 }
 
-bool tracked_died(const struct tracked *process)
+bool process_died(const struct job_process *process)
 {
 	return process->exit && (event_int(process->exit, FIELD_SIGNAL, 0) ||
 				 event_int(process->exit, FIELD_EXIT_CODE, 0));
 }
 
-void failures_forget(struct tracked *process, int64_t before)
+void failures_forget(struct job_process *process, int64_t before)
 {
 	struct event **places[] = { &process->signal, &process->failure, &process->probe_failure,
 				    &process->verbs_failure, &process->allocations.pending };

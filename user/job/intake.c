@@ -13,13 +13,13 @@
 /* An enqueue that takes this long has found the GPU's queue full. */
 #define BLOCKED_ENQUEUE NS_PER_MS
 
-static struct kept kept_of(const struct intake *in)
+static struct activity kept_of(const struct intake *in)
 {
-	return (struct kept){ event_clone(in->event), in->meaning->role,
-			      in->thread->drives || in->thread->is_main };
+	return (struct activity){ event_clone(in->event), in->meaning->role,
+				  in->thread->drives || in->thread->is_main };
 }
 
-static void drop_snapshots(struct tracked *process)
+static void drop_snapshots(struct job_process *process)
 {
 	keep_event(&process->snapshot, NULL);
 	keep_event(&process->waiting_snapshot, NULL);
@@ -27,10 +27,10 @@ static void drop_snapshots(struct tracked *process)
 
 static void note_progress(const struct intake *in)
 {
-	struct tracked *process = in->process;
+	struct job_process *process = in->process;
 
 	in->thread->drives = true;
-	process->activity++;
+	process->progress_count++;
 	process->last_progress = event_end(in->event);
 	drop_kept(&process->unfinished);
 	if (process->snapshot || process->waiting_snapshot)
@@ -40,16 +40,17 @@ static void note_progress(const struct intake *in)
 /* Returns when the wait was over, which can be long before its thread got a CPU to notice. */
 static int64_t take_wait(const struct intake *in)
 {
-	const struct tracked_thread *thread = in->thread;
-	struct ledger *ledger = in->ledger;
+	const struct job_thread *thread = in->thread;
+	struct step_history *history = in->history;
 	int64_t start = in->event->ts, end = event_end(in->event);
 
 	if (thread->runnable_start >= start && end - thread->runnable_end < RESUME_TIME)
 		end = MIN(end, thread->runnable_start);
-	ledger_mark(ledger, TIME_WAIT, start, end);
-	if (end - start >= REAL_WAIT && ledger->last_enqueue && ledger->last_enqueue < start)
-		ledger->current.hidden += start - MAX(ledger->last_enqueue, ledger->current.start);
-	ledger->last_enqueue = 0;
+	history_mark(history, TIME_WAIT, start, end);
+	if (end - start >= REAL_WAIT && history->last_enqueue && history->last_enqueue < start)
+		history->current.hidden +=
+			start - MAX(history->last_enqueue, history->current.start);
+	history->last_enqueue = 0;
 	return end;
 }
 
@@ -62,17 +63,17 @@ static void take_sync(const struct intake *in)
 	in->thread->drives = true;
 	take_wait(in);
 	tally(in, TALLY_SYNC, in->event->type->name);
-	if (in->ledger->awaits_sync)
-		ledger_close(in->diagnosis, in->process, NULL, event_end(in->event));
-	in->ledger->awaits_sync = false;
+	if (in->history->awaits_sync)
+		history_close(in->diagnosis, in->process, NULL, event_end(in->event));
+	in->history->awaits_sync = false;
 }
 
 static void take_enqueue(const struct intake *in)
 {
 	if (in->event->dur >= BLOCKED_ENQUEUE)
 		take_wait(in);
-	in->ledger->last_enqueue = event_end(in->event);
-	in->ledger->current.launches += in->meaning->role == ROLE_LAUNCH;
+	in->history->last_enqueue = event_end(in->event);
+	in->history->current.launches += in->meaning->role == ROLE_LAUNCH;
 	note_progress(in);
 }
 
@@ -112,8 +113,8 @@ static void take_communication(const struct intake *in)
 		return;
 	}
 	take_enqueue(in);
-	in->ledger->awaits_sync = in->ledger->meets_others = true;
-	in->ledger->current.exchanges += role == ROLE_P2P;
+	in->history->awaits_sync = in->history->meets_others = true;
+	in->history->current.exchanges += role == ROLE_P2P;
 }
 
 static void take_group(const struct intake *in)
@@ -132,17 +133,17 @@ static void take_gloo(const struct intake *in)
 	note_progress(in);
 	/* The caller is woken only after the range has ended, and so its sleep arrives later. */
 	mark(in, MARK_COLLECTIVE);
-	in->ledger->meets_others = true;
-	if (in->ledger->has_sched)
-		in->ledger->awaits_wake = true;
+	in->history->meets_others = true;
+	if (in->history->has_sched)
+		in->history->awaits_wake = true;
 	else
-		ledger_close(in->diagnosis, in->process, NULL, event_end(in->event));
+		history_close(in->diagnosis, in->process, NULL, event_end(in->event));
 }
 
 static void take_step(const struct intake *in)
 {
 	note_progress(in);
-	ledger_close(in->diagnosis, in->process, in->event, event_end(in->event));
+	history_close(in->diagnosis, in->process, in->event, event_end(in->event));
 }
 
 static void take_dataloader(const struct intake *in)
@@ -157,9 +158,9 @@ static void take_gc(const struct intake *in)
 {
 	char name[48];
 
-	if (!in->process->activity)
+	if (!in->process->progress_count)
 		return;
-	ledger_mark(in->ledger, TIME_GC, in->event->ts, event_end(in->event));
+	history_mark(in->history, TIME_GC, in->event->ts, event_end(in->event));
 	snprintf(name, sizeof(name), "generation %" PRId64,
 		 event_int(in->event, FIELD_GENERATION, -1));
 	tally(in, TALLY_GC, name);
@@ -207,8 +208,8 @@ static void take_omission(struct diagnosis *diagnosis, const struct event *event
 	const char *source = event_label(event, FIELD_SOURCE),
 		   *state = event_label(event, FIELD_STATE);
 	bool counts = !*source || strcmp(source, "nccl") == 0 || strcmp(source, "torch") == 0;
-	struct tracked *process;
-	struct host *host;
+	struct job_process *process;
+	struct job_host *host;
 
 	if (!counts && strcmp(source, "cuda-runtime") != 0 && strcmp(source, "cuda-driver") != 0)
 		return;
@@ -223,7 +224,8 @@ static void take_omission(struct diagnosis *diagnosis, const struct event *event
 	if (event->type->kind == KIND_COVERAGE && strcmp(state, "paused") != 0)
 		return;
 	/* That a late attach misses the past is no news. */
-	if (process->attached && !process->activity && strcmp(event->type->name, "unprobed") == 0)
+	if (process->attached && !process->progress_count &&
+	    strcmp(event->type->name, "unprobed") == 0)
 		return;
 	process->blind_until = MAX(process->blind_until, event_end(event));
 	if (counts)
@@ -240,7 +242,7 @@ static bool can_be_stuck_in(const struct intake *in)
 
 static void take_unended(const struct intake *in)
 {
-	struct tracked *process = in->process;
+	struct job_process *process = in->process;
 	enum role role = in->meaning->role;
 
 	if (role == ROLE_GLOO || role == ROLE_COLLECTIVE || role == ROLE_P2P || role == ROLE_COMM)
@@ -255,7 +257,7 @@ void diagnosis_add(struct diagnosis *diagnosis, const struct event *event)
 	const struct meaning *meaning = meaning_of(diagnosis, event->type);
 	struct intake in = { diagnosis, event, meaning };
 	enum role role = meaning->role;
-	struct tracked *process;
+	struct job_process *process;
 
 	if (role == ROLE_GAP || role == ROLE_COVERAGE)
 		take_omission(diagnosis, event);
@@ -268,7 +270,7 @@ void diagnosis_add(struct diagnosis *diagnosis, const struct event *event)
 		return;
 	in.thread = thread_of_event(diagnosis, event);
 	in.process = process = in.thread->process;
-	in.ledger = &process->ledger;
+	in.history = &process->history;
 	if (meaning->is_gpu_call && !(event->flags & EVENT_OPEN)) {
 		process->last_calls[process->call_count++ % LAST_CALLS] =
 			(struct last_call){ event->type, event->ts };
@@ -286,7 +288,7 @@ void diagnosis_add(struct diagnosis *diagnosis, const struct event *event)
 
 void diagnosis_checkpoint(struct diagnosis *diagnosis)
 {
-	struct tracked *process;
+	struct job_process *process;
 
 	map_for_each(process, &diagnosis->processes) {
 		drop_kept(&process->open);

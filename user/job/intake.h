@@ -9,20 +9,20 @@ struct intake {
 	struct diagnosis *diagnosis;
 	const struct event *event;
 	const struct meaning *meaning;
-	struct tracked_thread *thread;
-	struct tracked *process;
-	struct ledger *ledger;
+	struct job_thread *thread;
+	struct job_process *process;
+	struct step_history *history;
 };
 
 static inline void mark(const struct intake *in, int kind)
 {
 	if (in->thread->drives && in->event->dur >= SHORTEST_MARK)
-		ledger_mark(in->ledger, kind, in->event->ts, event_end(in->event));
+		history_mark(in->history, kind, in->event->ts, event_end(in->event));
 }
 
 static inline void tally(const struct intake *in, enum tally_kind kind, const char *name)
 {
-	ledger_tally(in->diagnosis, in->process, kind, name, in->event, in->event->dur);
+	history_tally(in->diagnosis, in->process, kind, name, in->event, in->event->dur);
 }
 
 /* intake_system.c */

@@ -16,20 +16,20 @@ void take_file_io(const struct intake *in)
 
 	if (*path != '/' || text_starts_with(path, "/dev/"))
 		return;
-	if (in->thread->drives || !in->process->activity)
+	if (in->thread->drives || !in->process->progress_count)
 		tally(in, TALLY_FILE, path);
 	if (!in->thread->drives)
 		return;
 	mark(in, TIME_IO);
 	if (strstr(name, "write"))
-		in->ledger->written += (uint64_t)event_int(in->event, FIELD_BYTES, 0);
+		in->history->written += (uint64_t)event_int(in->event, FIELD_BYTES, 0);
 }
 
 void take_running(const struct intake *in)
 {
-	struct tracked_thread *thread = in->thread;
+	struct job_thread *thread = in->thread;
 
-	in->ledger->has_sched = true;
+	in->history->has_sched = true;
 	if (thread->in_snapshot && (thread->ran_since_snapshot += in->event->dur) > MOVED_ON) {
 		thread->in_snapshot = false;
 		keep_event(&in->process->waiting_snapshot, NULL);
@@ -42,7 +42,7 @@ void take_runnable(const struct intake *in)
 	char name[64];
 	int64_t pid;
 
-	in->ledger->has_sched = true;
+	in->history->has_sched = true;
 	in->thread->runnable_start = in->event->ts;
 	in->thread->runnable_end = event_end(in->event);
 	if (!in->thread->drives || in->event->dur < SHORTEST_MARK)
@@ -59,7 +59,7 @@ void take_runnable(const struct intake *in)
 void take_blocked(const struct intake *in)
 {
 	const struct event *event = in->event;
-	struct tracked *waker;
+	struct job_process *waker;
 
 	if (event_int(event, FIELD_UNINTERRUPTIBLE, 0)) {
 		in->thread->disk_start = event->ts;
@@ -70,22 +70,22 @@ void take_blocked(const struct intake *in)
 	/* A barrier that is no collective, such as MPI's, shows as a sleep that another rank ends.
 	 */
 	waker = host_process(in->process->host, event_int(event, FIELD_WOKEN_BY_PID, -1));
-	if (waker && waker->job == in->process->job && waker->activity &&
+	if (waker && waker->job == in->process->job && waker->progress_count &&
 	    waker->rank != in->process->rank && in->thread->disk_end != event_end(event)) {
 		mark(in, TIME_WAIT);
-		in->ledger->meets_others = waker->ledger.meets_others = true;
+		in->history->meets_others = waker->history.meets_others = true;
 	} else {
 		mark(in, MARK_BLOCKED);
 	}
-	if (in->ledger->awaits_wake)
-		ledger_close(in->diagnosis, in->process, NULL, event_end(event));
-	in->ledger->awaits_wake = false;
+	if (in->history->awaits_wake)
+		history_close(in->diagnosis, in->process, NULL, event_end(event));
+	in->history->awaits_wake = false;
 }
 
 /* The kernel tells only when a fault ends. It began with the sleep before, or the fault before. */
 void take_major_fault(const struct intake *in)
 {
-	struct tracked_thread *thread = in->thread;
+	struct job_thread *thread = in->thread;
 	int64_t end = in->event->ts, start = end;
 
 	if (thread->disk_end > thread->last_fault &&
@@ -95,19 +95,19 @@ void take_major_fault(const struct intake *in)
 		start = MIN(start, thread->last_fault);
 	thread->last_fault = end;
 	if (thread->drives)
-		ledger_mark(in->ledger, TIME_PAGE_FAULTS, start, end);
-	if (thread->drives || !in->process->activity)
-		ledger_tally(in->diagnosis, in->process, TALLY_FAULTS,
-			     event_text(in->event, FIELD_PATH,
-					event_int(in->event, FIELD_SWAP, 0) ? "swap" : ""),
-			     in->event, end - start);
+		history_mark(in->history, TIME_PAGE_FAULTS, start, end);
+	if (thread->drives || !in->process->progress_count)
+		history_tally(in->diagnosis, in->process, TALLY_FAULTS,
+			      event_text(in->event, FIELD_PATH,
+					 event_int(in->event, FIELD_SWAP, 0) ? "swap" : ""),
+			      in->event, end - start);
 }
 
 void take_throttled(const struct intake *in)
 {
 	keep_event(&in->process->throttle, in->event);
-	ledger_throttle(in->ledger, in->event->ts, event_end(in->event),
-			event_int(in->event, FIELD_THROTTLED_NS, 0));
+	history_throttle(in->history, in->event->ts, event_end(in->event),
+			 event_int(in->event, FIELD_THROTTLED_NS, 0));
 }
 
 void take_affinity(const struct intake *in)
@@ -123,7 +123,7 @@ void leave_wait(const struct intake *in)
 
 void take_snapshot(const struct intake *in)
 {
-	struct tracked *process = in->process;
+	struct job_process *process = in->process;
 	bool waits = waiting_frame(in->event->stack);
 
 	if (in->thread->is_main)

@@ -50,11 +50,11 @@ const char *job_text(struct job *job, const char *text)
 	return map_intern(&job->texts, map_count(&job->texts) < JOB_TEXT_LIMIT ? text : "");
 }
 
-struct host *host_of(struct diagnosis *diagnosis, const struct capture_info *capture)
+struct job_host *host_of(struct diagnosis *diagnosis, const struct capture_info *capture)
 {
 	bool added;
-	struct host *host = map_obtain_id(&diagnosis->hosts, capture ? capture->index : 0,
-					  sizeof(*host), &added);
+	struct job_host *host = map_obtain_id(&diagnosis->hosts, capture ? capture->index : 0,
+					      sizeof(*host), &added);
 
 	if (added) {
 		host->name = xstrdup(capture ? capture->host : diagnosis->options.host);
@@ -70,9 +70,9 @@ void diagnosis_end_capture(struct diagnosis *diagnosis, const struct capture_inf
 	host_of(diagnosis, capture)->end = end;
 }
 
-struct tracked *host_process(const struct host *host, int64_t pid)
+struct job_process *host_process(const struct job_host *host, int64_t pid)
 {
-	struct tracked **found = map_find_id(&host->by_pid, (uint64_t)pid);
+	struct job_process **found = map_find_id(&host->by_pid, (uint64_t)pid);
 
 	return found ? *found : NULL;
 }
@@ -90,17 +90,17 @@ static size_t *living_of(struct job *job, int32_t rank, bool *added)
 }
 
 /* A rank that comes back after all its processes have ended begins a new attempt. */
-static struct job *find_job(struct diagnosis *diagnosis, const struct tracked *tracked,
+static struct job *find_job(struct diagnosis *diagnosis, const struct job_process *tracked,
 			    const struct process *process)
 {
-	const struct tracked *parent = host_process(tracked->host, process->ppid);
+	const struct job_process *parent = host_process(tracked->host, process->ppid);
 	struct buffer *key = &diagnosis->scratch;
 	struct job **latest, *job;
 	const size_t *living;
 	int64_t restarts = 0;
 
 	if (parent && parent != tracked && parent->given_rank == process->rank &&
-	    (parent->rank >= 0 || parent->activity))
+	    (parent->rank >= 0 || parent->progress_count))
 		return parent->job;
 	parse_integer(attribute_of(process, "TORCHELASTIC_RESTART_COUNT"), 0, 1 << 20, &restarts);
 	key->size = 0;
@@ -122,7 +122,7 @@ static struct job *find_job(struct diagnosis *diagnosis, const struct tracked *t
 	return *latest = job;
 }
 
-static void leave_job(struct diagnosis *diagnosis, struct tracked *tracked)
+static void leave_job(struct diagnosis *diagnosis, struct job_process *tracked)
 {
 	struct job *job = tracked->job, **latest;
 
@@ -147,7 +147,7 @@ static void replace_text(char **text, const char *with)
 }
 
 /* A live capture may learn who a process is only after its first events. */
-static void identify(struct diagnosis *diagnosis, struct tracked *tracked,
+static void identify(struct diagnosis *diagnosis, struct job_process *tracked,
 		     const struct process *process)
 {
 	const char *role = attribute_of(process, "role");
@@ -172,7 +172,7 @@ static void identify(struct diagnosis *diagnosis, struct tracked *tracked,
 		tracked->job->world_size = MAX(tracked->job->world_size, process->world_size);
 }
 
-void tracked_end(struct tracked *process, int64_t time)
+void process_ended(struct job_process *process, int64_t time)
 {
 	if (process->ended)
 		return;
@@ -181,10 +181,10 @@ void tracked_end(struct tracked *process, int64_t time)
 	--*living_of(process->job, process->given_rank, NULL);
 }
 
-static struct tracked *process_of_event(struct diagnosis *diagnosis, const struct event *event)
+static struct job_process *process_of_event(struct diagnosis *diagnosis, const struct event *event)
 {
 	const struct process *process = event->thread->process;
-	struct tracked *tracked, **by_pid;
+	struct job_process *tracked, **by_pid;
 	bool added;
 
 	tracked = map_obtain_id(&diagnosis->processes, process->index, sizeof(*tracked), &added);
@@ -194,21 +194,21 @@ static struct tracked *process_of_event(struct diagnosis *diagnosis, const struc
 	tracked->host = host_of(diagnosis, event->capture);
 	tracked->pid = process->pid;
 	tracked->first_seen = tracked->last_progress = event->ts;
-	tracked->ledger.settled = tracked->ledger.current.start = event->ts;
+	tracked->history.settled = tracked->history.current.start = event->ts;
 	tracked->blind_until = tracked->uncounted_until = INT64_MIN;
 	identify(diagnosis, tracked, process);
 	by_pid =
 		map_obtain_id(&tracked->host->by_pid, (uint64_t)process->pid, sizeof(void *), NULL);
 	/* An exec ends the old program without an event of its own. */
 	if (*by_pid)
-		tracked_end(*by_pid, event->ts);
+		process_ended(*by_pid, event->ts);
 	return *by_pid = tracked;
 }
 
-struct tracked_thread *thread_of_event(struct diagnosis *diagnosis, const struct event *event)
+struct job_thread *thread_of_event(struct diagnosis *diagnosis, const struct event *event)
 {
 	uint32_t index = event->thread->index;
-	struct tracked_thread **cached = &diagnosis->thread_cache[index % THREAD_CACHE], *thread;
+	struct job_thread **cached = &diagnosis->thread_cache[index % THREAD_CACHE], *thread;
 	bool added = false;
 
 	if (!*cached || (*cached)->index != index)
@@ -225,12 +225,12 @@ struct tracked_thread *thread_of_event(struct diagnosis *diagnosis, const struct
 	return thread;
 }
 
-static void free_process(struct diagnosis *diagnosis, struct tracked *process)
+static void free_process(struct diagnosis *diagnosis, struct job_process *process)
 {
 	struct event *events[] = { process->snapshot, process->waiting_snapshot,
 				   process->affinity, process->throttle,
 				   process->oom,      process->exit };
-	struct tracked **by_pid = map_find_id(&process->host->by_pid, (uint64_t)process->pid);
+	struct job_process **by_pid = map_find_id(&process->host->by_pid, (uint64_t)process->pid);
 
 	if (by_pid && *by_pid == process)
 		map_remove(&process->host->by_pid, by_pid);
@@ -243,7 +243,7 @@ static void free_process(struct diagnosis *diagnosis, struct tracked *process)
 	vec_free(&process->open);
 	vec_free(&process->incoming);
 	vec_free(&process->unfinished);
-	ledger_free(diagnosis, &process->ledger);
+	history_free(diagnosis, &process->history);
 	leave_job(diagnosis, process);
 	free(process->comm);
 	free(process->cgroup);
@@ -251,16 +251,16 @@ static void free_process(struct diagnosis *diagnosis, struct tracked *process)
 	map_remove(&diagnosis->processes, process);
 }
 
-static bool is_gone(const struct tracked *process, int64_t before)
+static bool is_gone(const struct job_process *process, int64_t before)
 {
 	return process->ended && process->end < before;
 }
 
 void diagnosis_forget(struct diagnosis *diagnosis, int64_t before)
 {
-	struct tracked_thread *thread;
-	struct tracked *process;
-	struct host *host;
+	struct job_thread *thread;
+	struct job_process *process;
+	struct job_host *host;
 
 	memset(diagnosis->thread_cache, 0, sizeof(diagnosis->thread_cache));
 	map_for_each(thread, &diagnosis->threads) {
@@ -272,7 +272,7 @@ void diagnosis_forget(struct diagnosis *diagnosis, int64_t before)
 			free_process(diagnosis, process);
 			continue;
 		}
-		ledger_forget(diagnosis, &process->ledger, before);
+		history_forget(diagnosis, &process->history, before);
 		failures_forget(process, before);
 	}
 	map_for_each(host, &diagnosis->hosts)
@@ -281,8 +281,8 @@ void diagnosis_forget(struct diagnosis *diagnosis, int64_t before)
 
 void diagnosis_free(struct diagnosis *diagnosis)
 {
-	struct tracked *process;
-	struct host *host;
+	struct job_process *process;
+	struct job_host *host;
 
 	if (!diagnosis)
 		return;

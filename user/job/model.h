@@ -89,11 +89,11 @@ struct device {
 	bool rdma, link_down, was_up, inexact;
 };
 
-struct host {
+struct job_host {
 	char *name;
 	int64_t end;	    /* INT64_MAX while its capture goes on */
 	int64_t lost_until; /* the latest time at which calls or ranges may have been lost */
-	struct map by_pid;  /* -> struct tracked *, the latest with that pid */
+	struct map by_pid;  /* -> struct job_process *, the latest with that pid */
 	struct map ports, gpus;
 	VEC(struct event *) xids;
 };
@@ -111,7 +111,7 @@ struct variant {
 	struct operation operation;
 	uint32_t ranks;
 	int32_t rank, pid; /* of the first of them */
-	const struct host *host;
+	const struct job_host *host;
 	const char *where;
 	int64_t time;
 	int64_t run; /* how many operations before this one were, for it, all alike */
@@ -188,10 +188,10 @@ struct tally {
 	const char *name, *where;
 	uint64_t count;
 	int64_t time, last_seen;
-	uint64_t steps, first_step, last_step; /* in which it was seen, as ledger.closed counts */
+	uint64_t steps, first_step, last_step; /* in which it was seen, as history.closed counts */
 };
 
-struct ledger {
+struct step_history {
 	VEC(struct step) steps;
 	struct step current;
 	VEC(struct edge) edges; /* of the intervals that `current` has yet to account for */
@@ -218,9 +218,9 @@ struct failed_allocations {
 	int64_t last;
 };
 
-struct tracked {
+struct job_process {
 	uint32_t index, revision;
-	struct host *host;
+	struct job_host *host;
 	struct job *job;
 	int32_t pid, ppid, local_rank;
 	int32_t given_rank, rank; /* the second may come from a communicator */
@@ -230,17 +230,18 @@ struct tracked {
 	bool ended;
 	int64_t first_seen, end;
 
-	uint64_t activity; /* how often it has made progress */
+	uint64_t progress_count; /* how often it has made progress */
 	int64_t last_progress;
 	int64_t blind_until, uncounted_until; /* its calls, or its collectives, went unseen */
 	struct last_call last_calls[LAST_CALLS];
 	uint64_t call_count;
-	VEC(struct kept) open, incoming;
-	VEC(struct kept) unfinished; /* what was cut short, or took very long, since its progress */
+	VEC(struct activity) open, incoming;
+	VEC(struct activity)
+	unfinished; /* what was cut short, or took very long, since its progress */
 	struct event *snapshot, *waiting_snapshot;
 	uint32_t waiting_thread; /* the index of the thread in the second */
 
-	struct ledger ledger;
+	struct step_history history;
 	struct map members; /* by communicator */
 	struct event *affinity, *throttle;
 
@@ -251,15 +252,15 @@ struct tracked {
 	struct failed_allocations allocations;
 };
 
-struct kept {
+struct activity {
 	struct event *event;
 	enum role role;
 	bool driving; /* on the main thread, or one that drives the GPU */
 };
 
-struct tracked_thread {
+struct job_thread {
 	uint32_t index;
-	struct tracked *process;
+	struct job_process *process;
 	bool is_main;
 	bool drives; /* its delays are the step's */
 	int64_t last_seen;
@@ -287,14 +288,14 @@ struct diagnosis {
 	size_t step_count;
 	struct buffer scratch;
 	const struct meaning *meaning_cache[MEANING_CACHE];
-	struct tracked_thread *thread_cache[THREAD_CACHE];
+	struct job_thread *thread_cache[THREAD_CACHE];
 };
 
 /* entities.c */
-struct host *host_of(struct diagnosis *diagnosis, const struct capture_info *capture);
-struct tracked_thread *thread_of_event(struct diagnosis *diagnosis, const struct event *event);
-struct tracked *host_process(const struct host *host, int64_t pid); /* or NULL */
-void tracked_end(struct tracked *process, int64_t time);
+struct job_host *host_of(struct diagnosis *diagnosis, const struct capture_info *capture);
+struct job_thread *thread_of_event(struct diagnosis *diagnosis, const struct event *event);
+struct job_process *host_process(const struct job_host *host, int64_t pid); /* or NULL */
+void process_ended(struct job_process *process, int64_t time);
 const char *job_text(struct job *job, const char *text);
 /* Replaces what is kept there; `event` may be NULL. */
 void keep_event(struct event **place, const struct event *event);
@@ -313,42 +314,42 @@ const struct meaning *meaning_of(struct diagnosis *diagnosis, const struct event
 /* Whether a stack is inside a wait for the GPU or for other ranks; gives that frame, or NULL. */
 const struct frame *waiting_frame(const struct stack *stack);
 
-/* ledger.c. Besides the parts, an interval may be one of these. */
+/* history.c. Besides the parts, an interval may be one of these. */
 enum {
 	MARK_COLLECTIVE = TIME_PARTS,
 	MARK_BLOCKED,
 	MARK_KINDS
 };
 
-void ledger_mark(struct ledger *ledger, int kind, int64_t start, int64_t end);
-void ledger_tally(struct diagnosis *diagnosis, struct tracked *process, enum tally_kind kind,
-		  const char *name, const struct event *event, int64_t time);
+void history_mark(struct step_history *history, int kind, int64_t start, int64_t end);
+void history_tally(struct diagnosis *diagnosis, struct job_process *process, enum tally_kind kind,
+		   const char *name, const struct event *event, int64_t time);
 /* `step` is the job's own range, or NULL at the end of a wait for a collective. */
-void ledger_close(struct diagnosis *diagnosis, struct tracked *process, const struct event *step,
-		  int64_t end);
-void ledger_throttle(struct ledger *ledger, int64_t start, int64_t end, int64_t throttled);
-void ledger_forget(struct diagnosis *diagnosis, struct ledger *ledger, int64_t before);
-void ledger_free(struct diagnosis *diagnosis, struct ledger *ledger);
+void history_close(struct diagnosis *diagnosis, struct job_process *process,
+		   const struct event *step, int64_t end);
+void history_throttle(struct step_history *history, int64_t start, int64_t end, int64_t throttled);
+void history_forget(struct diagnosis *diagnosis, struct step_history *history, int64_t before);
+void history_free(struct diagnosis *diagnosis, struct step_history *history);
 /* The costliest of its kind, or NULL. */
-const struct tally *ledger_top(const struct ledger *ledger, enum tally_kind kind);
+const struct tally *history_top(const struct step_history *history, enum tally_kind kind);
 
 /* communicators.c */
-void comm_take(struct diagnosis *diagnosis, struct tracked *process, const struct event *event,
+void comm_take(struct diagnosis *diagnosis, struct job_process *process, const struct event *event,
 	       enum role role);
-void comm_leave_all(struct tracked *process);
+void comm_leave_all(struct job_process *process);
 bool operations_equal(const struct operation *a, const struct operation *b);
 void describe_operation(const struct operation *operation, struct buffer *out);
 
 /* devices.c */
-void devices_take(struct host *host, const struct event *event, enum role role);
-void devices_forget(struct host *host, int64_t before);
+void devices_take(struct job_host *host, const struct event *event, enum role role);
+void devices_forget(struct job_host *host, int64_t before);
 struct reading device_total(const struct device *device);
 
 /* failures.c */
-void failures_take_call(struct tracked *process, const struct event *event,
+void failures_take_call(struct job_process *process, const struct event *event,
 			const struct meaning *meaning);
-void failures_take_verbs(struct tracked *process, const struct event *event);
-void failures_take_life(struct tracked *process, const struct event *event);
-void failures_forget(struct tracked *process, int64_t before);
+void failures_take_verbs(struct job_process *process, const struct event *event);
+void failures_take_life(struct job_process *process, const struct event *event);
+void failures_forget(struct job_process *process, int64_t before);
 /* Whether it ended by a signal or with a status other than 0. */
-bool tracked_died(const struct tracked *process);
+bool process_died(const struct job_process *process);

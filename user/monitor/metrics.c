@@ -66,7 +66,7 @@ static double seconds(int64_t ns)
 }
 
 /* gloo's collectives share one type, and have their names in a field. */
-static struct call_series *series_of(struct rank *rank, const struct event *event)
+static struct call_series *series_of(struct rank_metrics *rank, const struct event *event)
 {
 	const struct event_type *type = event->type;
 	const char *name = type->kind == KIND_CALL ? type->name : event_name(event);
@@ -107,7 +107,7 @@ static bool has_failed(const struct call_series *series, const struct event *eve
 	return result && result != series->harmless;
 }
 
-static void add_call(struct rank *rank, const struct event *event)
+static void add_call(struct rank_metrics *rank, const struct event *event)
 {
 	struct call_series *series = series_of(rank, event);
 
@@ -128,7 +128,7 @@ static bool counts_as_call(const struct event_type *type)
 	       (type->kind == KIND_RANGE && is(type->category, "collective"));
 }
 
-static void add_step(struct rank *rank, const struct event *event)
+static void add_step(struct rank_metrics *rank, const struct event *event)
 {
 	if (event_step(event) < 0 || (event->flags & (EVENT_END_UNKNOWN | EVENT_START_UNKNOWN)))
 		return;
@@ -157,7 +157,7 @@ static void add_readings(struct prom_set *set, const char *name, const struct ev
 	}
 }
 
-static void add_decision(struct rank *rank, const struct event *event)
+static void add_decision(struct rank_metrics *rank, const struct event *event)
 {
 	const char *source = event_label(event, FIELD_SOURCE),
 		   *group = event_label(event, FIELD_GROUP);
@@ -171,7 +171,7 @@ static void add_decision(struct rank *rank, const struct event *event)
 }
 
 /* Each process of a cgroup tells of the same throttling. */
-static void add_throttling(struct rank *rank, const struct event *event)
+static void add_throttling(struct rank_metrics *rank, const struct event *event)
 {
 	if (event_end(event) <= rank->throttling_counted)
 		return;
@@ -180,7 +180,7 @@ static void add_throttling(struct rank *rank, const struct event *event)
 		seconds(event_int(event, FIELD_THROTTLED_NS, 0));
 }
 
-static void add_ended(struct rank *rank, const struct event *event)
+static void add_ended(struct rank_metrics *rank, const struct event *event)
 {
 	const struct event_type *type = event->type;
 
@@ -204,7 +204,7 @@ static void add_ended(struct rank *rank, const struct event *event)
 	}
 }
 
-static void add_open(struct rank *rank, const struct event *event)
+static void add_open(struct rank_metrics *rank, const struct event *event)
 {
 	struct rank_moment *moment = &rank->moment;
 
@@ -307,7 +307,7 @@ void metrics_add(struct metrics *metrics, const struct event *event)
 		drop_gpu_readings(metrics, event->ts);
 }
 
-static void settle(struct rank *rank)
+static void settle(struct rank_metrics *rank)
 {
 	static const enum metric_id sched[TIME_KINDS] = { METRIC_CPU_TIME, METRIC_RUNQUEUE_TIME };
 	const struct rank_moment *moment = &rank->moment;
@@ -345,7 +345,7 @@ void metrics_print(struct metrics *metrics, const struct report *report, struct 
 {
 	VEC(struct prom_set *) sets = { 0 };
 	struct device *device;
-	struct rank *rank;
+	struct rank_metrics *rank;
 
 	*metric_value(&metrics->host, METRIC_EVENTS, NULL) = (double)metrics->events;
 	*metric_value(&metrics->host, METRIC_LOST_EVENTS, NULL) = (double)metrics->lost;

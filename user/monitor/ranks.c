@@ -24,7 +24,7 @@ static const char *pod_of(const struct process *process)
 	return name ? name : uid;
 }
 
-static void drop(struct ranks *ranks, struct rank *rank)
+static void drop(struct ranks *ranks, struct rank_metrics *rank)
 {
 	memset(ranks->recent, 0, sizeof(ranks->recent));
 	prom_set_free(&rank->set);
@@ -36,7 +36,7 @@ static void drop(struct ranks *ranks, struct rank *rank)
 
 static bool make_room(struct ranks *ranks)
 {
-	struct rank *oldest = NULL, *rank;
+	struct rank_metrics *oldest = NULL, *rank;
 
 	if (map_count(&ranks->by_labels) < RANKS_LIMIT)
 		return true;
@@ -49,11 +49,11 @@ static bool make_room(struct ranks *ranks)
 	return oldest;
 }
 
-static struct rank *obtain(struct ranks *ranks, const char *job, int32_t number,
-			   const char *const *place, bool in_any_case)
+static struct rank_metrics *obtain(struct ranks *ranks, const char *job, int32_t number,
+				   const char *const *place, bool in_any_case)
 {
 	struct buffer labels = { 0 };
-	struct rank *rank;
+	struct rank_metrics *rank;
 	char digits[16] = "";
 
 	if (number >= 0)
@@ -72,12 +72,12 @@ static struct rank *obtain(struct ranks *ranks, const char *job, int32_t number,
 	return rank;
 }
 
-static struct rank *rank_of(struct ranks *ranks, const struct process *process)
+static struct rank_metrics *rank_of(struct ranks *ranks, const struct process *process)
 {
 	const char *id = attribute_of(process, "container"), *pod = pod_of(process);
 	const char *role = attribute_of(process, "role");
 	char container[SHORT_CONTAINER_ID + 1];
-	struct rank *rank;
+	struct rank_metrics *rank;
 
 	text_copy(container, sizeof(container), id ? id : "");
 	rank = obtain(ranks, process->job, process->rank,
@@ -94,13 +94,13 @@ static struct rank *rank_of(struct ranks *ranks, const struct process *process)
 	return rank;
 }
 
-struct rank *ranks_obtain(struct ranks *ranks, const struct process *process, int64_t now)
+struct rank_metrics *ranks_obtain(struct ranks *ranks, const struct process *process, int64_t now)
 {
 	struct recent_process *recent = &ranks->recent[process->index % ARRAY_SIZE(ranks->recent)];
 
 	if (!recent->rank || recent->index != process->index ||
 	    recent->revision != process->revision) {
-		struct rank *rank = rank_of(ranks, process);
+		struct rank_metrics *rank = rank_of(ranks, process);
 
 		*recent = (struct recent_process){ process->index, process->revision, rank };
 	}
@@ -110,7 +110,7 @@ struct rank *ranks_obtain(struct ranks *ranks, const struct process *process, in
 
 void ranks_sweep(struct ranks *ranks, int64_t now, int64_t before)
 {
-	struct rank *rank;
+	struct rank_metrics *rank;
 
 	memset(ranks->recent, 0, sizeof(ranks->recent));
 	map_for_each(rank, &ranks->by_labels) {
@@ -127,7 +127,7 @@ void ranks_sweep(struct ranks *ranks, int64_t now, int64_t before)
 
 void ranks_free(struct ranks *ranks)
 {
-	struct rank *rank;
+	struct rank_metrics *rank;
 
 	map_for_each(rank, &ranks->by_labels)
 		drop(ranks, rank);

@@ -26,7 +26,7 @@ struct rank_moment {
 	bool paused;
 };
 
-struct rank {
+struct rank_metrics {
 	struct prom_set set;
 	struct map call_series; /* by event type */
 	char job[RANK_TEXT], place[RANK_TEXT];
@@ -44,12 +44,12 @@ struct ranks {
 	int64_t alive_since; /* a rank that was seen since is alive */
 	struct recent_process {
 		uint32_t index, revision;
-		struct rank *rank;
+		struct rank_metrics *rank;
 	} recent[256];
 };
 
 /* The rank stays valid until the next call of any function here. */
-struct rank *ranks_obtain(struct ranks *ranks, const struct process *process, int64_t now);
+struct rank_metrics *ranks_obtain(struct ranks *ranks, const struct process *process, int64_t now);
 
 /* After a checkpoint has been used: clears each moment, and drops the ranks last seen `before`. */
 void ranks_sweep(struct ranks *ranks, int64_t now, int64_t before);

@@ -11,7 +11,8 @@
 
 static int compare_ranks(const void *left, const void *right)
 {
-	const struct rank *a = *(struct rank *const *)left, *b = *(struct rank *const *)right;
+	const struct rank_metrics *a = *(struct rank_metrics *const *)left,
+				  *b = *(struct rank_metrics *const *)right;
 	int order = strcmp(a->job, b->job);
 
 	if (!order)
@@ -19,12 +20,12 @@ static int compare_ranks(const void *left, const void *right)
 	return order ? order : strcmp(a->place, b->place);
 }
 
-static double total_of(const struct rank *rank, enum metric_id id)
+static double total_of(const struct rank_metrics *rank, enum metric_id id)
 {
 	return prom_total(&rank->set, metric(id));
 }
 
-static double rate_of(struct rank *rank, enum metric_id id, int64_t span)
+static double rate_of(struct rank_metrics *rank, enum metric_id id, int64_t span)
 {
 	double *shown = map_obtain_id(&rank->shown, id, sizeof(*shown), NULL), before = *shown;
 
@@ -57,7 +58,7 @@ static void print_name(const char *name, struct buffer *out)
 	buffer_free(&safe);
 }
 
-static void print_rank(struct rank *rank, int64_t span, struct buffer *out)
+static void print_rank(struct rank_metrics *rank, int64_t span, struct buffer *out)
 {
 	const struct rank_moment *moment = &rank->moment;
 	double unseen = moment->paused ? total_of(rank, METRIC_ESTIMATED_CALL_RATE) : 0;
@@ -88,8 +89,8 @@ static void print_rank(struct rank *rank, int64_t span, struct buffer *out)
 void view_print(struct metrics *metrics, const struct report *report, int64_t span,
 		struct buffer *out)
 {
-	VEC(struct rank *) ranks = { 0 };
-	struct rank *rank;
+	VEC(struct rank_metrics *) ranks = { 0 };
+	struct rank_metrics *rank;
 
 	vec_for_each(finding, &report->findings) {
 		buffer_printf(out, "%s, %s: ", severity_name(finding->severity), finding->rule);

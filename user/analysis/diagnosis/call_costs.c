@@ -4,22 +4,22 @@
 #define FEWEST_STEPS 5
 #define SITES_SHOWN 8
 
-static uint64_t steps_since(const struct ledger *ledger, const struct tally *tally)
+static uint64_t steps_since(const struct step_history *history, const struct tally *tally)
 {
-	return MAX(MAX(ledger->closed, tally->last_step + 1) - tally->first_step, 1);
+	return MAX(MAX(history->closed, tally->last_step + 1) - tally->first_step, 1);
 }
 
 /*
  * What a step pays once in a while is no habit: a cache that fills, a checkpoint. But only some
  * calls get a stack, so it is the function that must recur, not each of its sites.
  */
-static bool recurs(const struct ledger *ledger, const struct tally *tally)
+static bool recurs(const struct step_history *history, const struct tally *tally)
 {
 	const struct tally *other;
 
-	map_for_each(other, &ledger->tallies) {
+	map_for_each(other, &history->tallies) {
 		if (other->kind == tally->kind && other->steps >= FEWEST_STEPS &&
-		    other->steps * 2 >= steps_since(ledger, other) &&
+		    other->steps * 2 >= steps_since(history, other) &&
 		    (other == tally ||
 		     (tally->steps >= FEWEST_STEPS && strcmp(other->name, tally->name) == 0)))
 			return true;
@@ -27,28 +27,28 @@ static bool recurs(const struct ledger *ledger, const struct tally *tally)
 	return false;
 }
 
-static struct site_cost cost_of(const struct ledger *ledger, const struct tally *tally)
+static struct site_cost cost_of(const struct step_history *history, const struct tally *tally)
 {
-	uint64_t steps = steps_since(ledger, tally);
+	uint64_t steps = steps_since(history, tally);
 
 	return (struct site_cost){ tally->name, tally->where, (double)tally->count / (double)steps,
 				   tally->time / (int64_t)steps };
 }
 
-static struct call_costs costs_of(const struct tracked *process, enum tally_kind kind)
+static struct call_costs costs_of(const struct job_process *process, enum tally_kind kind)
 {
 	struct call_costs costs = { process, kind };
-	const struct ledger *ledger = &process->ledger;
+	const struct step_history *history = &process->history;
 	const struct tally *tally;
 	int64_t steps = 0;
 
-	map_for_each(tally, &ledger->tallies) {
-		if (tally->kind == kind && recurs(ledger, tally)) {
-			costs.calls += cost_of(ledger, tally).calls_per_step;
-			costs.time += cost_of(ledger, tally).time_per_step;
+	map_for_each(tally, &history->tallies) {
+		if (tally->kind == kind && recurs(history, tally)) {
+			costs.calls += cost_of(history, tally).calls_per_step;
+			costs.time += cost_of(history, tally).time_per_step;
 		}
 	}
-	vec_for_each(step, &ledger->steps) {
+	vec_for_each(step, &history->steps) {
 		steps += !step->warm_up;
 		costs.step += step->warm_up ? 0 : step->end - step->start;
 	}
@@ -56,13 +56,13 @@ static struct call_costs costs_of(const struct tracked *process, enum tally_kind
 	return costs;
 }
 
-bool find_call_costs(const struct inquiry *inquiry, enum tally_kind kind, double calls,
+bool find_call_costs(const struct diagnosis_context *context, enum tally_kind kind, double calls,
 		     double share, struct call_costs *worst)
 {
 	span_set ranks = { 0 };
 
 	*worst = (struct call_costs){ 0 };
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		struct call_costs costs = costs_of(rank->process, kind);
 
 		if (!costs.step || costs.calls < calls ||
@@ -85,15 +85,15 @@ static int compare_sites(const void *left, const void *right)
 void describe_call_costs(struct report *report, struct finding *finding,
 			 const struct call_costs *costs)
 {
-	const struct ledger *ledger = &costs->process->ledger;
+	const struct step_history *history = &costs->process->history;
 	span_set ranks = costs->ranks;
 	const struct tally *tally;
 
 	finding->cost = 0;
-	map_for_each(tally, &ledger->tallies) {
-		struct site_cost site = cost_of(ledger, tally);
+	map_for_each(tally, &history->tallies) {
+		struct site_cost site = cost_of(history, tally);
 
-		if (tally->kind != costs->kind || !recurs(ledger, tally))
+		if (tally->kind != costs->kind || !recurs(history, tally))
 			continue;
 		site.call = say(report, "%s", site.call);
 		site.where = say(report, "%s", site.where);
@@ -104,7 +104,7 @@ void describe_call_costs(struct report *report, struct finding *finding,
 	finding->sites.count = MIN(finding->sites.count, SITES_SHOWN);
 	vec_for_each(site, &finding->sites)
 		finding->where = *finding->where ? finding->where : site->where;
-	finding_began(finding, ledger->steps.items[0].start, PRECEDENCE_CALLS);
+	finding_began(finding, history->steps.items[0].start, PRECEDENCE_CALLS);
 	fact_text(report, finding, "ranks", say_list(report, &ranks));
 	fact_number(finding, "calls_per_step", (int64_t)(costs->calls + 0.5));
 	fact_duration(finding, "time_per_step_ns", costs->time);

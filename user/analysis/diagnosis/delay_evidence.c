@@ -13,17 +13,17 @@ static const char *name_top(struct report *report, struct finding *finding, cons
 	return top->name;
 }
 
-static const char *explain_contention(const struct inquiry *inquiry, struct finding *finding,
-				      const struct tracked *process)
+static const char *explain_contention(const struct diagnosis_context *context,
+				      struct finding *finding, const struct job_process *process)
 {
-	const struct tally *top = ledger_top(&process->ledger, TALLY_PREEMPTOR), *tally;
-	struct report *report = inquiry->report;
+	const struct tally *top = history_top(&process->history, TALLY_PREEMPTOR), *tally;
+	struct report *report = context->report;
 	const char *cpus = process->affinity ? event_label(process->affinity, FIELD_CPUS) : "";
 	span_set sharing = { 0 };
 	size_t shown = 0;
 
 	name_top(report, finding, "preempted_by", top);
-	map_for_each(tally, &process->ledger.tallies) {
+	map_for_each(tally, &process->history.tallies) {
 		if (tally->kind == TALLY_PREEMPTOR && tally != top &&
 		    tally->time >= top->time / 4 && shown++ < PREEMPTORS_SHOWN)
 			fact_item(report, finding, "also_preempted_by", tally->name);
@@ -32,8 +32,8 @@ static const char *explain_contention(const struct inquiry *inquiry, struct find
 	if (process->affinity)
 		fact_text(report, finding, "affinity_before",
 			  event_label(process->affinity, FIELD_PREVIOUS));
-	vec_for_each(rank, &inquiry->ranks) {
-		const struct tracked *other = rank->process;
+	vec_for_each(rank, &context->ranks) {
+		const struct job_process *other = rank->process;
 
 		if (other != process && other->host == process->host && other->affinity &&
 		    strcmp(event_label(other->affinity, FIELD_CPUS), cpus) == 0)
@@ -58,43 +58,43 @@ static const char *explain_throttling(struct report *report, struct finding *fin
 }
 
 /* A DataLoader is slow because its workers are, and their files may say why. */
-static void explain_workers(const struct inquiry *inquiry, struct finding *finding,
-			    const struct tracked *process)
+static void explain_workers(const struct diagnosis_context *context, struct finding *finding,
+			    const struct job_process *process)
 {
 	const struct tally *top = NULL;
 
-	vec_for_each(worker, &inquiry->processes) {
+	vec_for_each(worker, &context->processes) {
 		if ((*worker)->rank != process->rank || *worker == process)
 			continue;
 		for (enum tally_kind kind = TALLY_FILE; kind <= TALLY_FAULTS; kind++) {
-			const struct tally *tally = ledger_top(&(*worker)->ledger, kind);
+			const struct tally *tally = history_top(&(*worker)->history, kind);
 
 			top = tally && (!top || tally->time > top->time) ? tally : top;
 		}
 	}
 	if (top && top->time >= finding->cost / 10)
-		fact_text(inquiry->report, finding, "file_of_workers", top->name);
+		fact_text(context->report, finding, "file_of_workers", top->name);
 }
 
-const char *explain_delay(const struct inquiry *inquiry, struct finding *finding,
-			  const struct tracked *process, enum time_part cause)
+const char *explain_delay(const struct diagnosis_context *context, struct finding *finding,
+			  const struct job_process *process, enum time_part cause)
 {
-	const struct ledger *ledger = &process->ledger;
-	struct report *report = inquiry->report;
+	const struct step_history *history = &process->history;
+	struct report *report = context->report;
 	const char *file = "";
 
 	if (cause == TIME_CPU_CONTENTION)
-		return explain_contention(inquiry, finding, process);
+		return explain_contention(context, finding, process);
 	if (cause == TIME_CPU_THROTTLED && process->throttle)
 		return explain_throttling(report, finding, process->throttle);
 	if (cause == TIME_GC)
-		name_top(report, finding, "collection", ledger_top(ledger, TALLY_GC));
+		name_top(report, finding, "collection", history_top(history, TALLY_GC));
 	if (cause == TIME_DATALOADER) {
-		name_top(report, finding, "loader", ledger_top(ledger, TALLY_DATALOADER));
-		explain_workers(inquiry, finding, process);
+		name_top(report, finding, "loader", history_top(history, TALLY_DATALOADER));
+		explain_workers(context, finding, process);
 	}
 	if (cause == TIME_IO || cause == TIME_PAGE_FAULTS)
 		file = name_top(report, finding, "file",
-				ledger_top(ledger, cause == TIME_IO ? TALLY_FILE : TALLY_FAULTS));
+				history_top(history, cause == TIME_IO ? TALLY_FILE : TALLY_FAULTS));
 	return *file ? say(report, " (%s)", file) : "";
 }

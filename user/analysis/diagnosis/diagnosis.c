@@ -1,15 +1,15 @@
 /* Makes a report: arranges each job for the rules, runs them, and orders what they find. */
 #include "analysis/diagnosis/context.h"
 
-static void (*const job_rules[])(const struct inquiry *inquiry) = {
+static void (*const job_rules[])(const struct diagnosis_context *context) = {
 	rule_oom,   rule_cuda_error, rule_collective_mismatch, rule_network_queue_pairs, rule_hang,
 	rule_crash, rule_straggler,  rule_alloc_churn,	       rule_sync_heavy,
 };
 
-static void (*const host_rules[])(const struct host *host,
+static void (*const host_rules[])(const struct job_host *host,
 				  struct report *report) = { rule_gpu_fault, rule_network_ports };
 
-static bool is_inside_call(const struct tracked *process)
+static bool is_inside_call(const struct job_process *process)
 {
 	vec_for_each(kept, &process->open) {
 		if (kept->event->type->kind == KIND_CALL || kept->role == ROLE_GLOO)
@@ -20,10 +20,10 @@ static bool is_inside_call(const struct tracked *process)
 
 /* A wrapper may be the rank by its role and the trainer its worker, so this goes by what they do.
  */
-static uint64_t claim_to_rank(const struct tracked *process)
+static uint64_t claim_to_rank(const struct job_process *process)
 {
-	if (process->activity)
-		return 4 + process->activity;
+	if (process->progress_count)
+		return 4 + process->progress_count;
 	if (is_inside_call(process) || process->call_count)
 		return 4;
 	if (process->rank < 0)
@@ -35,8 +35,8 @@ static uint64_t claim_to_rank(const struct tracked *process)
 
 static int compare_claims(const void *left, const void *right)
 {
-	const struct tracked *a = *(const struct tracked *const *)left;
-	const struct tracked *b = *(const struct tracked *const *)right;
+	const struct job_process *a = *(const struct job_process *const *)left;
+	const struct job_process *b = *(const struct job_process *const *)right;
 
 	if (a->rank != b->rank)
 		return COMPARE((uint32_t)a->rank, (uint32_t)b->rank);
@@ -46,42 +46,42 @@ static int compare_claims(const void *left, const void *right)
 					    : COMPARE(a->index, b->index);
 }
 
-static void choose_ranks(struct inquiry *inquiry)
+static void choose_ranks(struct diagnosis_context *context)
 {
 	int32_t last = -1;
 
-	vec_sort(&inquiry->processes, compare_claims);
-	vec_for_each(at, &inquiry->processes) {
-		const struct tracked *process = *at;
+	vec_sort(&context->processes, compare_claims);
+	vec_for_each(at, &context->processes) {
+		const struct job_process *process = *at;
 
 		if (process->rank >= 0 ? process->rank != last
-				       : process->activity || is_inside_call(process))
-			vec_add(&inquiry->ranks)->process = process;
+				       : process->progress_count || is_inside_call(process))
+			vec_add(&context->ranks)->process = process;
 		last = process->rank;
 	}
 }
 
-static void examine(struct inquiry *inquiry)
+static void examine(struct diagnosis_context *context)
 {
-	choose_ranks(inquiry);
-	add_missing_hosts(inquiry);
-	find_standstill(inquiry);
-	compare_steps(inquiry);
+	choose_ranks(context);
+	add_missing_hosts(context);
+	find_stalls(context);
+	compare_steps(context);
 	for (size_t i = 0; i < ARRAY_SIZE(job_rules); i++)
-		job_rules[i](inquiry);
-	add_step_table(inquiry);
-	add_blind_spots(inquiry);
-	if (inquiry->diagnosis->options.pictures)
-		add_places(inquiry);
-	inquiry->report->rank_count = MAX(inquiry->report->rank_count, inquiry->ranks.count);
+		job_rules[i](context);
+	add_step_table(context);
+	add_blind_spots(context);
+	if (context->diagnosis->options.pictures)
+		add_places(context);
+	context->report->rank_count = MAX(context->report->rank_count, context->ranks.count);
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		free(rank->steps);
 		free(rank->typical);
 	}
-	vec_free(&inquiry->ranks);
-	vec_free(&inquiry->processes);
-	vec_free(&inquiry->missing);
+	vec_free(&context->ranks);
+	vec_free(&context->processes);
+	vec_free(&context->missing);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -97,22 +97,21 @@ static int compare_findings(const void *left, const void *right)
 
 void diagnosis_report(const struct diagnosis *diagnosis, int64_t now, struct report *report)
 {
-	struct map inquiries = { 0 }, names = { 0 };
-	const struct tracked *process;
-	const struct host *host;
-	struct inquiry *inquiry;
+	struct map contexts = { 0 }, names = { 0 };
+	const struct job_process *process;
+	const struct job_host *host;
+	struct diagnosis_context *context;
 
 	*report = (struct report){ .now = now };
 	map_for_each(process, &diagnosis->processes) {
-		inquiry =
-			map_obtain_id(&inquiries, (uintptr_t)process->job, sizeof(*inquiry), NULL);
-		inquiry->diagnosis = diagnosis;
-		inquiry->report = report;
-		inquiry->job = process->job;
-		*vec_add(&inquiry->processes) = process;
+		context = map_obtain_id(&contexts, (uintptr_t)process->job, sizeof(*context), NULL);
+		context->diagnosis = diagnosis;
+		context->report = report;
+		context->job = process->job;
+		*vec_add(&context->processes) = process;
 	}
-	map_for_each(inquiry, &inquiries)
-		examine(inquiry);
+	map_for_each(context, &contexts)
+		examine(context);
 	map_for_each(host, &diagnosis->hosts) {
 		map_intern(&names, host->name);
 		for (size_t i = 0; i < ARRAY_SIZE(host_rules); i++)
@@ -122,6 +121,6 @@ void diagnosis_report(const struct diagnosis *diagnosis, int64_t now, struct rep
 	}
 	report->host_count = map_count(&names);
 	vec_sort(&report->findings, compare_findings);
-	map_clear(&inquiries);
+	map_clear(&contexts);
 	map_clear(&names);
 }

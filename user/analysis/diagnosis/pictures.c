@@ -20,8 +20,8 @@ static const struct chart {
 	{ "GPU temperature", "°C", false, GPU_TEMPERATURE, 1 },
 };
 
-static void add_series(struct report *report, const struct chart *chart, const struct host *host,
-		       const struct device *device)
+static void add_series(struct report *report, const struct chart *chart,
+		       const struct job_host *host, const struct device *device)
 {
 	size_t count = device->readings.count, width = (count + CHART_POINTS - 1) / CHART_POINTS;
 	struct series *series = vec_add(&report->series);
@@ -46,7 +46,7 @@ static void add_series(struct report *report, const struct chart *chart, const s
 	}
 }
 
-void add_charts(struct report *report, const struct host *host)
+void add_charts(struct report *report, const struct job_host *host)
 {
 	const struct device *device;
 
@@ -60,13 +60,13 @@ void add_charts(struct report *report, const struct host *host)
 }
 
 struct gathering {
-	const struct standing *first;
+	const struct rank_state *first;
 	span_set ranks;
 	size_t count;
 };
 
 /* A thread that runs is caught at a different instruction each time, so Python's frames decide. */
-static void describe_place(const struct standing *rank, struct buffer *key)
+static void describe_place(const struct rank_state *rank, struct buffer *key)
 {
 	const struct stack *stack = rank->stack;
 
@@ -79,14 +79,14 @@ static void describe_place(const struct standing *rank, struct buffer *key)
 	}
 }
 
-void add_places(const struct inquiry *inquiry)
+void add_places(const struct diagnosis_context *context)
 {
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	struct gathering *gathering;
 	struct map gatherings = { 0 };
 	struct buffer key = { 0 };
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		if (!rank->stack)
 			continue;
 		describe_place(rank, &key);

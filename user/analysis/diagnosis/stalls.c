@@ -1,7 +1,7 @@
 /* Where each rank was last seen, for how long it has made no progress, and whether it waits. */
 #include "analysis/diagnosis/context.h"
 
-const struct member *member_in(const struct tracked *process, const struct communicator *comm)
+const struct member *member_in(const struct job_process *process, const struct communicator *comm)
 {
 	return map_find_id(&process->members, (uintptr_t)comm);
 }
@@ -13,7 +13,7 @@ static bool is_wait(enum role role)
 }
 
 /* Of the things that a rank is inside, the one that says most about it has the highest. */
-static int interest_of(const struct kept *kept)
+static int interest_of(const struct activity *kept)
 {
 	const struct event *event = kept->event;
 
@@ -30,7 +30,7 @@ static int interest_of(const struct kept *kept)
 	return event->type->kind == KIND_SCHED;
 }
 
-static void consider(struct standing *rank, const struct kept *kept, int64_t threshold)
+static void consider(struct rank_state *rank, const struct activity *kept, int64_t threshold)
 {
 	/* A rank that spins or polls is in something new at each look. */
 	bool lasting = kept->event->dur >= threshold || kept->event->type->kind == KIND_SCHED;
@@ -39,7 +39,7 @@ static void consider(struct standing *rank, const struct kept *kept, int64_t thr
 		rank->in = kept;
 }
 
-static const char *say_doing(struct report *report, const struct standing *rank,
+static const char *say_doing(struct report *report, const struct rank_state *rank,
 			     const struct frame *waiting)
 {
 	const struct event *event = rank->in ? rank->in->event : NULL;
@@ -62,9 +62,9 @@ static const char *say_doing(struct report *report, const struct standing *rank,
 	return rank->in->role == ROLE_BLOCKED ? "asleep" : "running on the CPU";
 }
 
-static const struct stack *best_stack(const struct standing *rank, bool by_snapshot)
+static const struct stack *best_stack(const struct rank_state *rank, bool by_snapshot)
 {
-	const struct tracked *process = rank->process;
+	const struct job_process *process = rank->process;
 	const struct event *candidates[] = { by_snapshot ? process->waiting_snapshot : NULL,
 					     rank->in ? rank->in->event : NULL, process->snapshot,
 					     process->exit };
@@ -77,34 +77,35 @@ static const struct stack *best_stack(const struct standing *rank, bool by_snaps
 }
 
 /* A capture can end between a signal and the exit that it leads to. */
-static bool was_given_up(const struct tracked *process)
+static bool was_given_up(const struct job_process *process)
 {
-	return tracked_died(process) ||
+	return process_died(process) ||
 	       (process->signal && process->signal->ts > process->last_progress);
 }
 
 /* Where calls went unseen, a snapshot counts only if it came later, and the wait only from then. */
-static const struct frame *wait_in_snapshot(const struct standing *rank, int64_t threshold)
+static const struct frame *wait_in_snapshot(const struct rank_state *rank, int64_t threshold)
 {
-	const struct tracked *process = rank->process;
+	const struct job_process *process = rank->process;
 	const struct event *snapshot = process->waiting_snapshot;
 	int64_t seen_since = MAX(process->blind_until, process->host->lost_until);
 
-	if (!snapshot || !process->watched || (process->ended && !tracked_died(process)))
+	if (!snapshot || !process->watched || (process->ended && !process_died(process)))
 		return NULL;
 	if (rank->blind && (snapshot->ts <= seen_since || rank->until - seen_since < threshold))
 		return NULL;
 	return waiting_frame(snapshot->stack);
 }
 
-static void place_rank(const struct inquiry *inquiry, struct standing *rank, int64_t threshold)
+static void place_rank(const struct diagnosis_context *context, struct rank_state *rank,
+		       int64_t threshold)
 {
-	const struct tracked *process = rank->process;
+	const struct job_process *process = rank->process;
 	const struct frame *waiting = NULL;
 	bool in_call;
 
 	rank->since = process->last_progress;
-	rank->until = process->ended ? process->end : MIN(inquiry->report->now, process->host->end);
+	rank->until = process->ended ? process->end : MIN(context->report->now, process->host->end);
 	rank->stalled = rank->until - rank->since >= threshold;
 	rank->uncounted = MAX(process->uncounted_until, process->host->lost_until) >= rank->since;
 	rank->blind = rank->uncounted || process->blind_until >= rank->since;
@@ -125,11 +126,11 @@ static void place_rank(const struct inquiry *inquiry, struct standing *rank, int
 		waiting = wait_in_snapshot(rank, threshold);
 	rank->waiting |= waiting != NULL;
 	rank->stack = best_stack(rank, waiting);
-	rank->doing = say_doing(inquiry->report, rank, waiting);
+	rank->doing = say_doing(context->report, rank, waiting);
 }
 
 /* Unlike an idle server, a rank that is inside one of these has something to finish. */
-static bool is_held(const struct standing *rank)
+static bool is_held(const struct rank_state *rank)
 {
 	if (rank->waiting)
 		return true;
@@ -137,24 +138,24 @@ static bool is_held(const struct standing *rank)
 		return false;
 	if (rank->in->event->type->kind == KIND_CALL)
 		return rank->in->driving;
-	return !rank->blind && rank->process->activity && interest_of(rank->in) >= 5;
+	return !rank->blind && rank->process->progress_count && interest_of(rank->in) >= 5;
 }
 
-void find_standstill(struct inquiry *inquiry)
+void find_stalls(struct diagnosis_context *context)
 {
-	const struct diagnosis_options *options = &inquiry->diagnosis->options;
+	const struct diagnosis_options *options = &context->diagnosis->options;
 	bool unseen = true;
 
-	vec_for_each(rank, &inquiry->ranks)
-		unseen &= rank->process->attached && !rank->process->activity;
-	inquiry->hung_before_capture = unseen;
-	vec_for_each(rank, &inquiry->ranks) {
-		place_rank(inquiry, rank,
+	vec_for_each(rank, &context->ranks)
+		unseen &= rank->process->attached && !rank->process->progress_count;
+	context->hung_before_capture = unseen;
+	vec_for_each(rank, &context->ranks) {
+		place_rank(context, rank,
 			   unseen ? options->hang_after_attach : options->hang_after);
 		if (!rank->stalled || !is_held(rank))
 			continue;
-		inquiry->hung_since =
-			inquiry->hung ? MIN(inquiry->hung_since, rank->since) : rank->since;
-		inquiry->hung = true;
+		context->hung_since =
+			context->hung ? MIN(context->hung_since, rank->since) : rank->since;
+		context->hung = true;
 	}
 }

@@ -24,11 +24,11 @@ static const char *say_buffer(struct report *report, struct buffer *text)
 	return kept;
 }
 
-const char *say_who(struct report *report, const struct tracked *process)
+const char *say_who(struct report *report, const struct job_process *process)
 {
 	if (process->rank < 0)
 		return say(report, "%s (pid %d)", process->comm, process->pid);
-	if (process->is_worker && !process->activity)
+	if (process->is_worker && !process->progress_count)
 		return say(report, "a worker of rank %d (%s, pid %d)", process->rank, process->comm,
 			   process->pid);
 	return say(report, "rank %d", process->rank);
@@ -97,7 +97,7 @@ const char *say_signal(struct report *report, int64_t number)
 }
 
 struct finding *add_finding(struct report *report, const char *rule, enum severity severity,
-			    const char *cause, const struct tracked *process)
+			    const char *cause, const struct job_process *process)
 {
 	struct finding *finding = vec_add(&report->findings);
 
@@ -119,14 +119,14 @@ struct finding *add_finding(struct report *report, const char *rule, enum severi
 	return finding;
 }
 
-struct finding *add_job_finding(const struct inquiry *inquiry, const char *rule,
+struct finding *add_job_finding(const struct diagnosis_context *context, const char *rule,
 				enum severity severity, const char *cause,
-				const struct tracked *process)
+				const struct job_process *process)
 {
-	struct finding *finding = add_finding(inquiry->report, rule, severity, cause, process);
+	struct finding *finding = add_finding(context->report, rule, severity, cause, process);
 
-	finding->job = say(inquiry->report, "%s", inquiry->job->name);
-	finding->attempt = inquiry->job->attempt;
+	finding->job = say(context->report, "%s", context->job->name);
+	finding->attempt = context->job->attempt;
 	return finding;
 }
 

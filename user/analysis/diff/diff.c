@@ -25,17 +25,17 @@ const char *measure_kind_name(enum measure_kind kind)
 	return names[kind];
 }
 
-static struct estimate estimate_of(const struct profile *profile, const double *sums)
+static struct estimate estimate_of(const struct run_summary *run, const double *sums)
 {
-	double batches = (double)profile->batches, total = 0, weight = 0, squares = 0, mean;
+	double batches = (double)run->batches, total = 0, weight = 0, squares = 0, mean;
 
-	for (size_t i = 0; i < profile->batches; i++) {
+	for (size_t i = 0; i < run->batches; i++) {
 		total += sums[i];
-		weight += profile->weight[i];
+		weight += run->weight[i];
 	}
 	mean = total / weight;
-	for (size_t i = 0; i < profile->batches; i++)
-		squares += pow(sums[i] / profile->weight[i] - mean, 2);
+	for (size_t i = 0; i < run->batches; i++)
+		squares += pow(sums[i] / run->weight[i] - mean, 2);
 	return (struct estimate){ mean, batches > 1 ? squares / (batches - 1) / batches : 0,
 				  MAX(batches - 1, 1) };
 }
@@ -58,7 +58,7 @@ static double chance_difference(struct estimate a, struct estimate b)
 }
 
 struct comparer {
-	const struct profile *a, *b;
+	const struct run_summary *a, *b;
 	bool measured; /* both have enough steps to show their noise */
 	double threshold, step_time;
 };
@@ -145,9 +145,9 @@ static int compare_texts(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static char *list_values(const struct profile *profile, const char *fact)
+static char *list_values(const struct run_summary *run, const char *fact)
 {
-	const struct map *values = map_find_text(&profile->facts, fact);
+	const struct map *values = map_find_text(&run->facts, fact);
 	VEC(const char *) sorted = { 0 };
 	struct buffer list = { 0 };
 
@@ -173,14 +173,14 @@ static void compare_fact(struct diff *diff, const struct comparer *comparer, con
 	}
 }
 
-static double step_time(const struct profile *profile)
+static double step_time(const struct run_summary *run)
 {
-	const struct measure *step = map_first(&profile->measures[MEASURE_STEP].map);
+	const struct measure *step = map_first(&run->measures[MEASURE_STEP].map);
 
-	return estimate_of(profile, step->time).mean;
+	return estimate_of(run, step->time).mean;
 }
 
-void diff_compare(struct diff *diff, const struct profile *a, const struct profile *b,
+void diff_compare(struct diff *diff, const struct run_summary *a, const struct run_summary *b,
 		  double threshold)
 {
 	const struct measure *measure;

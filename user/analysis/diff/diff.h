@@ -1,7 +1,7 @@
 /*
- * What changed between two runs. Each run is reduced to a profile, its cost for each step by name,
+ * What changed between two runs. Each run is reduced to a summary, its cost for each step by name,
  * in two passes: the first finds its steps and libraries, the second shares events out among the
- * steps. A profile owns all that it holds, and all zeros is an empty one.
+ * steps. A summary owns all that it holds, and all zeros is an empty one.
  */
 #pragma once
 
@@ -10,10 +10,10 @@
 #include "trace/spans.h"
 
 /* Neighbouring steps are alike, so noise is judged between this many runs of them. */
-#define PROFILE_BATCHES 20
+#define RUN_BATCHES 20
 
 /* Steps beyond this many, over all ranks, are left out. */
-#define PROFILE_STEP_LIMIT (1U << 22)
+#define RUN_STEP_LIMIT (1U << 22)
 
 enum measure_kind {
 	MEASURE_STEP,
@@ -29,37 +29,37 @@ struct measure {
 	struct group group; /* only for its name */
 	enum measure_kind kind;
 	bool counted;
-	double count[PROFILE_BATCHES], time[PROFILE_BATCHES];
+	double count[RUN_BATCHES], time[RUN_BATCHES];
 };
 
-struct profile {
+struct run_summary {
 	struct map steppers;		/* process index -> the steps that it ran */
 	VEC(struct stepper *) followed; /* by process index: whose steps its events fall in */
 	size_t step_count;
 	bool whole_run; /* steps are ignored, and the run is one */
 	bool dropped_warm_up;
 	size_t batches, steps, ranks;
-	double weight[PROFILE_BATCHES]; /* how many steps of single ranks each batch holds */
+	double weight[RUN_BATCHES]; /* how many steps of single ranks each batch holds */
 	int64_t start, end;
 	struct groups measures[MEASURE_KIND_COUNT];
-	struct cuda_sieve sieve;
+	struct outer_calls calls;
 	struct map facts; /* "libnccl", "kernel", ... -> struct map of strings */
 };
 
 struct trace_reader;
 
 /* The first pass. `chosen` says whether the filters pass the event. */
-void profile_survey(struct profile *profile, const struct event *event, bool chosen);
+void run_survey(struct run_summary *run, const struct event *event, bool chosen);
 
 /* Between the passes. `within` is the time that the filters leave whole. */
-void profile_plan(struct profile *profile, const struct trace_reader *reader, struct span within,
-		  bool keep_warm_up);
+void run_plan(struct run_summary *run, const struct trace_reader *reader, struct span within,
+	      bool keep_warm_up);
 
-/* For when either run has no steps. Call it after profile_plan(). */
-void profile_ignore_steps(struct profile *profile);
+/* For when either run has no steps. Call it after run_plan(). */
+void run_ignore_steps(struct run_summary *run);
 
-void profile_add(struct profile *profile, const struct event *event);
-void profile_free(struct profile *profile);
+void run_add(struct run_summary *run, const struct event *event);
+void run_free(struct run_summary *run);
 
 /* An amount for each step in the two runs, and how far apart chance alone might put them. */
 struct comparison {
@@ -83,7 +83,7 @@ struct fact_change {
 	char *a, *b; /* "" where a run lacks it */
 };
 
-/* It borrows names from the profiles. */
+/* It borrows names from the runs. */
 struct diff {
 	VEC(struct change) changes;    /* the step, what changed most, and then the rest */
 	VEC(struct fact_change) facts; /* only those that differ */
@@ -91,7 +91,7 @@ struct diff {
 };
 
 /* `threshold` is the least relative change that counts; NaN chooses it by the number of steps. */
-void diff_compare(struct diff *diff, const struct profile *a, const struct profile *b,
+void diff_compare(struct diff *diff, const struct run_summary *a, const struct run_summary *b,
 		  double threshold);
 void diff_free(struct diff *diff);
 

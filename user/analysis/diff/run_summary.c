@@ -18,15 +18,15 @@ struct stepper {
 };
 
 /* Of several spellings of the value with one `identity`, the last that is `preferred` is kept. */
-static void add_fact(struct profile *profile, const char *name, const char *identity,
+static void add_fact(struct run_summary *run, const char *name, const char *identity,
 		     const char *value, bool preferred)
 {
 	struct map *values;
 	char *shown;
 
-	if (map_count(&profile->facts) >= FACT_LIMIT)
+	if (map_count(&run->facts) >= FACT_LIMIT)
 		return;
-	values = map_obtain_text(&profile->facts, name, sizeof(*values), NULL);
+	values = map_obtain_text(&run->facts, name, sizeof(*values), NULL);
 	if (map_count(values) >= FACT_VALUE_LIMIT)
 		return;
 	shown = map_obtain_text(values, identity, FACT_BYTES, NULL);
@@ -38,7 +38,7 @@ static void add_fact(struct profile *profile, const char *name, const char *iden
  * Versions get into file names, so a library is known by the letters that its name begins with.
  * It is listed once for each source in it, and only its own source knows its version.
  */
-static void add_library(struct profile *profile, const struct event *event)
+static void add_library(struct run_summary *run, const struct event *event)
 {
 	const char *file = path_basename(event_label(event, FIELD_PATH));
 	const char *version = event_label(event, FIELD_VERSION),
@@ -47,34 +47,34 @@ static void add_library(struct profile *profile, const struct event *event)
 	char *value = xasprintf("%s%s%.12s%s", *version ? version : file, *build ? " (build " : "",
 				build, *build ? ")" : "");
 
-	add_fact(profile, *name ? name : file, *build ? build : value, value, *version);
+	add_fact(run, *name ? name : file, *build ? build : value, value, *version);
 	free(name);
 	free(value);
 }
 
-static void add_step(struct profile *profile, const struct event *event, int64_t number)
+static void add_step(struct run_summary *run, const struct event *event, int64_t number)
 {
-	struct stepper *stepper = map_obtain_id(&profile->steppers, event->thread->process->index,
+	struct stepper *stepper = map_obtain_id(&run->steppers, event->thread->process->index,
 						sizeof(*stepper), NULL);
 
 	stepper->thread = event->thread;
 	stepper->from_first_step |= number == 0 && !stepper->steps.count;
 	*vec_add(&stepper->steps) = (struct span){ event->ts, event_end(event) };
-	profile->step_count++;
+	run->step_count++;
 }
 
-void profile_survey(struct profile *profile, const struct event *event, bool chosen)
+void run_survey(struct run_summary *run, const struct event *event, bool chosen)
 {
 	int64_t step = event_step(event);
 
 	if (event->type->kind == KIND_PROCESS && strcmp(event->type->name, "library") == 0)
-		add_library(profile, event);
-	if (step >= 0 && chosen && profile->step_count < PROFILE_STEP_LIMIT &&
+		add_library(run, event);
+	if (step >= 0 && chosen && run->step_count < RUN_STEP_LIMIT &&
 	    !(event->flags & (EVENT_OPEN | EVENT_START_UNKNOWN | EVENT_END_UNKNOWN)))
-		add_step(profile, event, step);
+		add_step(run, event, step);
 }
 
-static void add_capture_facts(struct profile *profile, const struct trace_reader *reader)
+static void add_capture_facts(struct run_summary *run, const struct trace_reader *reader)
 {
 	static const char *const keys[] = { "nvidia_driver", "kernel",	"arch",
 					    "cpus",	     "sources", "syscall_threshold_ns" };
@@ -88,14 +88,14 @@ static void add_capture_facts(struct profile *profile, const struct trace_reader
 				attribute_find(info->attributes, info->attribute_count, keys[k]);
 
 			if (value)
-				add_fact(profile, keys[k], value, value, true);
+				add_fact(run, keys[k], value, value, true);
 		}
-		profile->start = i ? MIN(profile->start, capture->start) : capture->start;
-		profile->end = i ? MAX(profile->end, capture->end) : capture->end;
+		run->start = i ? MIN(run->start, capture->start) : capture->start;
+		run->end = i ? MAX(run->end, capture->end) : capture->end;
 	}
 }
 
-static void trim_steps(struct profile *profile, struct stepper *stepper, struct span within,
+static void trim_steps(struct run_summary *run, struct stepper *stepper, struct span within,
 		       bool keep_warm_up)
 {
 	bool warm_up = stepper->from_first_step && !keep_warm_up &&
@@ -112,7 +112,7 @@ static void trim_steps(struct profile *profile, struct stepper *stepper, struct 
 		previous_end = step.last;
 	}
 	stepper->steps.count = kept;
-	profile->dropped_warm_up |= warm_up;
+	run->dropped_warm_up |= warm_up;
 }
 
 static struct stepper **rank_stepper(struct map *ranks, const struct process *process)
@@ -123,106 +123,106 @@ static struct stepper **rank_stepper(struct map *ranks, const struct process *pr
 }
 
 /* A data loader's workers run no steps, but their work belongs to their rank's. */
-static void follow_steppers(struct profile *profile, const struct trace_reader *reader)
+static void follow_steppers(struct run_summary *run, const struct trace_reader *reader)
 {
 	struct map ranks = { 0 };
 	struct stepper *stepper;
 
-	map_for_each(stepper, &profile->steppers) {
+	map_for_each(stepper, &run->steppers) {
 		if (stepper->thread->process->rank >= 0)
 			*rank_stepper(&ranks, stepper->thread->process) = stepper;
 	}
 	for (size_t i = 0; i < trace_reader_process_count(reader); i++) {
-		stepper = map_find_id(&profile->steppers, i);
-		*vec_add(&profile->followed) =
+		stepper = map_find_id(&run->steppers, i);
+		*vec_add(&run->followed) =
 			stepper ? stepper : *rank_stepper(&ranks, trace_reader_process(reader, i));
 	}
 	map_clear(&ranks);
 }
 
-static size_t batch_of(const struct profile *profile, const struct stepper *stepper, size_t step)
+static size_t batch_of(const struct run_summary *run, const struct stepper *stepper, size_t step)
 {
-	return step * profile->batches / stepper->steps.count;
+	return step * run->batches / stepper->steps.count;
 }
 
-static struct measure *measure_of(struct profile *profile, enum measure_kind kind, const char *name)
+static struct measure *measure_of(struct run_summary *run, enum measure_kind kind, const char *name)
 {
-	struct measure *measure = group_named(&profile->measures[kind], name, sizeof(*measure));
+	struct measure *measure = group_named(&run->measures[kind], name, sizeof(*measure));
 
 	measure->kind = kind;
 	return measure;
 }
 
-static void measure_steps(struct profile *profile, const struct stepper *stepper)
+static void measure_steps(struct run_summary *run, const struct stepper *stepper)
 {
-	struct measure *measure = measure_of(profile, MEASURE_STEP, "step");
+	struct measure *measure = measure_of(run, MEASURE_STEP, "step");
 
 	for (size_t i = 0; i < stepper->steps.count; i++) {
 		const struct span *step = &stepper->steps.items[i];
-		size_t batch = batch_of(profile, stepper, i);
+		size_t batch = batch_of(run, stepper, i);
 
-		profile->weight[batch]++;
+		run->weight[batch]++;
 		measure->time[batch] += (double)(step->last - step->first);
 	}
 }
 
-void profile_plan(struct profile *profile, const struct trace_reader *reader, struct span within,
-		  bool keep_warm_up)
+void run_plan(struct run_summary *run, const struct trace_reader *reader, struct span within,
+	      bool keep_warm_up)
 {
 	struct stepper *stepper;
 
-	add_capture_facts(profile, reader);
-	profile->start = MAX(profile->start, within.first);
-	profile->end = MAX(MIN(profile->end, within.last), profile->start);
-	map_for_each(stepper, &profile->steppers) {
-		trim_steps(profile, stepper, within, keep_warm_up);
-		profile->steps = MAX(profile->steps, stepper->steps.count);
-		profile->ranks += stepper->steps.count > 0;
+	add_capture_facts(run, reader);
+	run->start = MAX(run->start, within.first);
+	run->end = MAX(MIN(run->end, within.last), run->start);
+	map_for_each(stepper, &run->steppers) {
+		trim_steps(run, stepper, within, keep_warm_up);
+		run->steps = MAX(run->steps, stepper->steps.count);
+		run->ranks += stepper->steps.count > 0;
 	}
-	profile->batches = MIN(profile->steps, PROFILE_BATCHES);
-	map_for_each(stepper, &profile->steppers)
-		measure_steps(profile, stepper);
-	follow_steppers(profile, reader);
+	run->batches = MIN(run->steps, RUN_BATCHES);
+	map_for_each(stepper, &run->steppers)
+		measure_steps(run, stepper);
+	follow_steppers(run, reader);
 }
 
-void profile_ignore_steps(struct profile *profile)
+void run_ignore_steps(struct run_summary *run)
 {
-	groups_free(&profile->measures[MEASURE_STEP]);
-	profile->whole_run = true;
-	profile->dropped_warm_up = false;
-	profile->batches = 1;
-	profile->weight[0] = 1;
-	measure_of(profile, MEASURE_STEP, "run")->time[0] = (double)(profile->end - profile->start);
+	groups_free(&run->measures[MEASURE_STEP]);
+	run->whole_run = true;
+	run->dropped_warm_up = false;
+	run->batches = 1;
+	run->weight[0] = 1;
+	measure_of(run, MEASURE_STEP, "run")->time[0] = (double)(run->end - run->start);
 }
 
-static const struct stepper *stepper_of(const struct profile *profile, const struct thread *thread)
+static const struct stepper *stepper_of(const struct run_summary *run, const struct thread *thread)
 {
 	uint32_t process = thread->process->index;
 
-	return process < profile->followed.count ? profile->followed.items[process] : NULL;
+	return process < run->followed.count ? run->followed.items[process] : NULL;
 }
 
 /* An event counts in the step in which it began, and its time in each step that it overlaps. */
-static void share_out(struct profile *profile, enum measure_kind kind, const char *name,
+static void share_out(struct run_summary *run, enum measure_kind kind, const char *name,
 		      const struct event *event)
 {
-	const struct stepper *stepper = stepper_of(profile, event->thread);
+	const struct stepper *stepper = stepper_of(run, event->thread);
 	int64_t end = event_end(event);
 	struct measure *measure = NULL;
 
-	if (profile->whole_run) {
-		measure = measure_of(profile, kind, name);
+	if (run->whole_run) {
+		measure = measure_of(run, kind, name);
 		measure->count[0]++;
 		measure->time[0] += (double)event->dur;
 	} else if (stepper) {
 		for (size_t i = spans_find(&stepper->steps, event->ts + 1);
 		     i < stepper->steps.count; i++) {
 			const struct span *step = &stepper->steps.items[i];
-			size_t batch = batch_of(profile, stepper, i);
+			size_t batch = batch_of(run, stepper, i);
 
 			if (step->first >= end && step->first > event->ts)
 				break;
-			measure = measure ? measure : measure_of(profile, kind, name);
+			measure = measure ? measure : measure_of(run, kind, name);
 			measure->count[batch] += event->ts >= step->first;
 			measure->time[batch] +=
 				(double)(MIN(end, step->last) - MAX(event->ts, step->first));
@@ -244,24 +244,24 @@ static void add_call(void *context, const struct event *event)
 }
 
 /* Other threads are idle for as long as a step takes, which would only repeat its length. */
-static bool runs_the_steps(const struct profile *profile, const struct thread *thread)
+static bool runs_the_steps(const struct run_summary *run, const struct thread *thread)
 {
-	const struct stepper *stepper = stepper_of(profile, thread);
+	const struct stepper *stepper = stepper_of(run, thread);
 
-	if (profile->whole_run)
+	if (run->whole_run)
 		return thread->tid == thread->process->pid;
 	return stepper && stepper->thread == thread;
 }
 
-static void add_state(struct profile *profile, const struct event *event)
+static void add_state(struct run_summary *run, const struct event *event)
 {
 	if (strcmp(event->type->name, "runnable") == 0)
-		share_out(profile, MEASURE_WAIT, "waiting for a CPU", event);
+		share_out(run, MEASURE_WAIT, "waiting for a CPU", event);
 	else if (strcmp(event->type->name, "blocked") == 0)
-		share_out(profile, MEASURE_WAIT, "blocked", event);
+		share_out(run, MEASURE_WAIT, "blocked", event);
 }
 
-void profile_add(struct profile *profile, const struct event *event)
+void run_add(struct run_summary *run, const struct event *event)
 {
 	const struct event_type *type = event->type;
 
@@ -270,33 +270,33 @@ void profile_add(struct profile *profile, const struct event *event)
 	if (type->kind == KIND_CALL) {
 		bool is_cuda = is_cuda_call(type);
 
-		cuda_sieve_add(&profile->sieve, event, is_cuda, add_call, profile);
+		outer_calls_add(&run->calls, event, is_cuda, add_call, run);
 		if (!is_cuda)
-			add_call(profile, event);
+			add_call(run, event);
 	} else if (type->kind == KIND_RANGE && event_step(event) < 0) {
 		bool waits = strcmp(type->category, "collective") == 0;
 
-		share_out(profile, waits ? MEASURE_WAIT : MEASURE_RANGE, event_name(event), event);
-	} else if (type->kind == KIND_SYSCALL && runs_the_steps(profile, event->thread)) {
-		share_out(profile, MEASURE_SYSCALL, type->name, event);
-	} else if (type->kind == KIND_SCHED && runs_the_steps(profile, event->thread)) {
-		add_state(profile, event);
+		share_out(run, waits ? MEASURE_WAIT : MEASURE_RANGE, event_name(event), event);
+	} else if (type->kind == KIND_SYSCALL && runs_the_steps(run, event->thread)) {
+		share_out(run, MEASURE_SYSCALL, type->name, event);
+	} else if (type->kind == KIND_SCHED && runs_the_steps(run, event->thread)) {
+		add_state(run, event);
 	}
 }
 
-void profile_free(struct profile *profile)
+void run_free(struct run_summary *run)
 {
 	struct stepper *stepper;
 	struct map *values;
 
-	map_for_each(stepper, &profile->steppers)
+	map_for_each(stepper, &run->steppers)
 		vec_free(&stepper->steps);
-	map_clear(&profile->steppers);
-	vec_free(&profile->followed);
+	map_clear(&run->steppers);
+	vec_free(&run->followed);
 	for (size_t i = 0; i < MEASURE_KIND_COUNT; i++)
-		groups_free(&profile->measures[i]);
-	cuda_sieve_free(&profile->sieve);
-	map_for_each(values, &profile->facts)
+		groups_free(&run->measures[i]);
+	outer_calls_free(&run->calls);
+	map_for_each(values, &run->facts)
 		map_clear(values);
-	map_clear(&profile->facts);
+	map_clear(&run->facts);
 }

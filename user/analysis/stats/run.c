@@ -4,7 +4,7 @@
 
 /* Which reports, as bits, take the events of a type. */
 struct type_route {
-	uint32_t direct, sieved;
+	uint32_t direct, outer;
 	bool known, is_cuda;
 };
 
@@ -12,7 +12,7 @@ void stats_run_include(struct stats_run *run, const struct stats_report *report,
 		       struct rows *listing)
 {
 	run->reports[run->count++] = (struct running_report){ report, listing };
-	run->sieving |= report->outer_cuda_calls;
+	run->wants_outer |= report->outer_cuda_calls;
 }
 
 static void plan_route(const struct stats_run *run, const struct event_type *type,
@@ -26,7 +26,7 @@ static void plan_route(const struct stats_run *run, const struct event_type *typ
 		if (!report->wants(type))
 			continue;
 		if (route->is_cuda && report->outer_cuda_calls)
-			route->sieved |= 1U << i;
+			route->outer |= 1U << i;
 		else
 			route->direct |= 1U << i;
 	}
@@ -66,9 +66,9 @@ static inline void deliver(struct stats_run *run, uint32_t reports, const struct
 	}
 }
 
-static void deliver_sieved(void *run, const struct event *call)
+static void deliver_outer(void *run, const struct event *call)
 {
-	deliver(run, route_of(run, call->type)->sieved, call);
+	deliver(run, route_of(run, call->type)->outer, call);
 }
 
 void stats_run_add(struct stats_run *run, const struct event *event)
@@ -76,8 +76,8 @@ void stats_run_add(struct stats_run *run, const struct event *event)
 	const struct type_route *route = route_of(run, event->type);
 
 	deliver(run, route->direct, event);
-	if (run->sieving && event->type->kind == KIND_CALL)
-		cuda_sieve_add(&run->sieve, event, route->is_cuda, deliver_sieved, run);
+	if (run->wants_outer && event->type->kind == KIND_CALL)
+		outer_calls_add(&run->calls, event, route->is_cuda, deliver_outer, run);
 }
 
 static uint64_t key_of(const void *state)
@@ -112,5 +112,5 @@ void stats_run_finish(struct stats_run *run, const struct stats_report *report, 
 void stats_run_free(struct stats_run *run)
 {
 	vec_free(&run->routes);
-	cuda_sieve_free(&run->sieve);
+	outer_calls_free(&run->calls);
 }

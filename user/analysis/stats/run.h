@@ -20,8 +20,8 @@ struct stats_run {
 		int32_t last_rank;
 	} reports[RUN_MAX_REPORTS];
 	VEC(struct type_route) routes; /* by type index */
-	struct cuda_sieve sieve;
-	bool sieving;
+	struct outer_calls calls;
+	bool wants_outer;
 };
 
 /* `listing` receives the rows of a report that lists events as they come; otherwise NULL. */

@@ -17,7 +17,7 @@ struct departure {
 
 struct sqlite_export {
 	struct database database;
-	struct cuda_sieve sieve;
+	struct outer_calls calls;
 	int64_t last_id; /* of calls, stacks and ranges */
 	int64_t last_domain;
 	struct map domains;
@@ -171,7 +171,7 @@ static void add_call(struct sqlite_export *self, const struct event *event)
 
 	/* As in nsys, a driver call inside a runtime call is left out, or sums would count it
 	 * twice. */
-	cuda_sieve_add(&self->sieve, event, is_cuda_call(event->type), add_cuda_call, self);
+	outer_calls_add(&self->calls, event, is_cuda_call(event->type), add_cuda_call, self);
 	if (text_starts_with(source, "nccl"))
 		database_insert(&self->database, TABLE_NCCL, event, NULL, 0);
 	else if (text_starts_with(source, "verbs"))
@@ -277,7 +277,7 @@ static void sqlite_destroy(void *state)
 	struct sqlite_export *self = state;
 
 	database_close(&self->database);
-	cuda_sieve_free(&self->sieve);
+	outer_calls_free(&self->calls);
 	map_clear(&self->domains);
 	vec_free(&self->departures);
 	buffer_free(&self->scratch);

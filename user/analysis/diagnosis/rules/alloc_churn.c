@@ -6,15 +6,15 @@
 #define CALLS_PER_STEP 2
 #define SHARE_OF_STEP 0.02
 
-static void report_churn(const struct inquiry *inquiry)
+static void report_churn(const struct diagnosis_context *context)
 {
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	struct call_costs costs;
 	struct finding *finding;
 
-	if (!find_call_costs(inquiry, TALLY_ALLOC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
+	if (!find_call_costs(context, TALLY_ALLOC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
 		return;
-	finding = add_job_finding(inquiry, "alloc_churn", SEVERITY_WARNING, "churn", costs.process);
+	finding = add_job_finding(context, "alloc_churn", SEVERITY_WARNING, "churn", costs.process);
 	describe_call_costs(report, finding, &costs);
 	finding->summary = say(report,
 			       "%s allocates or frees CUDA memory %.0f times in each step after "
@@ -27,15 +27,15 @@ static void report_churn(const struct inquiry *inquiry)
 }
 
 /* An allocation that never succeeded is cuda_error's. */
-static void report_retries(const struct inquiry *inquiry)
+static void report_retries(const struct diagnosis_context *context)
 {
 	const struct failed_allocations *failed = NULL;
-	struct report *report = inquiry->report;
-	const struct tracked *worst = NULL;
+	struct report *report = context->report;
+	const struct job_process *worst = NULL;
 	struct finding *finding;
 	span_set ranks = { 0 };
 
-	vec_for_each(process, &inquiry->processes) {
+	vec_for_each(process, &context->processes) {
 		if (!(*process)->allocations.retried)
 			continue;
 		ranks_add(&ranks, *process);
@@ -47,7 +47,7 @@ static void report_retries(const struct inquiry *inquiry)
 	if (!worst)
 		return;
 	/* Once is how cuDNN's search for an algorithm finds the size of the memory. */
-	finding = add_job_finding(inquiry, "alloc_churn",
+	finding = add_job_finding(context, "alloc_churn",
 				  failed->retried > 1 ? SEVERITY_WARNING : SEVERITY_INFO, "retries",
 				  worst);
 	finding_began(finding, failed->first->ts, PRECEDENCE_HARDWARE);
@@ -65,8 +65,8 @@ static void report_retries(const struct inquiry *inquiry)
 	vec_free(&ranks);
 }
 
-void rule_alloc_churn(const struct inquiry *inquiry)
+void rule_alloc_churn(const struct diagnosis_context *context)
 {
-	report_churn(inquiry);
-	report_retries(inquiry);
+	report_churn(context);
+	report_retries(context);
 }

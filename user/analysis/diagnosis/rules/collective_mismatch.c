@@ -7,15 +7,16 @@
 	"Every rank must issue the same collectives, with the same sizes, in the same order. "     \
 	"Look for a branch, a shape or a batch count that depends on the rank or its data."
 
-static struct finding *add_mismatch(const struct inquiry *inquiry, const struct communicator *comm,
-				    const char *cause, const struct tracked *odd, int64_t time)
+static struct finding *add_mismatch(const struct diagnosis_context *context,
+				    const struct communicator *comm, const char *cause,
+				    const struct job_process *odd, int64_t time)
 {
 	struct finding *finding =
-		add_job_finding(inquiry, "collective_mismatch", SEVERITY_ERROR, cause, odd);
+		add_job_finding(context, "collective_mismatch", SEVERITY_ERROR, cause, odd);
 
 	finding_began(finding, time, PRECEDENCE_STOPPED);
 	finding->advice = ADVICE;
-	fact_text(inquiry->report, finding, "communicator", comm->name);
+	fact_text(context->report, finding, "communicator", comm->name);
 	fact_number(finding, "communicator_size", comm->size);
 	return finding;
 }
@@ -48,10 +49,11 @@ static bool is_odder(const struct variant *a, const struct variant *b)
 	return b->run > 1 && operations_equal(&b->operation, &b->before);
 }
 
-static void report_divergence(const struct inquiry *inquiry, const struct communicator *comm)
+static void report_divergence(const struct diagnosis_context *context,
+			      const struct communicator *comm)
 {
 	const struct variant *odd = comm->variants.items, *usual = NULL;
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	struct finding *finding;
 	bool is_known, in_run;
 
@@ -64,7 +66,7 @@ static void report_divergence(const struct inquiry *inquiry, const struct commun
 	if (!usual)
 		return;
 	is_known = is_odder(odd, usual);
-	finding = add_mismatch(inquiry, comm,
+	finding = add_mismatch(context, comm,
 			       odd->operation.name == usual->operation.name &&
 					       (odd->operation.count != usual->operation.count ||
 						odd->operation.dtype != usual->operation.dtype)
@@ -93,21 +95,21 @@ static void report_divergence(const struct inquiry *inquiry, const struct commun
 			       comm->divergence));
 }
 
-static bool has_finished(const struct standing *rank, const struct member *member)
+static bool has_finished(const struct rank_state *rank, const struct member *member)
 {
-	return member->left || (rank->process->exit && !tracked_died(rank->process));
+	return member->left || (rank->process->exit && !process_died(rank->process));
 }
 
 /* A rank that is merely behind may catch up. One that has finished with fewer never will. */
-static void report_counts(const struct inquiry *inquiry, const struct communicator *comm)
+static void report_counts(const struct diagnosis_context *context, const struct communicator *comm)
 {
-	const struct standing *fewest = NULL, *most = NULL, *odd;
+	const struct rank_state *fewest = NULL, *most = NULL, *odd;
 	const struct member *low = NULL, *high = NULL;
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	size_t at_low = 0, at_high = 0;
 	struct finding *finding;
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		const struct member *member = member_in(rank->process, comm);
 
 		if (!member || !member->counted || member->seq < 0)
@@ -126,7 +128,7 @@ static void report_counts(const struct inquiry *inquiry, const struct communicat
 	if (!low || low->seq >= high->seq)
 		return;
 	odd = at_high < at_low ? most : fewest;
-	finding = add_mismatch(inquiry, comm, "count", odd->process, low->time);
+	finding = add_mismatch(context, comm, "count", odd->process, low->time);
 	finding->where = say(report, "%s", high->where);
 	fact_number(finding, "seq", low->seq + 1);
 	fact_text(report, finding, "unmatched", say_operation(report, &high->last));
@@ -140,16 +142,17 @@ static void report_counts(const struct inquiry *inquiry, const struct communicat
 }
 
 /* With no common count, all that can be compared is what each rank issued last. */
-static void report_last_operations(const struct inquiry *inquiry, const struct communicator *comm)
+static void report_last_operations(const struct diagnosis_context *context,
+				   const struct communicator *comm)
 {
-	const struct standing *sides[2] = { NULL, NULL };
+	const struct rank_state *sides[2] = { NULL, NULL };
 	const struct member *members[2] = { NULL, NULL };
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	size_t counts[2] = { 0, 0 }, odd;
 	struct finding *finding;
 	bool counted = true;
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		const struct member *member = member_in(rank->process, comm);
 		size_t side;
 
@@ -165,7 +168,7 @@ static void report_last_operations(const struct inquiry *inquiry, const struct c
 	if (counted || !counts[1])
 		return;
 	odd = counts[1] < counts[0];
-	finding = add_mismatch(inquiry, comm, "operation",
+	finding = add_mismatch(context, comm, "operation",
 			       counts[0] == counts[1] ? NULL : sides[odd]->process,
 			       members[odd]->time);
 	finding->where = say(report, "%s", members[odd]->where);
@@ -179,17 +182,17 @@ static void report_last_operations(const struct inquiry *inquiry, const struct c
 		say_operation(report, &members[!odd]->last));
 }
 
-void rule_collective_mismatch(const struct inquiry *inquiry)
+void rule_collective_mismatch(const struct diagnosis_context *context)
 {
 	const struct communicator *comm;
 
-	map_for_each(comm, &inquiry->job->comms) {
+	map_for_each(comm, &context->job->comms) {
 		if (comm->variants.count) {
-			report_divergence(inquiry, comm);
+			report_divergence(context, comm);
 			continue;
 		}
-		report_counts(inquiry, comm);
-		if (inquiry->hung)
-			report_last_operations(inquiry, comm);
+		report_counts(context, comm);
+		if (context->hung)
+			report_last_operations(context, comm);
 	}
 }

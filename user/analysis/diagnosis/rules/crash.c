@@ -16,8 +16,8 @@
 #define CONSEQUENCE_DELAY (5 * NS_PER_S)
 
 struct death {
-	const struct tracked *process;
-	const struct event *blow; /* the signal that led to it, or its exit */
+	const struct job_process *process;
+	const struct event *event; /* the signal that led to it, or its exit */
 	int64_t signal, time, order;
 };
 
@@ -26,7 +26,7 @@ static bool is_among(uint64_t signals, int64_t number)
 	return number > 0 && number < 64 && (signals & BIT(number));
 }
 
-static bool is_ancestor(const struct tracked *process, int64_t pid)
+static bool is_ancestor(const struct job_process *process, int64_t pid)
 {
 	for (int depth = 0; process && depth < 16; depth++) {
 		if (process->ppid == pid)
@@ -37,15 +37,15 @@ static bool is_ancestor(const struct tracked *process, int64_t pid)
 }
 
 /* Dumping core can take minutes, and the capture may end first. */
-static bool is_dying(const struct tracked *process)
+static bool is_dying(const struct job_process *process)
 {
-	return !process->ended && process->activity && process->signal &&
+	return !process->ended && process->progress_count && process->signal &&
 	       process->signal->ts > process->last_progress &&
 	       is_among(FAULTS, event_int(process->signal, FIELD_SIGNAL, 0));
 }
 
 /* `end` is its exit, or the signal that it is dying of. */
-static struct death death_of(const struct tracked *process, const struct event *end)
+static struct death death_of(const struct job_process *process, const struct event *end)
 {
 	struct death death = { process, end, event_int(end, FIELD_SIGNAL, 0) };
 	const struct event *signal = process->signal;
@@ -55,25 +55,25 @@ static struct death death_of(const struct tracked *process, const struct event *
 	if (signal && (death.signal ? number == death.signal
 				    : is_among(FAULTS | REQUESTS, number) &&
 					      process->end - signal->ts < CONSEQUENCE_DELAY)) {
-		death.blow = signal;
+		death.event = signal;
 		death.signal = number;
 	}
-	death.time = death.order = death.blow->ts;
+	death.time = death.order = death.event->ts;
 	if (process->collective_failed ||
-	    is_ancestor(process, event_int(death.blow, FIELD_SENDER_PID, -1)))
+	    is_ancestor(process, event_int(death.event, FIELD_SENDER_PID, -1)))
 		death.order += CONSEQUENCE_DELAY;
 	return death;
 }
 
 /* Jobs run helpers that fail, and end their own workers, as a matter of course. */
-static bool matters(const struct inquiry *inquiry, const struct death *death)
+static bool matters(const struct diagnosis_context *context, const struct death *death)
 {
-	const struct tracked *process = death->process;
-	int64_t sender = event_int(death->blow, FIELD_SENDER_PID, -1);
+	const struct job_process *process = death->process;
+	int64_t sender = event_int(death->event, FIELD_SENDER_PID, -1);
 
 	if (process->oom || is_among(FAULTS, death->signal))
 		return true;
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		if (rank->process == process)
 			return true;
 	}
@@ -82,8 +82,8 @@ static bool matters(const struct inquiry *inquiry, const struct death *death)
 
 static const char *say_sender(struct report *report, const struct death *death)
 {
-	int64_t pid = event_int(death->blow, FIELD_SENDER_PID, -1);
-	const char *comm = event_label(death->blow, FIELD_SENDER_COMM);
+	int64_t pid = event_int(death->event, FIELD_SENDER_PID, -1);
+	const char *comm = event_label(death->event, FIELD_SENDER_COMM);
 
 	if (!*comm || pid == death->process->pid)
 		return "";
@@ -106,7 +106,7 @@ static const char *library_of(const struct stack *stack)
 static void add_last_calls(struct report *report, struct finding *finding,
 			   const struct death *death)
 {
-	const struct tracked *process = death->process;
+	const struct job_process *process = death->process;
 
 	for (uint64_t i = process->call_count - MIN(process->call_count, LAST_CALLS);
 	     i < process->call_count; i++) {
@@ -119,27 +119,27 @@ static void add_last_calls(struct report *report, struct finding *finding,
 	}
 }
 
-static void add_consequences(const struct inquiry *inquiry, struct finding *finding,
+static void add_consequences(const struct diagnosis_context *context, struct finding *finding,
 			     const struct death *first)
 {
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	struct map ends = { 0 };
 	span_set *ranks;
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		struct death death;
 		const char *how;
 
-		if (rank->process == first->process || !tracked_died(rank->process))
+		if (rank->process == first->process || !process_died(rank->process))
 			continue;
 		death = death_of(rank->process, rank->process->exit);
 		how = death.signal ? say(report, "got %s%s", say_signal(report, death.signal),
 					 is_ancestor(rank->process,
-						     event_int(death.blow, FIELD_SENDER_PID, -1))
+						     event_int(death.event, FIELD_SENDER_PID, -1))
 						 ? " from the launcher"
 						 : "")
 				   : say(report, "exited with status %" PRId64,
-					 event_int(death.blow, FIELD_EXIT_CODE, 0));
+					 event_int(death.event, FIELD_EXIT_CODE, 0));
 		ranks_add(map_obtain_text(&ends, how, sizeof(*ranks), NULL), rank->process);
 	}
 	map_for_each(ranks, &ends) {
@@ -153,11 +153,11 @@ static void add_consequences(const struct inquiry *inquiry, struct finding *find
 
 static void describe(struct report *report, struct finding *finding, const struct death *death)
 {
-	const struct event *exit = death->process->exit ? death->process->exit : death->blow;
+	const struct event *exit = death->process->exit ? death->process->exit : death->event;
 	const char *who = say_who(report, death->process), *sender = say_sender(report, death);
-	const struct stack *stack = death->blow->stack ? death->blow->stack : exit->stack;
+	const struct stack *stack = death->event->stack ? death->event->stack : exit->stack;
 	const char *library = is_among(FAULTS, death->signal) ? library_of(stack) : "";
-	int address = type_field(death->blow->type, FIELD_FAULT_ADDRESS);
+	int address = type_field(death->event->type, FIELD_FAULT_ADDRESS);
 
 	finding_stack(report, finding, stack);
 	if (!death->signal) {
@@ -179,29 +179,29 @@ static void describe(struct report *report, struct finding *finding, const struc
 		fact_text(report, finding, "sender", sender);
 	}
 	fact_number(finding, "exit_code", event_int(exit, FIELD_EXIT_CODE, -1));
-	if (event_has_at(death->blow, address))
+	if (event_has_at(death->event, address))
 		fact_add(finding, "fault_address", FACT_ADDRESS,
-			 integer_at(death->blow, address, 0));
+			 integer_at(death->event, address, 0));
 	fact_text(report, finding, "library", library);
 	if (event_int(exit, FIELD_CORE_DUMPED, 0))
 		fact_add(finding, "core_dumped", FACT_BOOL, true);
 }
 
-void rule_crash(const struct inquiry *inquiry)
+void rule_crash(const struct diagnosis_context *context)
 {
 	struct death first = { 0 };
 	struct finding *finding;
 	enum severity severity = SEVERITY_ERROR;
 	const char *cause;
 
-	vec_for_each(process, &inquiry->processes) {
+	vec_for_each(process, &context->processes) {
 		const struct event *end = (*process)->exit ? (*process)->exit : (*process)->signal;
 		struct death death;
 
-		if (!end || (!tracked_died(*process) && !is_dying(*process)))
+		if (!end || (!process_died(*process) && !is_dying(*process)))
 			continue;
 		death = death_of(*process, end);
-		if ((!first.process || death.order < first.order) && matters(inquiry, &death))
+		if ((!first.process || death.order < first.order) && matters(context, &death))
 			first = death;
 	}
 	if (!first.process || first.process->oom)
@@ -209,12 +209,12 @@ void rule_crash(const struct inquiry *inquiry)
 	cause = is_among(FAULTS, first.signal) ? "fault" : first.signal ? "killed" : "exit";
 	if (is_among(REQUESTS, first.signal)) {
 		cause = "terminated";
-		severity = inquiry->hung ? SEVERITY_INFO : SEVERITY_WARNING;
+		severity = context->hung ? SEVERITY_INFO : SEVERITY_WARNING;
 	}
-	finding = add_job_finding(inquiry, "crash", severity, cause, first.process);
+	finding = add_job_finding(context, "crash", severity, cause, first.process);
 	/* Ctrl-C is how a job that is slow gets stopped, and must not hide why it was. */
 	finding_began(finding, first.time, PRECEDENCE_UNEXPLAINED + 1);
-	describe(inquiry->report, finding, &first);
-	add_last_calls(inquiry->report, finding, &first);
-	add_consequences(inquiry, finding, &first);
+	describe(context->report, finding, &first);
+	add_last_calls(context->report, finding, &first);
+	add_consequences(context, finding, &first);
 }

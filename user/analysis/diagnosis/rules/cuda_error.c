@@ -7,7 +7,7 @@
 static const int64_t sticky_results[] = { 214, 220, 700, 702, 710, 714, 715, 716, 717, 718, 719 };
 
 struct failure {
-	const struct tracked *process;
+	const struct job_process *process;
 	const struct event *call;
 	enum severity severity;
 };
@@ -22,24 +22,24 @@ static bool is_sticky(const struct event *call)
 }
 
 /* A rank that has just failed may still enqueue a little on its way out. */
-static bool was_fatal(const struct tracked *process, const struct event *call)
+static bool was_fatal(const struct job_process *process, const struct event *call)
 {
 	size_t later_steps = 0;
 
-	vec_for_each(step, &process->ledger.steps)
+	vec_for_each(step, &process->history.steps)
 		later_steps += step->start > call->ts;
-	return tracked_died(process) && later_steps < 2;
+	return process_died(process) && later_steps < 2;
 }
 
-static void consider(struct failure *first, const struct tracked *process, const struct event *call,
-		     enum severity severity)
+static void consider(struct failure *first, const struct job_process *process,
+		     const struct event *call, enum severity severity)
 {
 	if (!first->call || severity < first->severity ||
 	    (severity == first->severity && call->ts < first->call->ts))
 		*first = (struct failure){ process, call, severity };
 }
 
-static void consider_process(struct failure *first, const struct tracked *process)
+static void consider_process(struct failure *first, const struct job_process *process)
 {
 	const struct event *calls[] = { process->failure, process->allocations.pending };
 	const struct event *probe = process->is_launcher ? NULL : process->probe_failure;
@@ -52,8 +52,9 @@ static void consider_process(struct failure *first, const struct tracked *proces
 					 : SEVERITY_WARNING);
 	}
 	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
-	if (probe && !process->activity && process->uncounted_until < probe->ts && process->exit &&
-	    event_int(process->exit, FIELD_EXIT_CODE, 0) && process->end - probe->ts < GIVING_UP)
+	if (probe && !process->progress_count && process->uncounted_until < probe->ts &&
+	    process->exit && event_int(process->exit, FIELD_EXIT_CODE, 0) &&
+	    process->end - probe->ts < GIVING_UP)
 		consider(first, process, probe, SEVERITY_ERROR);
 	else if (probe)
 		consider(first, process, probe, SEVERITY_INFO);
@@ -74,20 +75,20 @@ static const char *advise(const struct failure *first)
 	return "Check this call's arguments, and that the driver is as new as the CUDA runtime.";
 }
 
-void rule_cuda_error(const struct inquiry *inquiry)
+void rule_cuda_error(const struct diagnosis_context *context)
 {
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	struct failure first = { 0 };
 	struct finding *finding;
 	span_set others = { 0 };
 	const char *result;
 
-	vec_for_each(process, &inquiry->processes)
+	vec_for_each(process, &context->processes)
 		consider_process(&first, *process);
 	if (!first.call)
 		return;
 	result = say_result(report, first.call);
-	finding = add_job_finding(inquiry, "cuda_error", first.severity,
+	finding = add_job_finding(context, "cuda_error", first.severity,
 				  first.call == first.process->allocations.pending ? "out_of_memory"
 										   : "failed_call",
 				  first.process);
@@ -103,7 +104,7 @@ void rule_cuda_error(const struct inquiry *inquiry)
 	fact_number(finding, "bytes", event_int(first.call, FIELD_BYTES, -1));
 	if (first.call == first.process->failure && first.process->failure_count > 1)
 		fact_number(finding, "later_failures", (int64_t)first.process->failure_count - 1);
-	vec_for_each(process, &inquiry->processes) {
+	vec_for_each(process, &context->processes) {
 		if ((*process)->failure && (*process)->rank != first.process->rank)
 			ranks_add(&others, *process);
 	}

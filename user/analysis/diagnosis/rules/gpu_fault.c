@@ -29,7 +29,7 @@ static const struct {
 };
 
 /* By convention a rank uses the visible device that its local rank numbers. */
-static bool uses_gpu(const struct tracked *process, const char *device)
+static bool uses_gpu(const struct job_process *process, const char *device)
 {
 	const char *list = process->visible_devices;
 	int64_t number;
@@ -46,13 +46,14 @@ static bool uses_gpu(const struct tracked *process, const char *device)
 }
 
 /* NULL unless exactly one rank fits. */
-static const struct tracked *user_of(const struct host *host, const char *device, int64_t time)
+static const struct job_process *user_of(const struct job_host *host, const char *device,
+					 int64_t time)
 {
-	const struct tracked *found = NULL;
-	struct tracked **process;
+	const struct job_process *found = NULL;
+	struct job_process **process;
 
 	map_for_each(process, &host->by_pid) {
-		if (!(*process)->activity ||
+		if (!(*process)->progress_count ||
 		    ((*process)->ended && (*process)->end < time - LOG_DELAY) ||
 		    !uses_gpu(*process, device))
 			continue;
@@ -63,9 +64,9 @@ static const struct tracked *user_of(const struct host *host, const char *device
 	return found;
 }
 
-static struct finding *add_fault(struct report *report, const struct host *host, const char *rule,
-				 enum severity severity, const char *cause, const char *device,
-				 const struct tracked *process)
+static struct finding *add_fault(struct report *report, const struct job_host *host,
+				 const char *rule, enum severity severity, const char *cause,
+				 const char *device, const struct job_process *process)
 {
 	struct finding *finding = add_finding(report, rule, severity, cause, process);
 
@@ -76,7 +77,7 @@ static struct finding *add_fault(struct report *report, const struct host *host,
 	return finding;
 }
 
-static bool follows_hardware_error(const struct host *host, const struct event *event)
+static bool follows_hardware_error(const struct job_host *host, const struct event *event)
 {
 	vec_for_each(other, &host->xids) {
 		const struct xid *xid = xid_of(*other);
@@ -91,9 +92,10 @@ static bool follows_hardware_error(const struct host *host, const struct event *
 	return false;
 }
 
-static void report_xid(struct report *report, const struct host *host, const struct event *event)
+static void report_xid(struct report *report, const struct job_host *host,
+		       const struct event *event)
 {
-	const struct tracked *process = host_process(host, event_int(event, FIELD_PID, -1));
+	const struct job_process *process = host_process(host, event_int(event, FIELD_PID, -1));
 	int64_t number = event_int(event, FIELD_XID, -1);
 	const char *device = event_label(event, FIELD_DEVICE), *blame = "";
 	const struct xid *xid = xid_of(event);
@@ -133,7 +135,7 @@ static int64_t mean_of(const struct reading *total, enum gpu_counter counter)
 	return total->sums[counter] / MAX(total->count, 1);
 }
 
-static void report_throttling(struct report *report, const struct host *host,
+static void report_throttling(struct report *report, const struct job_host *host,
 			      const struct device *gpu, int64_t best_clock)
 {
 	struct reading total = device_total(gpu);
@@ -174,7 +176,7 @@ static bool is_busy(const struct device *gpu, const struct reading *total)
 	return 2 * total->sums[GPU_POWER_CAP] >= total->count;
 }
 
-void rule_gpu_fault(const struct host *host, struct report *report)
+void rule_gpu_fault(const struct job_host *host, struct report *report)
 {
 	const struct device *gpu;
 	int64_t best_clock = 0;

@@ -7,53 +7,54 @@
 #define LINES_SHOWN 8
 
 struct waits {
-	const struct inquiry *inquiry;
-	/* By position in inquiry->ranks: a rank that has yet to enqueue what this one has. */
-	const struct standing **on;
+	const struct diagnosis_context *context;
+	/* By position in context->ranks: a rank that has yet to enqueue what this one has. */
+	const struct rank_state **on;
 	const struct communicator **in;
 };
 
 /* What is known of one communicator's members. */
-struct roster {
-	const struct standing *last; /* the one that has enqueued the least */
-	struct map by_rank;	     /* -> const struct standing * */
+struct membership {
+	const struct rank_state *last; /* the one that has enqueued the least */
+	struct map by_rank;	       /* -> const struct rank_state * */
 };
 
-static bool is_counted(const struct standing *rank, const struct member *member)
+static bool is_counted(const struct rank_state *rank, const struct member *member)
 {
 	return member && member->counted && !rank->uncounted;
 }
 
-static void fill_rosters(const struct inquiry *inquiry, struct map *rosters)
+static void find_memberships(const struct diagnosis_context *context, struct map *memberships)
 {
 	const struct member *member;
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		map_for_each(member, &rank->process->members) {
-			struct roster *roster = map_obtain_id(rosters, (uintptr_t)member->comm,
-							      sizeof(*roster), NULL);
+			struct membership *membership = map_obtain_id(
+				memberships, (uintptr_t)member->comm, sizeof(*membership), NULL);
 
 			if (!is_counted(rank, member))
 				continue;
-			*(const struct standing **)map_obtain_id(&roster->by_rank,
-								 (uint64_t)member->comm_rank,
-								 sizeof(void *), NULL) = rank;
-			if (!roster->last ||
-			    member->seq < member_in(roster->last->process, member->comm)->seq)
-				roster->last = rank;
+			*(const struct rank_state **)map_obtain_id(&membership->by_rank,
+								   (uint64_t)member->comm_rank,
+								   sizeof(void *), NULL) = rank;
+			if (!membership->last ||
+			    member->seq < member_in(membership->last->process, member->comm)->seq)
+				membership->last = rank;
 		}
 	}
 }
 
-static const struct standing *awaited_in(const struct roster *roster, const struct member *member)
+static const struct rank_state *awaited_in(const struct membership *membership,
+					   const struct member *member)
 {
 	const struct exchange *own;
 
-	if (member_in(roster->last->process, member->comm)->seq < member->seq)
-		return roster->last;
+	if (member_in(membership->last->process, member->comm)->seq < member->seq)
+		return membership->last;
 	map_for_each(own, &member->peers) {
-		const struct standing **peer =
-			map_find(&roster->by_rank, map_key(own), sizeof(uint64_t));
+		const struct rank_state **peer =
+			map_find(&membership->by_rank, map_key(own), sizeof(uint64_t));
 		const struct exchange *theirs;
 
 		if (!peer)
@@ -69,44 +70,44 @@ static const struct standing *awaited_in(const struct roster *roster, const stru
 
 static void find_waits(struct waits *waits)
 {
-	const struct inquiry *inquiry = waits->inquiry;
+	const struct diagnosis_context *context = waits->context;
 	const struct member *member;
-	struct map rosters = { 0 };
-	struct roster *roster;
+	struct map memberships = { 0 };
+	struct membership *membership;
 
-	fill_rosters(inquiry, &rosters);
-	for (size_t i = 0; i < inquiry->ranks.count; i++) {
-		const struct standing *rank = &inquiry->ranks.items[i];
+	find_memberships(context, &memberships);
+	for (size_t i = 0; i < context->ranks.count; i++) {
+		const struct rank_state *rank = &context->ranks.items[i];
 
 		map_for_each(member, &rank->process->members) {
 			if (waits->on[i] || !rank->waiting || !is_counted(rank, member))
 				continue;
-			waits->on[i] =
-				awaited_in(map_find_id(&rosters, (uintptr_t)member->comm), member);
+			waits->on[i] = awaited_in(
+				map_find_id(&memberships, (uintptr_t)member->comm), member);
 			waits->in[i] = member->comm;
 		}
 	}
-	map_for_each(roster, &rosters)
-		map_clear(&roster->by_rank);
-	map_clear(&rosters);
+	map_for_each(membership, &memberships)
+		map_clear(&membership->by_rank);
+	map_clear(&memberships);
 }
 
-static const struct standing *awaited_by(const struct waits *waits, const struct standing *rank)
+static const struct rank_state *awaited_by(const struct waits *waits, const struct rank_state *rank)
 {
-	return waits->on[rank - waits->inquiry->ranks.items];
+	return waits->on[rank - waits->context->ranks.items];
 }
 
 /* Follows who waits for whom to its end, or to a rank in a circle. NULL if nobody is behind. */
-static const struct standing *follow_waits(const struct waits *waits)
+static const struct rank_state *follow_waits(const struct waits *waits)
 {
-	const struct standing *found = NULL;
+	const struct rank_state *found = NULL;
 
-	vec_for_each(rank, &waits->inquiry->ranks) {
-		const struct standing *at = rank;
+	vec_for_each(rank, &waits->context->ranks) {
+		const struct rank_state *at = rank;
 
 		if (!rank->stalled || !awaited_by(waits, rank))
 			continue;
-		for (size_t hops = 0; awaited_by(waits, at) && hops < waits->inquiry->ranks.count;
+		for (size_t hops = 0; awaited_by(waits, at) && hops < waits->context->ranks.count;
 		     hops++)
 			at = awaited_by(waits, at);
 		if (!awaited_by(waits, at))
@@ -117,17 +118,17 @@ static const struct standing *follow_waits(const struct waits *waits)
 }
 
 /* Without counts: a rank that is somewhere else than in a wait, the longest there first. */
-static const struct standing *find_absent(const struct inquiry *inquiry)
+static const struct rank_state *find_absent(const struct diagnosis_context *context)
 {
-	const struct standing *found = NULL;
+	const struct rank_state *found = NULL;
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		bool is_seen = rank->in && rank->in->event->type->kind == KIND_CALL;
 
 		if (rank->waiting || (rank->blind && !is_seen))
 			continue;
 		/* A rank that was attached inside a wait shows that only by its stack. */
-		if (inquiry->hung_before_capture && !rank->stack && !rank->process->ended &&
+		if (context->hung_before_capture && !rank->stack && !rank->process->ended &&
 		    !is_seen)
 			continue;
 		if (!found || rank->since < found->since)
@@ -137,22 +138,22 @@ static const struct standing *find_absent(const struct inquiry *inquiry)
 }
 
 static void list_others(const struct waits *waits, struct finding *finding,
-			const struct standing *culprit)
+			const struct rank_state *culprit)
 {
-	struct report *report = waits->inquiry->report;
+	struct report *report = waits->context->report;
 	struct map lines = { 0 };
 	size_t shown = 0;
 	span_set *ranks;
 
-	vec_for_each(rank, &waits->inquiry->ranks) {
-		const struct standing *awaited = awaited_by(waits, rank);
+	vec_for_each(rank, &waits->context->ranks) {
+		const struct rank_state *awaited = awaited_by(waits, rank);
 		const char *line = say(report, "%s%s%s", rank->waiting ? "waiting " : "",
 				       rank->doing, say_at(report, say_site(report, rank->stack)));
 
 		if (awaited)
 			line = say(report, "%s, for %s in communicator %s", line,
 				   say_who(report, awaited->process),
-				   waits->in[rank - waits->inquiry->ranks.items]->name);
+				   waits->in[rank - waits->context->ranks.items]->name);
 		if (rank != culprit)
 			ranks_add(map_obtain_text(&lines, line, sizeof(*ranks), NULL),
 				  rank->process);
@@ -170,10 +171,10 @@ static void list_others(const struct waits *waits, struct finding *finding,
 	map_clear(&lines);
 }
 
-static void blame(struct report *report, struct finding *finding, const struct standing *culprit,
+static void blame(struct report *report, struct finding *finding, const struct rank_state *culprit,
 		  const char *others, const char *how_long)
 {
-	const struct tracked *process = culprit->process;
+	const struct job_process *process = culprit->process;
 	const char *who = say_who(report, process);
 
 	finding_stack(report, finding, culprit->stack);
@@ -198,15 +199,15 @@ static void blame(struct report *report, struct finding *finding, const struct s
 	}
 }
 
-static void explain_no_culprit(const struct inquiry *inquiry, struct finding *finding,
+static void explain_no_culprit(const struct diagnosis_context *context, struct finding *finding,
 			       const char *start)
 {
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	bool blind = false, attached = false;
-	span_set missing = inquiry->missing;
+	span_set missing = context->missing;
 	const char *reason;
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		blind |= rank->blind;
 		attached |= rank->process->attached;
 	}
@@ -221,10 +222,10 @@ static void explain_no_culprit(const struct inquiry *inquiry, struct finding *fi
 		reason = say(report, "The cause may be in %s, of which there is no trace",
 			     say_ranks(report, &missing));
 		finding->advice = "Record on every host of the job, and report on all the traces.";
-	} else if (attached && inquiry->ranks.count > 1) {
+	} else if (attached && context->ranks.count > 1) {
 		reason = "The late attach hides whether all enqueued alike, and the cause is not "
 			 "visible from the host";
-	} else if (inquiry->ranks.count > 1) {
+	} else if (context->ranks.count > 1) {
 		reason = "No rank has enqueued less than another and nothing completes: the cause "
 			 "is not visible from the host";
 	} else {
@@ -233,35 +234,35 @@ static void explain_no_culprit(const struct inquiry *inquiry, struct finding *fi
 	finding->summary = say(report, "%s. %s.", start, reason);
 }
 
-static void describe(const struct waits *waits, const struct standing *culprit)
+static void describe(const struct waits *waits, const struct rank_state *culprit)
 {
-	const struct inquiry *inquiry = waits->inquiry;
-	struct report *report = inquiry->report;
-	const struct standing *waiter = NULL;
+	const struct diagnosis_context *context = waits->context;
+	struct report *report = context->report;
+	const struct rank_state *waiter = NULL;
 	bool circle = culprit && awaited_by(waits, culprit);
 	const char *how_long, *who;
 	struct finding *finding;
 	span_set waiting = { 0 };
 	int64_t length = 0;
 
-	vec_for_each(rank, &inquiry->ranks) {
-		length = rank->stalled ? MAX(length, rank->until - inquiry->hung_since) : length;
+	vec_for_each(rank, &context->ranks) {
+		length = rank->stalled ? MAX(length, rank->until - context->hung_since) : length;
 		if (rank->waiting && rank->stalled && (rank != culprit || circle)) {
 			ranks_add(&waiting, rank->process);
 			waiter = waiter ? waiter : rank;
 		}
 	}
 	culprit = circle ? NULL : culprit;
-	finding = add_job_finding(inquiry, "hang",
-				  length < inquiry->diagnosis->options.hang_after ? SEVERITY_WARNING
+	finding = add_job_finding(context, "hang",
+				  length < context->diagnosis->options.hang_after ? SEVERITY_WARNING
 										  : SEVERITY_ERROR,
 				  "deadlock",
 				  culprit		      ? culprit->process
-				  : inquiry->ranks.count == 1 ? inquiry->ranks.items[0].process
+				  : context->ranks.count == 1 ? context->ranks.items[0].process
 							      : NULL);
 	how_long =
 		say(report,
-		    inquiry->hung_before_capture ? "since before the capture began (%s)" : "for %s",
+		    context->hung_before_capture ? "since before the capture began (%s)" : "for %s",
 		    format_duration(length).text);
 	who = waiter && !waiting.count ? say_who(report, waiter->process)
 				       : say_ranks(report, &waiting);
@@ -275,34 +276,34 @@ static void describe(const struct waits *waits, const struct standing *culprit)
 	} else {
 		finding_stack(report, finding, waiter ? waiter->stack : NULL);
 		explain_no_culprit(
-			inquiry, finding,
+			context, finding,
 			say(report, "nothing has completed %s, with %s waiting", how_long, who));
 	}
 	/* It became a hang only after the threshold, so a death before that is its cause. */
 	finding_began(finding,
-		      inquiry->hung_since + MIN(length, inquiry->diagnosis->options.hang_after) - 1,
+		      context->hung_since + MIN(length, context->diagnosis->options.hang_after) - 1,
 		      PRECEDENCE_STOPPED);
-	finding->since = inquiry->hung_since;
+	finding->since = context->hung_since;
 	finding->cost = length;
 	fact_text(report, finding, "waiting_ranks", say_list(report, &waiting));
-	if (inquiry->hung_before_capture)
+	if (context->hung_before_capture)
 		fact_add(finding, "began_before_capture", FACT_BOOL, true);
 	list_others(waits, finding, culprit);
 	vec_free(&waiting);
 }
 
-void rule_hang(const struct inquiry *inquiry)
+void rule_hang(const struct diagnosis_context *context)
 {
-	struct waits waits = { inquiry };
-	const struct standing *culprit;
+	struct waits waits = { context };
+	const struct rank_state *culprit;
 
-	if (!inquiry->hung)
+	if (!context->hung)
 		return;
-	waits.on = xcalloc(inquiry->ranks.count, sizeof(void *));
-	waits.in = xcalloc(inquiry->ranks.count, sizeof(void *));
+	waits.on = xcalloc(context->ranks.count, sizeof(void *));
+	waits.in = xcalloc(context->ranks.count, sizeof(void *));
 	find_waits(&waits);
 	culprit = follow_waits(&waits);
-	describe(&waits, culprit ? culprit : find_absent(inquiry));
+	describe(&waits, culprit ? culprit : find_absent(context));
 	free(waits.on);
 	free(waits.in);
 }

@@ -31,7 +31,8 @@ static int64_t first_rise(const struct device *port, enum port_counter counter)
 	return 0;
 }
 
-static void report_port(struct report *report, const struct host *host, const struct device *port)
+static void report_port(struct report *report, const struct job_host *host,
+			const struct device *port)
 {
 	struct reading total = device_total(port);
 	double packets = (double)total.sums[PORT_TX_PACKETS] + (double)total.sums[PORT_RX_PACKETS];
@@ -74,7 +75,7 @@ static void report_port(struct report *report, const struct host *host, const st
 		fact_add(finding, "counts_too_low", FACT_BOOL, true);
 }
 
-void rule_network_ports(const struct host *host, struct report *report)
+void rule_network_ports(const struct job_host *host, struct report *report)
 {
 	const struct device *port;
 
@@ -82,17 +83,17 @@ void rule_network_ports(const struct host *host, struct report *report)
 		report_port(report, host, port);
 }
 
-void rule_network_queue_pairs(const struct inquiry *inquiry)
+void rule_network_queue_pairs(const struct diagnosis_context *context)
 {
-	struct report *report = inquiry->report;
-	const struct tracked *first = NULL;
+	struct report *report = context->report;
+	const struct job_process *first = NULL;
 	const struct event *event;
 	struct finding *finding;
 	span_set ranks = { 0 };
 	const char *what;
 	int64_t qpn;
 
-	vec_for_each(process, &inquiry->processes) {
+	vec_for_each(process, &context->processes) {
 		if (!(*process)->verbs_failure)
 			continue;
 		ranks_add(&ranks, *process);
@@ -105,7 +106,7 @@ void rule_network_queue_pairs(const struct inquiry *inquiry)
 	what = *event_label(event, FIELD_EVENT) ? event_label(event, FIELD_EVENT)
 						: event_label(event, FIELD_STATUS);
 	qpn = event_int(event, FIELD_QPN, -1);
-	finding = add_job_finding(inquiry, "network", SEVERITY_ERROR, "qp_error", first);
+	finding = add_job_finding(context, "network", SEVERITY_ERROR, "qp_error", first);
 	finding_began(finding, event_end(event), PRECEDENCE_STOPPED);
 	finding->summary =
 		say(report, "%s of %s failed with %s.",

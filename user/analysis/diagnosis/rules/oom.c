@@ -1,16 +1,16 @@
 /* oom: the kernel killed a process for want of host memory. */
 #include "analysis/diagnosis/context.h"
 
-void rule_oom(const struct inquiry *inquiry)
+void rule_oom(const struct diagnosis_context *context)
 {
-	struct report *report = inquiry->report;
-	const struct tracked *victim = NULL;
+	struct report *report = context->report;
+	const struct job_process *victim = NULL;
 	struct finding *finding;
 	const char *cgroup;
 	int64_t count = 0;
 	bool is_worker;
 
-	vec_for_each(process, &inquiry->processes) {
+	vec_for_each(process, &context->processes) {
 		count += (*process)->oom != NULL;
 		if ((*process)->oom && (!victim || (*process)->oom->ts < victim->oom->ts))
 			victim = *process;
@@ -18,8 +18,8 @@ void rule_oom(const struct inquiry *inquiry)
 	if (!victim)
 		return;
 	cgroup = event_text(victim->oom, FIELD_CGROUP, victim->cgroup);
-	is_worker = victim->is_worker && !victim->activity;
-	finding = add_job_finding(inquiry, "oom", SEVERITY_ERROR, "host_memory", victim);
+	is_worker = victim->is_worker && !victim->progress_count;
+	finding = add_job_finding(context, "oom", SEVERITY_ERROR, "host_memory", victim);
 	finding_began(finding, victim->oom->ts, PRECEDENCE_STOPPED);
 	finding_stack(report, finding, victim->exit ? victim->exit->stack : NULL);
 	finding->summary = say(report, "%s was killed by the kernel for want of host memory%s%s.",

@@ -42,7 +42,7 @@ static const struct cause {
 
 /* Sums over the steps in which a rank was late. */
 struct delay {
-	const struct standing *rank;
+	const struct rank_state *rank;
 	bool steady;
 	size_t steps;
 	int64_t total, first;
@@ -55,7 +55,7 @@ struct period {
 	int64_t time, waited; /* of the typical rank */
 };
 
-static void add_step(struct delay *delay, const struct standing *rank, size_t slot, int64_t late)
+static void add_step(struct delay *delay, const struct rank_state *rank, size_t slot, int64_t late)
 {
 	const struct step *step = rank->steps[slot], *typical = rank->leader->typical[slot];
 
@@ -73,11 +73,11 @@ static void add_to_period(struct period *period, const struct step *typical)
 	period->waited += typical->parts[TIME_WAIT];
 }
 
-static bool is_late(const struct standing *rank, size_t slot, int64_t *late)
+static bool is_late(const struct rank_state *rank, size_t slot, int64_t *late)
 {
 	const struct step *typical;
 
-	if (!rank->process->ledger.meets_others || !lateness_at(rank, slot, late))
+	if (!rank->process->history.meets_others || !lateness_at(rank, slot, late))
 		return false;
 	typical = rank->leader->typical[slot];
 	return *late >= LATE_AT_LEAST &&
@@ -109,14 +109,15 @@ static const char *cause_name(enum time_part cause)
 }
 
 /* `rotation` lists the ranks that take turns, of which delay->rank is the worst, or is NULL. */
-static struct finding *add_straggler(const struct inquiry *inquiry, const struct delay *delay,
-				     const struct period *period, span_set *rotation)
+static struct finding *add_straggler(const struct diagnosis_context *context,
+				     const struct delay *delay, const struct period *period,
+				     span_set *rotation)
 {
-	const struct tracked *process = delay->rank->process;
+	const struct job_process *process = delay->rank->process;
 	enum time_part cause = cause_of(delay);
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	int64_t steps = (int64_t)delay->steps, explained = 0;
-	struct finding *finding = add_job_finding(inquiry, "straggler", SEVERITY_WARNING,
+	struct finding *finding = add_job_finding(context, "straggler", SEVERITY_WARNING,
 						  cause_name(cause), rotation ? NULL : process);
 	const struct member *member, *latest = NULL;
 	const char *detail;
@@ -142,7 +143,7 @@ static struct finding *add_straggler(const struct inquiry *inquiry, const struct
 			      delay->excess[part] / steps);
 	}
 	fact_duration(finding, "unexplained_ns", MAX(delay->total - explained, 0) / steps);
-	detail = explain_delay(inquiry, finding, process, cause);
+	detail = explain_delay(context, finding, process, cause);
 	map_for_each(member, &process->members) {
 		if (!latest || member->time > latest->time)
 			latest = member;
@@ -172,7 +173,7 @@ static int compare_steady(const void *left, const void *right)
 
 /* A rank is steadily late if it is in most steps: of the whole trace, or of a long stretch of it.
  */
-static bool is_steady(const struct inquiry *inquiry, const struct standing *rank,
+static bool is_steady(const struct diagnosis_context *context, const struct rank_state *rank,
 		      struct steady *steady)
 {
 	double score = 0, best = 0;
@@ -180,7 +181,7 @@ static bool is_steady(const struct inquiry *inquiry, const struct standing *rank
 	int64_t late;
 
 	*steady = (struct steady){ .delay.rank = rank };
-	for (size_t slot = 0; slot < inquiry->slot_count; slot++) {
+	for (size_t slot = 0; slot < context->slot_count; slot++) {
 		if (!lateness_at(rank, slot, &late))
 			continue;
 		add_to_period(&steady->period, rank->leader->typical[slot]);
@@ -202,15 +203,15 @@ static bool is_steady(const struct inquiry *inquiry, const struct standing *rank
 	       -steady->delay.excess[TIME_WAIT] >= steady->delay.total / 2;
 }
 
-static bool report_steady(const struct inquiry *inquiry)
+static bool report_steady(const struct diagnosis_context *context)
 {
 	VEC(struct steady) found = { 0 };
 	struct steady steady;
 	span_set ranks = { 0 };
 	size_t count;
 
-	vec_for_each(rank, &inquiry->ranks) {
-		if (is_steady(inquiry, rank, &steady)) {
+	vec_for_each(rank, &context->ranks) {
+		if (is_steady(context, rank, &steady)) {
 			*vec_add(&found) = steady;
 			ranks_add(&ranks, rank->process);
 		}
@@ -219,14 +220,14 @@ static bool report_steady(const struct inquiry *inquiry)
 	count = found.count;
 	for (size_t i = 0; i < MIN(count, RANKS_SHOWN); i++) {
 		struct finding *finding =
-			add_straggler(inquiry, &found.items[i].delay, &found.items[i].period, NULL);
+			add_straggler(context, &found.items[i].delay, &found.items[i].period, NULL);
 
 		/* The job waits for the latest only, so that one comes first, explained or not. */
 		if (i)
 			finding->order = PRECEDENCE_UNEXPLAINED;
 		else if (count > 1)
-			fact_text(inquiry->report, finding, "all_late_ranks",
-				  say_list(inquiry->report, &ranks));
+			fact_text(context->report, finding, "all_late_ranks",
+				  say_list(context->report, &ranks));
 	}
 	vec_free(&found);
 	vec_free(&ranks);
@@ -234,13 +235,14 @@ static bool report_steady(const struct inquiry *inquiry)
 }
 
 /* The rank that held up one step. */
-static struct delay latest_at(const struct inquiry *inquiry, size_t slot, struct period *period)
+static struct delay latest_at(const struct diagnosis_context *context, size_t slot,
+			      struct period *period)
 {
-	const struct standing *latest = NULL, *compared = NULL;
+	const struct rank_state *latest = NULL, *compared = NULL;
 	struct delay delay = { 0 };
 	int64_t late, most = 0;
 
-	vec_for_each(rank, &inquiry->ranks) {
+	vec_for_each(rank, &context->ranks) {
 		if (!compared && lateness_at(rank, slot, &late))
 			compared = rank;
 		if (is_late(rank, slot, &late) && late > most) {
@@ -256,34 +258,35 @@ static struct delay latest_at(const struct inquiry *inquiry, size_t slot, struct
 	return delay;
 }
 
-static void report_pause(const struct inquiry *inquiry, const struct delay *delay, size_t slot)
+static void report_pause(const struct diagnosis_context *context, const struct delay *delay,
+			 size_t slot)
 {
 	const struct step *step = delay->rank->steps[slot];
 	struct finding *finding = add_job_finding(
-		inquiry, "straggler", SEVERITY_INFO,
+		context, "straggler", SEVERITY_INFO,
 		step->saved ? "checkpoint" : cause_name(cause_of(delay)), delay->rank->process);
 
 	finding_began(finding, step->start, PRECEDENCE_EXPLAINED);
 	finding->cost = delay->total;
 	finding->summary =
-		say(inquiry->report, "%s held up step %" PRId64 " by %s%s. That is not a pattern.",
-		    say_who(inquiry->report, delay->rank->process), step->number,
+		say(context->report, "%s held up step %" PRId64 " by %s%s. That is not a pattern.",
+		    say_who(context->report, delay->rank->process), step->number,
 		    format_duration(delay->total).text, step->saved ? " while it wrote files" : "");
-	fact_text(inquiry->report, finding, "pattern", "pause");
+	fact_text(context->report, finding, "pattern", "pause");
 }
 
 /* `delays` holds, by slot, the steps that were held up; those with this cause are summed. */
-static bool report_recurring(const struct inquiry *inquiry, const struct delay *delays,
+static bool report_recurring(const struct diagnosis_context *context, const struct delay *delays,
 			     const struct period *period, enum time_part cause)
 {
-	int64_t *by_rank = xcalloc(inquiry->ranks.count, sizeof(*by_rank));
-	const struct standing *ranks = inquiry->ranks.items;
+	int64_t *by_rank = xcalloc(context->ranks.count, sizeof(*by_rank));
+	const struct rank_state *ranks = context->ranks.items;
 	struct delay all = { 0 }, own = { 0 };
 	span_set rotation = { 0 };
 	bool counts;
 
 	for (int pass = 0; pass < 2; pass++) {
-		for (size_t slot = 0; slot < inquiry->slot_count; slot++) {
+		for (size_t slot = 0; slot < context->slot_count; slot++) {
 			const struct delay *delay = &delays[slot];
 
 			if (!delay->rank || delay->rank->steps[slot]->saved ||
@@ -305,32 +308,32 @@ static bool report_recurring(const struct inquiry *inquiry, const struct delay *
 		(double)all.steps >= causes[cause].steps * (double)period->steps &&
 		(double)MIN(all.total, period->waited) >= causes[cause].cost * (double)period->time;
 	if (counts && (double)own.total < ONE_RANKS_SHARE * (double)all.total)
-		add_straggler(inquiry, &all, period, &rotation);
+		add_straggler(context, &all, period, &rotation);
 	else if (counts && (counts = own.steps >= FEWEST_LATE_STEPS))
-		add_straggler(inquiry, &own, period, NULL);
+		add_straggler(context, &own, period, NULL);
 	free(by_rank);
 	vec_free(&rotation);
 	return counts;
 }
 
-void rule_straggler(const struct inquiry *inquiry)
+void rule_straggler(const struct diagnosis_context *context)
 {
 	struct period period = { 0 };
 	struct delay *delays;
 	size_t longest = 0;
 	bool found = false;
 
-	if (inquiry->slot_count < FEWEST_STEPS || report_steady(inquiry))
+	if (context->slot_count < FEWEST_STEPS || report_steady(context))
 		return;
-	delays = xcalloc(inquiry->slot_count, sizeof(*delays));
-	for (size_t slot = 0; slot < inquiry->slot_count; slot++) {
-		delays[slot] = latest_at(inquiry, slot, &period);
+	delays = xcalloc(context->slot_count, sizeof(*delays));
+	for (size_t slot = 0; slot < context->slot_count; slot++) {
+		delays[slot] = latest_at(context, slot, &period);
 		longest = delays[slot].total > delays[longest].total ? slot : longest;
 	}
 	for (enum time_part cause = 0; cause < TIME_PARTS; cause++)
-		found |= causes[cause].phrase && report_recurring(inquiry, delays, &period, cause);
+		found |= causes[cause].phrase && report_recurring(context, delays, &period, cause);
 	if (!found && delays[longest].total >= PAUSE_AT_LEAST &&
 	    delays[longest].total >= period.time / (int64_t)MAX(period.steps, 1))
-		report_pause(inquiry, &delays[longest], longest);
+		report_pause(context, &delays[longest], longest);
 	free(delays);
 }

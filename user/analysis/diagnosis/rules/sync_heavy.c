@@ -4,15 +4,15 @@
 #define CALLS_PER_STEP 10
 #define SHARE_OF_STEP 0.2
 
-void rule_sync_heavy(const struct inquiry *inquiry)
+void rule_sync_heavy(const struct diagnosis_context *context)
 {
-	struct report *report = inquiry->report;
+	struct report *report = context->report;
 	struct call_costs costs;
 	struct finding *finding;
 
-	if (!find_call_costs(inquiry, TALLY_SYNC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
+	if (!find_call_costs(context, TALLY_SYNC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
 		return;
-	finding = add_job_finding(inquiry, "sync_heavy", SEVERITY_WARNING, "synchronisation",
+	finding = add_job_finding(context, "sync_heavy", SEVERITY_WARNING, "synchronisation",
 				  costs.process);
 	describe_call_costs(report, finding, &costs);
 	finding->summary =
