@@ -151,3 +151,20 @@ def test_one_empty_file_does_not_hide_a_jobs_other_hosts(tmp_path, minute):
     (tmp_path / "b.sltrace").touch()
     done = sidelight("info", "--json", tmp_path)
     assert json.loads(done.stdout)["events"] == 60 and "b.sltrace is empty" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "event, fields, said",
+    [
+        (("call", "nccl", "", "ncclSend"), {"pear": 1}, "no field 'pear'"),
+        (("gap", "", "", "lost"), {"bytes": 1}, "'lost' has no field 'bytes'"),
+        (("gap", "", "", "lost"), {"count": "7"}, "'count' of 'lost' takes a number"),
+        (("gap", "", "", "lots"), {}, "no gap 'lots'"),
+    ],
+    ids=["of a call", "of a type", "value", "type"],
+)
+def test_a_written_trace_keeps_to_the_schema_unless_it_is_foreign(out, event, fields, said):
+    with pytest.raises(AssertionError, match=said):
+        Script().process(1).event(*event, 0, **fields).write(out)
+    [written] = Script().process(1).event(*event, 0, **fields, foreign=True).write(out).events()
+    assert (written["name"], written["args"]) == (event[3], fields)

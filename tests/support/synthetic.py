@@ -64,19 +64,33 @@ def _field(value):
 class Script:
     """Describes one capture event by event. They are written in order of their ends."""
 
-    def __init__(self, host="n1", start=0, uncertainty=-1, **attributes):
-        pairs = [word for pair in attributes.items() for word in pair]
-        self._head = [["capture", host, WALL_START + start, uncertainty, *pairs]]
+    def __init__(self, host="n1", start=0, uncertainty=-1, boot_id=None, **attributes):
+        boot_id = host if boot_id is None else boot_id
+        self._head = [["capture", host, boot_id, WALL_START + start, uncertainty]]
+        self._head[0] += _pairs(attributes)
         self._timed = []
         self._end = 0
         self.pid = 0
 
     def process(
-        self, pid, rank=-1, comm="python", role=None, exec_count=0, ts=-1, job="", local_rank=-1
+        self,
+        pid,
+        rank=-1,
+        comm="python",
+        role=None,
+        exec_count=0,
+        ts=-1,
+        job="",
+        local_rank=-1,
+        world_size=-1,
+        ppid=0,
+        start_time=0,
+        **attributes,
     ):
         """Later events belong to this process, unless they name a `pid`."""
         role = ("rank" if rank >= 0 else "") if role is None else role
-        self._timed.append((ts, [["process", pid, rank, exec_count, role, comm, job, local_rank]]))
+        words = ["process", pid, rank, exec_count, comm, job, local_rank, world_size, ppid]
+        self._timed.append((ts, [[*words, start_time, *_pairs({"role": role, **attributes})]]))
         self.pid = pid
         return self
 
@@ -85,13 +99,18 @@ class Script:
     ):
         """A `pid` of 0 is the whole host, and a field that is None is absent.
 
-        Two are no fields. `stack` lists (function, file, line), with line 0 for native code.
+        Fields are the schema's, and so are the types of all but calls and system calls: an empty
+        source or category is filled in, and a range's name goes into its `name` field.
+
+        Three are no fields. `foreign=True` writes the event as given, whatever the schema says.
+        `stack` lists (function, file, line), with line 0 for native code.
         `repeat` is (count, stride); the repeats are written together, where the last one ends.
         """
         pid = self.pid if pid is None else pid
         count, stride = fields.pop("repeat", (1, 0))
         lines = [["frame", *frame] for frame in fields.pop("stack", ())]
-        words = ["event", KINDS.index(kind), source, category, name, pid, tid or pid, ts, dur]
+        verb = "foreign" if fields.pop("foreign", False) else "event"
+        words = [verb, KINDS.index(kind), source, category, name, pid, tid or pid, ts, dur]
         words += [flags, *(word for key in fields for word in (key, *_field(fields[key])))]
         end = ts + (count - 1) * stride + dur
         self._end = max(self._end, end)
@@ -106,7 +125,7 @@ class Script:
         return self.event("syscall", "syscall", category, name, ts, dur, **more)
 
     def range(self, name, ts, dur, **more):
-        return self.event("range", "nvtx", "user", "range", ts, dur, name=name, **more)
+        return self.event("range", "nvtx", "user", "nvtx_range", ts, dur, name=name, **more)
 
     def step(self, number, ts, dur, **more):
         return self.event("range", "torch", "step", "step", ts, dur, step=number, **more)
@@ -126,6 +145,10 @@ class Script:
         text = "".join(" ".join(map(_encoded, words)) + "\n" for words in lines)
         path.write_bytes(run([tool("write_trace.c")], input=text.encode(), text=False).stdout)
         return Trace(path)
+
+
+def _pairs(attributes):
+    return [word for pair in attributes.items() for word in pair]
 
 
 def _encoded(word):

@@ -19,37 +19,24 @@
 #define DELAY (30 * NS_PER_MS)
 #define STEP (100 * NS_PER_MS)
 
-static const struct field launch_fields[] = { { "ret", VALUE_INT },
-					      { "kernel", VALUE_TEXT },
-					      { "grid_x", VALUE_UINT },
-					      { "block_x", VALUE_UINT },
-					      { "stream", VALUE_HEX } };
-static const struct field collective_fields[] = {
-	{ "comm", VALUE_HEX },	{ "comm_rank", VALUE_INT },   { "comm_size", VALUE_INT },
-	{ "seq", VALUE_UINT },	{ "seq_origin", VALUE_TEXT }, { "count", VALUE_UINT },
-	{ "dtype", VALUE_TEXT }
+static const struct field launch_fields[] = {
+	FIELD(FIELD_RET, VALUE_INT),	 FIELD(FIELD_KERNEL, VALUE_TEXT),
+	FIELD(FIELD_GRID_X, VALUE_UINT), FIELD(FIELD_BLOCK_X, VALUE_UINT),
+	FIELD(FIELD_STREAM, VALUE_HEX),
 };
-static const struct field runnable_fields[] = { { "preempted_by_pid", VALUE_INT },
-						{ "preempted_by_comm", VALUE_TEXT } };
-static const struct field step_fields[] = { { "step", VALUE_INT } };
-static const struct field port_fields[] = { { "device", VALUE_TEXT }, { "tx_bytes", VALUE_UINT } };
-static const struct field gpu_fields[] = { { "device", VALUE_TEXT },
-					   { "utilization", VALUE_INT },
-					   { "temperature", VALUE_INT } };
+static const struct field collective_fields[] = {
+	FIELD(FIELD_COMM, VALUE_HEX),	     FIELD(FIELD_COMM_RANK, VALUE_INT),
+	FIELD(FIELD_COMM_SIZE, VALUE_INT),   FIELD(FIELD_SEQ, VALUE_UINT),
+	FIELD(FIELD_SEQ_ORIGIN, VALUE_TEXT), FIELD(FIELD_COUNT, VALUE_UINT),
+	FIELD(FIELD_DTYPE, VALUE_TEXT),
+};
 
-static const struct event_type launch = { KIND_CALL, "cudaLaunchKernel", "cuda-runtime", "launch",
-					  EVENT_FIELDS(launch_fields) };
-static const struct event_type collective = { KIND_CALL, "ncclAllReduce", "nccl", "collective",
-					      EVENT_FIELDS(collective_fields) };
+static struct event_type launch = { KIND_CALL, "cudaLaunchKernel", "cuda-runtime", CATEGORY_LAUNCH,
+				    EVENT_FIELDS(launch_fields) };
+static struct event_type collective = { KIND_CALL, "ncclAllReduce", "nccl", CATEGORY_COLLECTIVE,
+					EVENT_FIELDS(collective_fields) };
 static const struct event_type synchronize = { KIND_CALL, "cudaStreamSynchronize", "cuda-runtime",
-					       "sync" };
-static const struct event_type runnable = { KIND_SCHED, "runnable", "sched", "",
-					    EVENT_FIELDS(runnable_fields) };
-static const struct event_type step_range = { KIND_RANGE, "step", "torch", "step",
-					      EVENT_FIELDS(step_fields) };
-static const struct event_type port = { KIND_COUNTER, "rdma_port", "nic", "",
-					EVENT_FIELDS(port_fields) };
-static const struct event_type gpu = { KIND_COUNTER, "gpu", "gpu", "", EVENT_FIELDS(gpu_fields) };
+					       CATEGORY_SYNC };
 
 struct host {
 	struct trace_writer *writer;
@@ -71,31 +58,76 @@ static void add(struct host *host, const struct event *event)
 	host->events++;
 }
 
+static struct event span(const struct event_type *type, const struct thread *thread, int64_t ts,
+			 int64_t dur)
+{
+	struct event event = event_of(type);
+
+	event.thread = thread;
+	event.ts = ts;
+	event.dur = dur;
+	return event;
+}
+
 static void add_counters(struct host *host, bool slowed)
 {
 	static const char *const names[RANKS] = { "0", "1", "2", "3", "4", "5", "6", "7" };
+	struct event port = span(schema_type(TYPE_RDMA_PORT), NULL, MAX(host->now - 5 * STEP, 0),
+				 MIN(host->now, 5 * STEP));
+	struct event gpu = span(schema_type(TYPE_GPU), NULL, host->now, 0);
 
-	add(host, &(struct event){ &port, .ts = MAX(host->now - 5 * STEP, 0),
-				   .dur = MIN(host->now, 5 * STEP),
-				   .values = { { .text = "mlx5_0/1" },
-					       { (slowed ? 9000 : 11700) * 1000000LL +
-						 noise(host, 400000000) } } });
-	for (int i = 0; i < RANKS; i++)
-		add(host,
-		    &(struct event){
-			    &gpu, .ts = host->now,
-			    .values = {
-				    { .text = names[i] },
-				    { (slowed && host->processes[i].rank == host->straggler ? 66
-											    : 94) +
-				      noise(host, 4) },
-				    { 62 + i + noise(host, 3) } } });
+	event_set_text(&port, FIELD_DEVICE, "mlx5_0/1");
+	event_set(&port, FIELD_TX_BYTES,
+		  (slowed ? 9000 : 11700) * 1000000LL + noise(host, 400000000));
+	add(host, &port);
+	for (int i = 0; i < RANKS; i++) {
+		bool idles = slowed && host->processes[i].rank == host->straggler;
+
+		event_set_text(&gpu, FIELD_DEVICE, names[i]);
+		event_set(&gpu, FIELD_UTILIZATION, (idles ? 66 : 94) + noise(host, 4));
+		event_set(&gpu, FIELD_TEMPERATURE, 62 + i + noise(host, 3));
+		add(host, &gpu);
+	}
+}
+
+static void add_preemption(struct host *host, const struct thread *thread)
+{
+	struct event event = span(schema_type(TYPE_RUNNABLE), thread, host->now, DELAY);
+
+	event_set(&event, FIELD_PREEMPTED_BY_PID, 977);
+	event_set_text(&event, FIELD_PREEMPTED_BY_COMM, "backup");
+	add(host, &event);
+}
+
+static void add_launch(struct host *host, const struct thread *thread, int64_t at, int64_t number)
+{
+	static const char *const kernels[] = { "sm90_xmma_gemm_bf16", "layer_norm_kernel",
+					       "softmax_warp_forward" };
+	struct event event = { &launch, .thread = thread, .ts = at - 5000 + noise(host, 256) };
+
+	event.dur = 3000 + noise(host, 256);
+	event_set_text(&event, FIELD_KERNEL, kernels[number % 3]);
+	event_set(&event, FIELD_GRID_X, 1 + number % 64);
+	event_set(&event, FIELD_BLOCK_X, 128);
+	add(host, &event);
+}
+
+static void add_collective(struct host *host, const struct thread *thread, int64_t at, int64_t seq)
+{
+	struct event event = span(&collective, thread, at, 9000);
+
+	event_set(&event, FIELD_COMM, 0xc0ffee);
+	event_set(&event, FIELD_COMM_RANK, thread->process->rank);
+	event_set(&event, FIELD_COMM_SIZE, thread->process->world_size);
+	event_set(&event, FIELD_SEQ, seq);
+	event_set_text(&event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
+	event_set(&event, FIELD_COUNT, 1 << 26);
+	event_set_text(&event, FIELD_DTYPE, "bfloat16");
+	add(host, &event);
 }
 
 static void run_step(struct host *host, int64_t step)
 {
-	static const char *const kernels[] = { "sm90_xmma_gemm_bf16", "layer_norm_kernel",
-					       "softmax_warp_forward" };
 	int64_t delay = step >= host->steps / 4 ? DELAY : 0, end = host->now + STEP + delay;
 	int64_t at[RANKS], pace[RANKS];
 
@@ -104,39 +136,25 @@ static void run_step(struct host *host, int64_t step)
 		pace[i] = (WORK + noise(host, 4 * NS_PER_MS)) / host->launches;
 		if (!delay || host->processes[i].rank != host->straggler)
 			continue;
-		add(host,
-		    &(struct event){ &runnable, .thread = &host->threads[i], .ts = at[i],
-				     .dur = delay, .values = { { 977 }, { .text = "backup" } } });
+		add_preemption(host, &host->threads[i]);
 		at[i] += delay;
 	}
 	for (int64_t number = 0; number < host->launches; number++) {
 		for (int i = 0; i < RANKS; i++) {
 			at[i] += pace[i];
-			add(host, &(struct event){ &launch, .thread = &host->threads[i],
-						   .ts = at[i] - 5000 + noise(host, 256),
-						   .dur = 3000 + noise(host, 256),
-						   .values = { { 0 },
-							       { .text = kernels[number % 3] },
-							       { 1 + number % 64 },
-							       { 128 } } });
+			add_launch(host, &host->threads[i], at[i], number);
 		}
 	}
 	for (int i = 0; i < RANKS; i++)
-		add(host, &(struct event){ &collective, .thread = &host->threads[i], .ts = at[i],
-					   .dur = 9000,
-					   .values = { { 0xc0ffee },
-						       { host->processes[i].rank },
-						       { host->processes[i].world_size },
-						       { step + 1 },
-						       { .text = "create" },
-						       { 1 << 26 },
-						       { .text = "bfloat16" } } });
+		add_collective(host, &host->threads[i], at[i], step + 1);
 	for (int i = 0; i < RANKS; i++) {
+		struct event range = span(schema_type(TYPE_TORCH_STEP), &host->threads[i],
+					  host->now, end - host->now);
+
 		add(host, &(struct event){ &synchronize, .thread = &host->threads[i],
 					   .ts = at[i] + 10000, .dur = end - at[i] - 10000 });
-		add(host,
-		    &(struct event){ &step_range, .thread = &host->threads[i], .ts = host->now,
-				     .dur = end - host->now, .values[0].i = step });
+		event_set(&range, FIELD_STEP, step);
+		add(host, &range);
 	}
 	host->now = end;
 	if (step % 5 == 4) {
@@ -153,6 +171,8 @@ int main(int argc, char **argv)
 	int number;
 
 	REQUIRE(argc == 6);
+	event_type_bind(&launch);
+	event_type_bind(&collective);
 	number = atoi(argv[1]);
 	host = (struct host){ .steps = atoll(argv[3]),
 			      .launches = atoll(argv[4]),

@@ -23,27 +23,26 @@ static const struct enum_name results[] = { { 0, "cudaSuccess" }, { 0 } };
 static const struct enum_name directions[] = { { 1, "HostToDevice" }, { 0 } };
 
 static const struct field launch_fields[] = {
-	{ "ret", VALUE_ENUM, results }, { "kernel", VALUE_TEXT },  { "function", VALUE_HEX },
-	{ "grid_x", VALUE_UINT },	{ "grid_y", VALUE_UINT },  { "grid_z", VALUE_UINT },
-	{ "block_x", VALUE_UINT },	{ "block_y", VALUE_UINT }, { "block_z", VALUE_UINT },
-	{ "shared_bytes", VALUE_UINT }, { "stream", VALUE_HEX },
+	FIELD(FIELD_RET, VALUE_ENUM, results), FIELD(FIELD_KERNEL, VALUE_TEXT),
+	FIELD(FIELD_FUNCTION, VALUE_HEX),      FIELD(FIELD_GRID_X, VALUE_UINT),
+	FIELD(FIELD_GRID_Y, VALUE_UINT),       FIELD(FIELD_GRID_Z, VALUE_UINT),
+	FIELD(FIELD_BLOCK_X, VALUE_UINT),      FIELD(FIELD_BLOCK_Y, VALUE_UINT),
+	FIELD(FIELD_BLOCK_Z, VALUE_UINT),      FIELD(FIELD_SHARED_BYTES, VALUE_UINT),
+	FIELD(FIELD_STREAM, VALUE_HEX),
 };
 static const struct field copy_fields[] = {
-	{ "ret", VALUE_ENUM, results },
-	{ "dst", VALUE_HEX },
-	{ "src", VALUE_HEX },
-	{ "bytes", VALUE_UINT },
-	{ "direction", VALUE_ENUM, directions },
-	{ "stream", VALUE_HEX },
+	FIELD(FIELD_RET, VALUE_ENUM, results),
+	FIELD(FIELD_DST, VALUE_HEX),
+	FIELD(FIELD_SRC, VALUE_HEX),
+	FIELD(FIELD_BYTES, VALUE_UINT),
+	FIELD(FIELD_DIRECTION, VALUE_ENUM, directions),
+	FIELD(FIELD_STREAM, VALUE_HEX),
 };
-static const struct field step_fields[] = { { "step", VALUE_INT } };
 
-static const struct event_type launch_type = { KIND_CALL, "cudaLaunchKernel", "cuda-runtime",
-					       "launch", EVENT_FIELDS(launch_fields) };
-static const struct event_type copy_type = { KIND_CALL, "cudaMemcpyAsync", "cuda-runtime", "copy",
-					     EVENT_FIELDS(copy_fields) };
-static const struct event_type step_type = { KIND_RANGE, "step", "torch", "step",
-					     EVENT_FIELDS(step_fields) };
+static struct event_type launch_type = { KIND_CALL, "cudaLaunchKernel", "cuda-runtime",
+					 CATEGORY_LAUNCH, EVENT_FIELDS(launch_fields) };
+static struct event_type copy_type = { KIND_CALL, "cudaMemcpyAsync", "cuda-runtime", CATEGORY_COPY,
+				       EVENT_FIELDS(copy_fields) };
 
 struct rank {
 	struct process process;
@@ -64,7 +63,7 @@ struct job {
 static void make_call(struct job *job, struct rank *rank, int64_t number)
 {
 	struct event *event = number % 2 ? &job->copy : &job->launch;
-	uint64_t turn = (uint64_t)number / 2 % KERNELS;
+	int64_t turn = number / 2 % KERNELS;
 
 	job->random = job->random * 6364136223846793005U + 1442695040888963407U;
 	event->thread = &rank->thread;
@@ -72,11 +71,11 @@ static void make_call(struct job *job, struct rank *rank, int64_t number)
 	event->dur = 2000 + (int64_t)(job->random >> 48 & 0xff);
 	rank->now = event_end(event);
 	if (event == &job->launch) {
-		event->values[1].text = job->kernels[turn];
-		event->values[2].u = 0x55d0c0000000 + turn * 0x140;
-		event->values[3].u = 1 + turn * 7 % 64;
+		event_set_text(event, FIELD_KERNEL, job->kernels[turn]);
+		event_set(event, FIELD_FUNCTION, 0x55d0c0000000 + turn * 0x140);
+		event_set(event, FIELD_GRID_X, 1 + turn * 7 % 64);
 	} else {
-		event->values[1].u = 0x7f00a0000000 + turn * 4096;
+		event_set(event, FIELD_DST, 0x7f00a0000000 + turn * 4096);
 	}
 	trace_writer_add(job->writer, event);
 }
@@ -96,10 +95,11 @@ static void run_step(struct job *job, int64_t step, int64_t calls)
 	for (int i = 0; i < job->rank_count; i++)
 		end = MAX(end, job->ranks[i].now);
 	for (struct rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
-		trace_writer_add(job->writer, &(struct event){ &step_type, .thread = &rank->thread,
-							       .ts = rank->step_start,
-							       .dur = end - rank->step_start,
-							       .values[0].i = step });
+		struct event range = { schema_type(TYPE_TORCH_STEP), .thread = &rank->thread,
+				       .ts = rank->step_start, .dur = end - rank->step_start };
+
+		event_set(&range, FIELD_STEP, step);
+		trace_writer_add(job->writer, &range);
 		rank->now = rank->step_start = end;
 	}
 }
@@ -126,9 +126,18 @@ static void set_up(struct job *job, int host)
 			"void at::native::vectorized_elementwise_kernel<4, at::native::Functor%d<float>, "
 			"std::array<char*, 3ul> >(int, std::array<char*, 3ul>)",
 			i);
-	job->launch = (struct event){ &launch_type,
-				      .values = { [4] = { 1 }, { 1 }, { 128 }, { 1 }, { 1 } } };
-	job->copy = (struct event){ &copy_type, .values = { [2] = { 0x55d0c0 }, { 4096 }, { 1 } } };
+	event_type_bind(&launch_type);
+	job->launch = (struct event){ &launch_type };
+	event_set(&job->launch, FIELD_GRID_Y, 1);
+	event_set(&job->launch, FIELD_GRID_Z, 1);
+	event_set(&job->launch, FIELD_BLOCK_X, 128);
+	event_set(&job->launch, FIELD_BLOCK_Y, 1);
+	event_set(&job->launch, FIELD_BLOCK_Z, 1);
+	event_type_bind(&copy_type);
+	job->copy = (struct event){ &copy_type };
+	event_set(&job->copy, FIELD_SRC, 0x55d0c0);
+	event_set(&job->copy, FIELD_BYTES, 4096);
+	event_set(&job->copy, FIELD_DIRECTION, directions[0].value);
 	job->random = (uint64_t)host;
 }
 

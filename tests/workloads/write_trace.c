@@ -2,15 +2,20 @@
  * Writes exactly the events that a test describes, through the real writer: script on stdin, trace
  * on stdout. tests/support/synthetic.py writes the scripts. Words are percent-encoded.
  *
- *   capture HOST WALL_START UNCERTAINTY [KEY VALUE]...
- *   process PID RANK EXEC_COUNT ROLE COMM JOB LOCAL_RANK
+ *   capture HOST BOOT_ID WALL_START UNCERTAINTY [KEY VALUE]...
+ *   process PID RANK EXEC_COUNT COMM JOB LOCAL_RANK WORLD_SIZE PPID START_TIME [KEY VALUE]...
  *   frame FUNCTION FILE LINE    of the next event's stack; native if LINE is 0
  *   repeat COUNT STRIDE         the next event
  *   event KIND SOURCE CATEGORY NAME PID TID TS DUR FLAGS [FIELD TYPE VALUE]...
+ *   foreign ...                 an event whose type and fields the schema need not know
  *   flush NOW | finish NOW
  *
  * A TYPE is i, t, h (hexadecimal), b (boolean), n (absent) or e, whose VALUE is followed by a name.
+ *
+ * A call or a system call may have any of the schema's fields. Every other event gets a type of the
+ * schema, in which an empty SOURCE or CATEGORY is filled in. What the schema lacks is an error.
  */
+#include <err.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -20,10 +25,12 @@
 #include "trace/writer.h"
 #include "workload.h"
 
+#define MAX_ATTRIBUTES 16
+
 struct script {
 	char *rest; /* of the line */
 	struct map texts, types, processes, latest, threads;
-	struct attribute attributes[16];
+	struct attribute attributes[MAX_ATTRIBUTES];
 	struct capture_info info;
 	struct trace_writer *writer;
 	VEC(struct frame) frames;
@@ -57,19 +64,28 @@ static int64_t take_number(struct script *script)
 	return (int64_t)strtoull(take_word(script), NULL, 10);
 }
 
+static uint32_t take_attributes(struct script *script, struct attribute *attributes)
+{
+	uint32_t count = 0;
+
+	for (; script->rest; count++) {
+		REQUIRE(count < MAX_ATTRIBUTES);
+		attributes[count].key = take_word(script);
+		attributes[count].value = take_word(script);
+	}
+	return count;
+}
+
 static void take_capture(struct script *script)
 {
 	struct capture_info *info = &script->info;
 
-	info->host = info->boot_id = take_word(script);
+	info->host = take_word(script);
+	info->boot_id = take_word(script);
 	info->wall_start = take_number(script);
 	info->clock_uncertainty = take_number(script);
 	info->attributes = script->attributes;
-	for (; script->rest; info->attribute_count++) {
-		REQUIRE(info->attribute_count < ARRAY_SIZE(script->attributes));
-		script->attributes[info->attribute_count].key = take_word(script);
-		script->attributes[info->attribute_count].value = take_word(script);
-	}
+	info->attribute_count = take_attributes(script, script->attributes);
 	script->writer = trace_writer_new(STDOUT_FILENO, info);
 }
 
@@ -77,24 +93,24 @@ static void take_process(struct script *script)
 {
 	struct described_process {
 		struct process process;
-		struct attribute role;
+		struct attribute attributes[MAX_ATTRIBUTES];
 	} * described;
 	uint32_t index = (uint32_t)map_count(&script->processes);
 	struct process *process;
 
 	described = map_obtain_id(&script->processes, index, sizeof(*described), NULL);
 	process = &described->process;
-	*process = (struct process){ .index = index,
-				     .world_size = -1,
-				     .attributes = &described->role,
-				     .attribute_count = 1 };
+	*process = (struct process){ .index = index, .attributes = described->attributes };
 	process->pid = (int32_t)take_number(script);
 	process->rank = (int32_t)take_number(script);
 	process->exec_count = (uint32_t)take_number(script);
-	described->role = (struct attribute){ "role", take_word(script) };
 	process->comm = process->command = take_word(script);
 	process->job = take_word(script);
 	process->local_rank = (int32_t)take_number(script);
+	process->world_size = (int32_t)take_number(script);
+	process->ppid = (int32_t)take_number(script);
+	process->start_time = (uint64_t)take_number(script);
+	process->attribute_count = take_attributes(script, described->attributes);
 	*(struct process **)map_obtain_id(&script->latest, process->pid, sizeof(process), NULL) =
 		process;
 }
@@ -159,7 +175,87 @@ static bool take_field(struct script *script, struct field *field, union value *
 	return letter != 'n';
 }
 
-static void take_event(struct script *script)
+static enum field_id field_named(const char *name)
+{
+	for (enum field_id id = FIELD_NONE + 1; id < FIELD_IDS; id++) {
+		if (strcmp(field_names[id], name) == 0)
+			return id;
+	}
+	errx(1, "the schema has no field '%s'", name);
+}
+
+/* Failing its own name, a type fits whose events the traced program names. */
+static const struct event_type *find_type(const struct event_type *wanted)
+{
+	const struct event_type *named = NULL;
+
+	for (enum type_id id = TYPE_OTHER + 1; id < TYPE_IDS; id++) {
+		const struct event_type *type = schema_type(id);
+
+		if (type->kind != wanted->kind ||
+		    (*wanted->source && strcmp(wanted->source, type->source) != 0) ||
+		    (*wanted->category && strcmp(wanted->category, type->category) != 0))
+			continue;
+		if (strcmp(wanted->name, type->name) == 0)
+			return type;
+		if (!named && type_field(type, FIELD_NAME) >= 0)
+			named = type;
+	}
+	if (!named)
+		errx(1, "the schema has no %s '%s' of source '%s' and category '%s'",
+		     event_kind_name(wanted->kind), wanted->name, wanted->source, wanted->category);
+	return named;
+}
+
+static int64_t enum_value(const struct field *field, const char *name)
+{
+	for (const struct enum_name *each = field->names; each->name; each++) {
+		if (strcmp(each->name, name) == 0)
+			return each->value;
+	}
+	errx(1, "the field '%s' has no value '%s'", field->name, name);
+}
+
+static void copy_field(struct event *event, const struct event *given, int from)
+{
+	const struct field *field = &given->type->fields[from], *declared;
+	enum field_id id = field_named(field->name);
+	int at = type_field(event->type, id);
+
+	if (at < 0)
+		errx(1, "'%s' has no field '%s'", event->type->name, field->name);
+	if (!event_has_at(given, from))
+		return;
+	declared = &event->type->fields[at];
+	if (field->type == VALUE_TEXT && declared->type == VALUE_ENUM)
+		event_set(event, id, enum_value(declared, given->values[from].text));
+	else if ((field->type == VALUE_TEXT) != (declared->type == VALUE_TEXT))
+		errx(1, "the field '%s' of '%s' takes %s", field->name, event->type->name,
+		     declared->type == VALUE_TEXT ? "a text" : "a number");
+	else if (field->type == VALUE_TEXT)
+		event_set_text(event, id, given->values[from].text);
+	else
+		event_set(event, id, given->values[from].i);
+}
+
+static void apply_schema(struct event *event)
+{
+	const struct event given = *event;
+
+	if (given.type->kind <= KIND_SYSCALL) {
+		for (uint32_t i = 0; i < given.type->field_count; i++)
+			field_named(given.type->fields[i].name);
+		return;
+	}
+	event->type = find_type(given.type);
+	event->absent = event_of(event->type).absent;
+	if (strcmp(event->type->name, given.type->name) != 0)
+		event_set_text(event, FIELD_NAME, given.type->name);
+	for (int i = 0; i < (int)given.type->field_count; i++)
+		copy_field(event, &given, i);
+}
+
+static void take_event(struct script *script, bool foreign)
 {
 	struct described_type described, *kept;
 	struct event_type *type = &described.type;
@@ -186,6 +282,8 @@ static void take_event(struct script *script)
 	*kept = described;
 	kept->type.fields = kept->fields;
 	event.type = &kept->type;
+	if (!foreign)
+		apply_schema(&event);
 	for (int64_t i = 0; i < MAX(script->repeats, 1); i++, event.ts += script->stride)
 		trace_writer_add(script->writer, &event);
 	script->repeats = 0;
@@ -212,8 +310,8 @@ int main(void)
 			take_frame(&script);
 		else if (strcmp(verb, "repeat") == 0)
 			take_repeat(&script);
-		else if (strcmp(verb, "event") == 0)
-			take_event(&script);
+		else if (strcmp(verb, "event") == 0 || strcmp(verb, "foreign") == 0)
+			take_event(&script, *verb == 'f');
 		else if (strcmp(verb, "flush") == 0)
 			REQUIRE(trace_writer_flush(script.writer, take_number(&script), NULL) == 0);
 		else

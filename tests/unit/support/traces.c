@@ -101,6 +101,7 @@ size_t describe_trace(struct buffer *out, struct trace_reader *reader)
 	return count;
 }
 
+/* Not of the schema: the file must carry any type, such as one that a later version adds. */
 static const struct enum_name results[] = { { 0, "ok" }, { -2, "missing" }, { 0 } };
 
 static const struct field fields[] = {
