@@ -89,6 +89,19 @@ const char *attribute_find(const struct attribute *attributes, size_t count, con
 	return NULL;
 }
 
+const char *process_role(const struct process *process)
+{
+	const char *role =
+		attribute_find(process->attributes, process->attribute_count, ATTRIBUTE_ROLE);
+
+	return role ? role : "";
+}
+
+bool process_is_worker(const struct process *process)
+{
+	return strcmp(process_role(process), ROLE_WORKER) == 0;
+}
+
 struct clone {
 	struct event event;
 	struct stack stack;

@@ -145,5 +145,9 @@ int64_t event_integer(const struct event *event, const char *field, int64_t othe
 
 const char *attribute_find(const struct attribute *attributes, size_t count, const char *key);
 
+/* One of the ROLE_ texts, or "". */
+const char *process_role(const struct process *process);
+bool process_is_worker(const struct process *process);
+
 /* A copy that owns its strings and stack, in one allocation for free(). */
 struct event *event_clone(const struct event *event);

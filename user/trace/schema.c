@@ -258,6 +258,20 @@ static bool fits(const struct meaning *meaning, const struct event_type *type)
 	return meaning->category && strcmp(meaning->category, type->category) == 0;
 }
 
+static uint64_t meaning_of(const struct event_type *type)
+{
+	uint64_t classes = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
+		classes |= fits(&meanings[i], type) ? meanings[i].classes : 0;
+	return classes;
+}
+
+uint64_t syscall_classes(const char *name)
+{
+	return meaning_of(&(struct event_type){ KIND_SYSCALL, name, .category = "" });
+}
+
 static enum type_id identify(const struct event_type *type)
 {
 	for (enum type_id id = TYPE_OTHER + 1; id < TYPE_IDS; id++) {
@@ -282,9 +296,11 @@ void event_type_bind(struct event_type *type)
 	}
 	type->bound = true;
 	type->id = identify(type);
-	type->classes = source ? source->each : 0;
-	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
-		type->classes |= fits(&meanings[i], type) ? meanings[i].classes : 0;
+	type->classes = (source ? source->each : 0) | meaning_of(type);
+	/* One source has the polls of both libraries, which only NVIDIA's prefix tells apart. */
+	if (type_is(type, CLASS_CUDA) && type_is(type, CLASS_POLL) &&
+	    strncmp(type->name, "cuda", 4) != 0)
+		type->classes |= CLASS_DRIVER;
 	if (type_is(type, CLASS_CUDA) && type->places[FIELD_STREAM] && !type_is(type, CLASS_SYNC))
 		type->classes |= CLASS_ASYNC;
 }

@@ -372,6 +372,9 @@ static inline bool type_is(const struct event_type *type, uint64_t classes)
 /* The classes that go unseen while this source does; all of them for one that is not known. */
 uint64_t source_classes(const char *source);
 
+/* CLASS_READ, CLASS_WRITE or none, for the FIELD_SYSCALL of a counter. */
+uint64_t syscall_classes(const char *name);
+
 enum result_class {
 	RESULT_SUCCESS,
 	RESULT_HARMLESS, /* working programs get it */

@@ -3,13 +3,6 @@
 #include "analysis/label.h"
 #include "base/buffer.h"
 
-const char *process_role(const struct process *process)
-{
-	const char *role = attribute_find(process->attributes, process->attribute_count, "role");
-
-	return role ? role : "";
-}
-
 static struct life *find_life(struct overview *overview, const struct process *process)
 {
 	const struct capture_info *capture = process->capture;
@@ -109,7 +102,7 @@ static int class_of(const struct process *process)
 {
 	if (process->rank < 0)
 		return 1;
-	return strcmp(process_role(process), "worker") == 0 ? 2 : 0;
+	return process_is_worker(process) ? 2 : 0;
 }
 
 static int compare_lives(const void *left, const void *right)

@@ -54,4 +54,3 @@ void overview_finish(struct overview *overview);
 void overview_free(struct overview *overview);
 
 /* "rank" for the process that was started as one, "worker" for its descendants, or "". */
-const char *process_role(const struct process *process);
