@@ -1,6 +1,5 @@
 #include "analysis/omissions.h"
 
-#include "analysis/label.h"
 #include "base/text.h"
 
 #define DESCRIBED_LACKS 4
@@ -8,11 +7,11 @@
 static const struct lacking_state {
 	const char *state, *meaning;
 } lacking_states[] = {
-	{ "failed", "was not traced" },
-	{ "sampled", "was only sampled" },
-	{ "paused", "was not traced for a time" },
-	{ "stripped", "was stripped of symbols" },
-	{ "entry_only", "was traced without durations or results" },
+	{ STATE_FAILED, "was not traced" },
+	{ STATE_SAMPLED, "was only sampled" },
+	{ STATE_PAUSED, "was not traced for a time" },
+	{ STATE_STRIPPED, "was stripped of symbols" },
+	{ STATE_ENTRY_ONLY, "was traced without durations or results" },
 };
 
 static struct coverage_entry *obtain_entry(struct omissions *omissions, struct map *entries,
@@ -79,9 +78,9 @@ void omissions_add(struct omissions *omissions, const struct event *event)
 	if (event->type->kind == KIND_COVERAGE)
 		add_interval(obtain_entry(omissions, &omissions->coverage, event, FIELD_STATE),
 			     event);
-	else if (event->type->kind == KIND_GAP && strcmp(event->type->name, "lost") == 0)
+	else if (event_is(event, CLASS_LOST))
 		add_loss(omissions, event);
-	else if (event->type->kind == KIND_GAP && strcmp(event->type->name, "filtered") == 0)
+	else if (event->type->id == TYPE_FILTERED)
 		omissions->filtered += (uint64_t)event_int(event, FIELD_COUNT, 0);
 	else if (event->type->kind == KIND_GAP)
 		add_interval(obtain_entry(omissions, &omissions->unprobed, event, FIELD_REASON),

@@ -1,16 +1,10 @@
 #include "analysis/outer_calls.h"
 
 #include "base/dense.h"
-#include "base/text.h"
 
 struct held_calls {
 	VEC(struct event *) calls; /* in order of end time */
 };
-
-bool is_cuda_call(const struct event_type *type)
-{
-	return type->kind == KIND_CALL && text_starts_with(type->source, "cuda");
-}
 
 static void drop_enclosed(struct outer_calls *calls, struct held_calls *held, int64_t start)
 {
@@ -20,11 +14,12 @@ static void drop_enclosed(struct outer_calls *calls, struct held_calls *held, in
 	}
 }
 
-void outer_calls_add(struct outer_calls *calls, const struct event *call, bool is_cuda,
-		     cuda_call_taker *take, void *context)
+void outer_calls_add(struct outer_calls *calls, const struct event *call, cuda_call_taker *take,
+		     void *context)
 {
 	size_t thread = call->thread ? call->thread->index + 1 : 0;
 	struct held_calls *held = vec_at(&calls->threads, thread);
+	bool is_cuda = event_is(call, CLASS_CUDA);
 
 	if (is_cuda)
 		drop_enclosed(calls, held, call->ts);

@@ -20,11 +20,9 @@ struct outer_calls {
 
 typedef void cuda_call_taker(void *context, const struct event *call);
 
-bool is_cuda_call(const struct event_type *type);
-
 /* Takes every event of kind call, and passes on the outer CUDA calls, some of them later. */
-void outer_calls_add(struct outer_calls *calls, const struct event *call, bool is_cuda,
-		     cuda_call_taker *take, void *context);
+void outer_calls_add(struct outer_calls *calls, const struct event *call, cuda_call_taker *take,
+		     void *context);
 
 /* Calls whose enclosing call never came are left out. */
 void outer_calls_free(struct outer_calls *calls);

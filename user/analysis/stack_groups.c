@@ -8,28 +8,27 @@
 void stack_groups_add(struct stack_groups *groups, const struct event *sample)
 {
 	const struct process *process = sample->thread->process;
-	const char *role = attribute_find(process->attributes, process->attribute_count, "role");
 
 	*vec_add(&groups->threads) = (struct seen_thread){
 		.pid = process->pid,
 		.tid = sample->thread->tid,
 		.rank = process->rank,
 		.comm = xstrdup(sample->thread->comm),
-		.is_rank = process->rank >= 0 && !(role && strcmp(role, "worker") == 0),
+		.is_rank = process->rank >= 0 && !process_is_worker(process),
 		.sample = event_clone(sample),
 	};
 }
 
 const char *seen_thread_state(const struct seen_thread *thread)
 {
-	const struct event *sample = thread->sample;
-	int field = type_field(sample->type, FIELD_STATE);
-	const char *name =
-		event_has_at(sample, field)
-			? enum_name_of(sample->type->fields[field].names, sample->values[field].i)
-			: NULL;
+	const char *name = event_label(thread->sample, FIELD_STATE);
 
-	return name ? name : "unknown";
+	return *name ? name : "unknown";
+}
+
+bool seen_thread_is_running(const struct seen_thread *thread)
+{
+	return event_int(thread->sample, FIELD_STATE, -1) == THREAD_RUNNING;
 }
 
 static const struct frame *first_python_frame(const struct stack *stack)
@@ -50,12 +49,11 @@ static bool is_main_of_rank(const struct seen_thread *thread)
 static void describe_place(struct buffer *key, const struct seen_thread *thread)
 {
 	const struct stack *stack = thread->sample->stack;
-	const char *state = seen_thread_state(thread);
 	const struct frame *frame = stack->frames;
 
-	buffer_printf(key, "%d %d %s %s\n", is_main_of_rank(thread), thread->is_rank, state,
-		      event_text(thread->sample, FIELD_SYSCALL, ""));
-	if (strcmp(state, "running") == 0 && stack->frame_count)
+	buffer_printf(key, "%d %d %s %s\n", is_main_of_rank(thread), thread->is_rank,
+		      seen_thread_state(thread), event_text(thread->sample, FIELD_SYSCALL, ""));
+	if (seen_thread_is_running(thread) && stack->frame_count)
 		frame = first_python_frame(stack) ? first_python_frame(stack) : call_site(stack);
 	for (const struct frame *top = frame; frame < stack->frames + stack->frame_count; frame++)
 		buffer_printf(key, "%s %s %" PRIu32 " %" PRIx64 "\n", frame->function,

@@ -38,3 +38,4 @@ void stack_groups_free(struct stack_groups *groups);
 
 /* "running", "blocked" or "stopped". */
 const char *seen_thread_state(const struct seen_thread *thread);
+bool seen_thread_is_running(const struct seen_thread *thread);

@@ -5,7 +5,6 @@
 
 struct event_csv {
 	struct csv csv;
-	struct layouts layouts;
 	struct buffer cell;
 };
 
@@ -57,7 +56,7 @@ static struct json *begin_cell(struct event_csv *self, struct json *json)
 static void event_csv_add(void *state, const struct event *event)
 {
 	struct event_csv *self = state;
-	const struct layout *layout = layout_of(&self->layouts, event->type);
+	int ret = number_field(event->type, FIELD_RET);
 	struct csv *csv = &self->csv;
 	struct json json;
 
@@ -68,15 +67,15 @@ static void event_csv_add(void *state, const struct event *event)
 	csv_int(csv, event->dur);
 	csv_text(csv, event->capture->host);
 	add_owner(csv, event->thread);
-	csv_text(csv, layout_name(layout, event));
+	csv_text(csv, event_name(event));
 	csv_text(csv, event->type->source);
 	csv_text(csv, event->type->category);
-	add_field(csv, event, layout->ret);
-	csv_text(csv, field_text(event, layout->ret));
+	add_field(csv, event, ret);
+	csv_text(csv, field_text(event, ret));
 	for (size_t i = 0; i < FLAG_NAME_COUNT; i++)
 		csv_text(csv, event->flags & flag_names[i].flag ? "true" : "false");
-	add_field(csv, event, layout->bytes);
-	json_fields(begin_cell(self, &json), NULL, event, layout->arguments);
+	add_field(csv, event, number_field(event->type, FIELD_BYTES));
+	json_fields(begin_cell(self, &json), NULL, event, argument_fields(event->type));
 	csv_text(csv, buffer_text(&self->cell));
 	if (event->stack)
 		json_stack(begin_cell(self, &json), NULL, event->stack);
@@ -88,7 +87,6 @@ static void event_csv_destroy(void *state)
 {
 	struct event_csv *self = state;
 
-	vec_free(&self->layouts);
 	buffer_free(&self->cell);
 	free(self);
 }

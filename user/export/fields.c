@@ -12,28 +12,14 @@ const struct flag_name flag_names[FLAG_NAME_COUNT] = {
 	{ EVENT_NESTED, "nested" },
 };
 
-static int find_field(const struct event_type *type, const char *name, bool is_text)
+uint32_t argument_fields(const struct event_type *type)
 {
-	int at = event_type_field(type, name);
+	int name = type_field(type, FIELD_NAME), ret = number_field(type, FIELD_RET);
+	uint32_t fields = (1U << type->field_count) - 1;
 
-	return at >= 0 && (type->fields[at].type == VALUE_TEXT) == is_text ? at : -1;
-}
-
-const struct layout *layout_of(struct layouts *layouts, const struct event_type *type)
-{
-	struct layout *layout = vec_reach(layouts, type->index);
-
-	if (layout->known)
-		return layout;
-	layout->known = true;
-	layout->name = find_field(type, "name", true);
-	layout->ret = find_field(type, "ret", false);
-	layout->bytes = find_field(type, "bytes", false);
-	for (int i = 0; i < (int)type->field_count; i++) {
-		if (i != layout->name && i != layout->ret)
-			layout->arguments |= 1U << i;
-	}
-	return layout;
+	if (name >= 0 && type->fields[name].type == VALUE_TEXT)
+		fields &= ~(1U << name);
+	return ret < 0 ? fields : fields & ~(1U << ret);
 }
 
 const char *field_text(const struct event *event, int field)
@@ -47,9 +33,10 @@ const char *field_text(const struct event *event, int field)
 
 const char *coverage_shortfall(const struct event *coverage)
 {
-	const char *state = field_text(coverage, type_field(coverage->type, FIELD_STATE));
+	const char *state = event_label(coverage, FIELD_STATE);
 
-	return state && strcmp(state, "live") != 0 && strcmp(state, "absent") != 0 ? state : NULL;
+	return *state && strcmp(state, STATE_LIVE) != 0 && strcmp(state, STATE_ABSENT) != 0 ? state
+											    : NULL;
 }
 
 void json_field(struct json *json, const char *key, const struct event *event, int field)

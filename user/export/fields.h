@@ -1,7 +1,7 @@
 /* How the parts of an event are spelled, so that every format spells them alike. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/dense.h"
 #include "export/json.h"
 #include "trace/event.h"
 
@@ -13,34 +13,16 @@ struct flag_name {
 #define FLAG_NAME_COUNT 4
 extern const struct flag_name flag_names[FLAG_NAME_COUNT];
 
-/* Where a type keeps its special fields, or -1. */
-struct layout {
-	bool known;
-	int name, ret, bytes;
-	uint32_t arguments; /* a bit for each field but the name and the result */
-};
-
-/* The layouts of one reader's types. All zeros is empty; free it with vec_free(). */
-struct layouts {
-	struct layout *items;
-	size_t count, capacity;
-};
-
-const struct layout *layout_of(struct layouts *layouts, const struct event_type *type);
-
-/* Evaluates to the item at `index` of a VEC, after adding zeroed items up to it. */
-#define vec_reach(vec, index)                                                                      \
-	({                                                                                         \
-		while ((vec)->count <= (index))                                                    \
-			(void)vec_add(vec);                                                        \
-		&(vec)->items[index];                                                              \
-	})
-
-static inline const char *layout_name(const struct layout *layout, const struct event *event)
+/* The position of a field if it is a number, or -1. */
+static inline int number_field(const struct event_type *type, enum field_id field)
 {
-	return event_has_at(event, layout->name) ? event->values[layout->name].text
-						 : event->type->name;
+	int at = type_field(type, field);
+
+	return at >= 0 && type->fields[at].type != VALUE_TEXT ? at : -1;
 }
+
+/* A bit for each field but the name and the result. */
+uint32_t argument_fields(const struct event_type *type);
 
 /* A text field's value or an enum's name. NULL if it is a number, or absent. */
 const char *field_text(const struct event *event, int field);

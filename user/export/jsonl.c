@@ -28,7 +28,6 @@ enum {
 
 struct jsonl {
 	struct sink *sink;
-	struct layouts layouts;
 	uint64_t surveyed, written;
 	VEC(struct shape) shapes; /* by type: all that has been seen of it */
 	struct shape common;	  /* the flags and parts seen in any type */
@@ -39,7 +38,7 @@ struct jsonl {
 
 static void write_event(struct jsonl *jsonl, const struct event *event)
 {
-	const struct layout *layout = layout_of(&jsonl->layouts, event->type);
+	int ret = number_field(event->type, FIELD_RET);
 	const struct thread *thread = event->thread;
 	struct json json = { .out = &jsonl->sink->buffer };
 
@@ -52,13 +51,13 @@ static void write_event(struct jsonl *jsonl, const struct event *event)
 	json_known(&json, "pid", thread ? thread->process->pid : -1);
 	json_known(&json, "tid", thread ? thread->tid : -1);
 	json_text(&json, "thread", thread ? thread->comm : NULL);
-	json_text(&json, "name", layout_name(layout, event));
+	json_text(&json, "name", event_name(event));
 	json_text(&json, "source", event->type->source);
 	json_text(&json, "category", event->type->category);
-	if (event_has_at(event, layout->ret)) {
-		const char *result = field_text(event, layout->ret);
+	if (event_has_at(event, ret)) {
+		const char *result = field_text(event, ret);
 
-		json_int(&json, "ret", event->values[layout->ret].i);
+		json_int(&json, "ret", event->values[ret].i);
 		if (result)
 			json_text(&json, "result", result);
 	}
@@ -66,7 +65,7 @@ static void write_event(struct jsonl *jsonl, const struct event *event)
 		if (event->flags & flag_names[i].flag)
 			json_bool(&json, flag_names[i].name, true);
 	}
-	json_fields(&json, "args", event, layout->arguments);
+	json_fields(&json, "args", event, argument_fields(event->type));
 	if (event->stack) {
 		json_stack(&json, "stack", event->stack);
 		json_bool(&json, "stack_truncated", event->stack->truncated);
@@ -111,8 +110,7 @@ static bool add_keys(struct jsonl *jsonl, const struct event_type *type, uint32_
 
 static bool has_new_key(struct jsonl *jsonl, const struct event *event)
 {
-	struct shape *seen = vec_reach(&jsonl->shapes, event->type->index),
-		     *common = &jsonl->common;
+	struct shape *seen = vec_at(&jsonl->shapes, event->type->index), *common = &jsonl->common;
 	struct shape shape = shape_of(event);
 	bool is_new = (shape.flags & ~common->flags) || (shape.parts & ~common->parts);
 
@@ -165,7 +163,6 @@ static void jsonl_destroy(void *state)
 	vec_free(&jsonl->moved);
 	map_clear(&jsonl->keys);
 	vec_free(&jsonl->shapes);
-	vec_free(&jsonl->layouts);
 	free(jsonl);
 }
 

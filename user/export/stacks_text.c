@@ -56,7 +56,7 @@ static void add_state(struct buffer *out, const struct seen_thread *thread)
 	const char *syscall = event_text(thread->sample, FIELD_SYSCALL, NULL);
 
 	buffer_add_text(out,
-			strcmp(state, "running") == 0 ? "running (spinning or computing)" : state);
+			seen_thread_is_running(thread) ? "running (spinning or computing)" : state);
 	if (syscall)
 		buffer_printf(out, " in %s", syscall);
 	if (event_int(thread->sample, FIELD_UNINTERRUPTIBLE, 0))

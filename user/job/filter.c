@@ -14,10 +14,7 @@
 
 int64_t event_step(const struct event *event)
 {
-	if (event->type->kind != KIND_RANGE || !event->thread ||
-	    strcmp(event->type->category, "step") != 0)
-		return -1;
-	return event_int(event, FIELD_STEP, -1);
+	return event_is(event, CLASS_STEP) && event->thread ? event_int(event, FIELD_STEP, -1) : -1;
 }
 
 /* Half open, so that an event that only touches a step's boundary belongs to one step. */

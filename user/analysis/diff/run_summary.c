@@ -1,5 +1,4 @@
 #include "analysis/diff/diff.h"
-#include "analysis/label.h"
 #include "base/text.h"
 #include "job/filter.h"
 
@@ -67,7 +66,7 @@ void run_survey(struct run_summary *run, const struct event *event, bool chosen)
 {
 	int64_t step = event_step(event);
 
-	if (event->type->kind == KIND_PROCESS && strcmp(event->type->name, "library") == 0)
+	if (event->type->id == TYPE_LIBRARY)
 		add_library(run, event);
 	if (step >= 0 && chosen && run->step_count < RUN_STEP_LIMIT &&
 	    !(event->flags & (EVENT_OPEN | EVENT_START_UNKNOWN | EVENT_END_UNKNOWN)))
@@ -76,8 +75,9 @@ void run_survey(struct run_summary *run, const struct event *event, bool chosen)
 
 static void add_capture_facts(struct run_summary *run, const struct trace_reader *reader)
 {
-	static const char *const keys[] = { "nvidia_driver", "kernel",	"arch",
-					    "cpus",	     "sources", "syscall_threshold_ns" };
+	static const char *const keys[] = {
+		"nvidia_driver", "kernel", "arch", "cpus", ATTRIBUTE_SOURCES, "syscall_threshold_ns"
+	};
 
 	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
 		const struct capture_status *capture = trace_reader_capture(reader, i);
@@ -235,11 +235,10 @@ static void share_out(struct run_summary *run, enum measure_kind kind, const cha
 
 static void add_call(void *context, const struct event *event)
 {
-	const char *category = event->type->category;
-	bool waits = strcmp(category, "sync") == 0;
+	bool waits = event_is(event, CLASS_SYNC);
 
 	share_out(context, waits ? MEASURE_WAIT : MEASURE_CALL, event->type->name, event);
-	if (strcmp(category, "launch") == 0 && *event_text(event, FIELD_KERNEL, ""))
+	if (event_is(event, CLASS_KERNEL_LAUNCH) && *event_text(event, FIELD_KERNEL, ""))
 		share_out(context, MEASURE_KERNEL, event_text(event, FIELD_KERNEL, ""), event);
 }
 
@@ -255,9 +254,9 @@ static bool runs_the_steps(const struct run_summary *run, const struct thread *t
 
 static void add_state(struct run_summary *run, const struct event *event)
 {
-	if (strcmp(event->type->name, "runnable") == 0)
+	if (event->type->id == TYPE_RUNNABLE)
 		share_out(run, MEASURE_WAIT, "waiting for a CPU", event);
-	else if (strcmp(event->type->name, "blocked") == 0)
+	else if (event->type->id == TYPE_BLOCKED)
 		share_out(run, MEASURE_WAIT, "blocked", event);
 }
 
@@ -268,13 +267,11 @@ void run_add(struct run_summary *run, const struct event *event)
 	if (!event->thread)
 		return;
 	if (type->kind == KIND_CALL) {
-		bool is_cuda = is_cuda_call(type);
-
-		outer_calls_add(&run->calls, event, is_cuda, add_call, run);
-		if (!is_cuda)
+		outer_calls_add(&run->calls, event, add_call, run);
+		if (!type_is(type, CLASS_CUDA))
 			add_call(run, event);
 	} else if (type->kind == KIND_RANGE && event_step(event) < 0) {
-		bool waits = strcmp(type->category, "collective") == 0;
+		bool waits = type_is(type, CLASS_COLLECTIVE);
 
 		share_out(run, waits ? MEASURE_WAIT : MEASURE_RANGE, event_name(event), event);
 	} else if (type->kind == KIND_SYSCALL && runs_the_steps(run, event->thread)) {

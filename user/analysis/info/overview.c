@@ -1,7 +1,7 @@
 #include "analysis/info/overview.h"
 
-#include "analysis/label.h"
 #include "base/buffer.h"
+#include "base/dense.h"
 
 static struct life *find_life(struct overview *overview, const struct process *process)
 {
@@ -61,11 +61,11 @@ static void add_library(struct overview *overview, const struct life *life,
 static void add_process_event(struct overview *overview, struct life *life,
 			      const struct event *event)
 {
-	if (strcmp(event->type->name, "library") == 0) {
+	if (event->type->id == TYPE_LIBRARY) {
 		add_library(overview, life, event);
-	} else if (strcmp(event->type->name, "oom_kill") == 0) {
+	} else if (event->type->id == TYPE_OOM_KILL) {
 		life->oom_killed = true;
-	} else if (strcmp(event->type->name, "exit") == 0) {
+	} else if (event->type->id == TYPE_EXIT) {
 		life->exited = true;
 		life->exit_code = (int32_t)event_int(event, FIELD_EXIT_CODE, -1);
 		life->signal = (int32_t)event_int(event, FIELD_SIGNAL, -1);

@@ -18,8 +18,7 @@ struct sites {
 
 static bool may_have_stack(const struct event_type *type)
 {
-	return type->kind == KIND_CALL ||
-	       (type->kind == KIND_RANGE && strcmp(type->category, "collective") == 0);
+	return type->kind == KIND_CALL || type_is(type, CLASS_COLLECTIVE);
 }
 
 static void add_call(void *state, const struct event *event)
@@ -29,8 +28,7 @@ static void add_call(void *state, const struct event *event)
 	struct site *site;
 
 	if (!frame) {
-		sites->missed += strcmp(event->type->category, "alloc") == 0 ||
-				 strcmp(event->type->category, "collective") == 0;
+		sites->missed += event_is(event, CLASS_ALLOC | CLASS_COLLECTIVE);
 		return;
 	}
 	sites->place.size = 0;

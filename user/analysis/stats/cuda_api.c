@@ -1,7 +1,10 @@
 /* CUDA calls by function, one by one, and launches by kernel. */
-#include "analysis/label.h"
-#include "analysis/outer_calls.h"
 #include "analysis/stats/report.h"
+
+static bool is_cuda_call(const struct event_type *type)
+{
+	return type_is(type, CLASS_CUDA);
+}
 
 static void add_call(void *state, const struct event *event)
 {
@@ -22,9 +25,7 @@ const struct stats_report cuda_api_sum_report = {
 
 static bool is_launch(const struct event_type *type)
 {
-	return is_cuda_call(type) &&
-	       (strcmp(type->category, "launch") == 0 ||
-		(strcmp(type->category, "graph") == 0 && strstr(type->name, "Launch")));
+	return type_is(type, CLASS_CUDA) && type_is(type, CLASS_LAUNCH);
 }
 
 struct kernel {
@@ -33,36 +34,22 @@ struct kernel {
 	bool from_caller;
 };
 
-struct launches {
-	struct groups kernels;
-	struct field_places places;
-};
-
 static void add_launch(void *state, const struct event *event)
 {
-	enum {
-		KERNEL,
-		RET,
-		FROM_CALLER
-	};
-	static const char *const fields[] = { "kernel", "ret", "kernel_from_caller", NULL };
-	struct launches *launches = state;
-	const int8_t *at = field_places_of(&launches->places, event->type, fields);
-	const char *name = label_at(event, at[KERNEL]);
+	const char *name = event_label(event, FIELD_KERNEL);
 	struct kernel *kernel;
 
 	if (!*name)
-		name = strcmp(event->type->category, "graph") == 0 ? "(graph)" : "(unknown kernel)";
-	kernel = group_named(&launches->kernels, name, sizeof(*kernel));
+		name = event_is(event, CLASS_GRAPH_LAUNCH) ? "(graph)" : "(unknown kernel)";
+	kernel = group_named(state, name, sizeof(*kernel));
 	group_add(&kernel->group, event);
-	kernel->failed += integer_at(event, at[RET], 0) != 0;
-	kernel->from_caller |= integer_at(event, at[FROM_CALLER], 0) != 0;
+	kernel->failed += event_int(event, FIELD_RET, 0) != 0;
+	kernel->from_caller |= event_int(event, FIELD_KERNEL_FROM_CALLER, 0) != 0;
 }
 
 static void finish_launches(void *state, struct rows *rows)
 {
-	struct launches *launches = state;
-	struct groups *groups = &launches->kernels;
+	struct groups *groups = state;
 
 	groups_sort(groups, rows);
 	vec_for_each(group, &groups->sorted) {
@@ -78,7 +65,6 @@ static void finish_launches(void *state, struct rows *rows)
 		rows_note(rows,
 			  "Times are those of the launch calls on the host, not of the kernels.");
 	groups_free(groups);
-	field_places_free(&launches->places);
 }
 
 const struct stats_report cuda_launch_sum_report = {
@@ -86,7 +72,7 @@ const struct stats_report cuda_launch_sum_report = {
 	.title = "CUDA Kernel Launch Summary",
 	.columns = REPORT_COLUMNS(TIMING_COLUMNS("Num Calls"), "Failed", "Named By", "Name"),
 	.needs = "kernel launches",
-	.state_size = sizeof(struct launches),
+	.state_size = sizeof(struct groups),
 	.wants = is_launch,
 	.add = add_launch,
 	.finish = finish_launches,
@@ -153,7 +139,7 @@ static void list_call(void *state, const struct event *event, struct rows *rows)
 		.ts = event->ts,
 		.dur = event->dur,
 		.result = event_int(event, FIELD_RET, 0),
-		.has_result = event_has_at(event, type_field(event->type, FIELD_RET)),
+		.has_result = event_has(event, FIELD_RET),
 		.number = ++listing->count,
 		.thread = event->thread,
 		.name = event->type->name,

@@ -1,6 +1,4 @@
 /* Bytes copied and set, and allocations followed from call to call. */
-#include "analysis/label.h"
-#include "analysis/outer_calls.h"
 #include "analysis/stats/report.h"
 #include "base/text.h"
 
@@ -20,32 +18,14 @@ struct allocation {
 	int64_t bytes;
 };
 
-enum {
-	RET,
-	BYTES,
-	DIRECTION
-};
-
-static const char *const fields[] = { "ret", "bytes", "direction", NULL };
-
-enum effect {
-	EFFECT_UNKNOWN,
-	EFFECT_MOVE,
-	EFFECT_ALLOCATE,
-	EFFECT_FREE,
-	EFFECT_EXIT
-};
-
-/* What the calls of one type do, and the operation that the last of them was. */
+/* The operation that the last call of one type was. */
 struct memory_call {
-	enum effect effect;
 	struct operation *operation;
 	size_t detail_at; /* in its name */
 };
 
 struct memory {
 	struct groups operations;
-	struct field_places places;
 	VEC(struct memory_call) calls; /* by type index */
 	struct map processes; /* index -> struct map: pointer or handle -> struct allocation */
 	struct buffer name;
@@ -53,23 +33,17 @@ struct memory {
 	bool overflowed, freed_unseen, failed;
 };
 
-static bool in_category(const struct event_type *type, const char *category)
-{
-	return strcmp(type->category, category) == 0;
-}
-
 static bool is_memory_event(const struct event_type *type)
 {
-	if (type->kind == KIND_PROCESS)
-		return strcmp(type->name, "exit") == 0;
-	return is_cuda_call(type) && (in_category(type, "copy") || in_category(type, "memset") ||
-				      in_category(type, "alloc") || in_category(type, "free"));
+	return type->id == TYPE_EXIT ||
+	       (type_is(type, CLASS_CUDA) &&
+		type_is(type, CLASS_COPY | CLASS_MEMSET | CLASS_ALLOC | CLASS_FREE));
 }
 
 static struct operation *operation_of(struct memory *memory, const struct event_type *type,
 				      const char *detail)
 {
-	struct memory_call *call = &memory->calls.items[type->index];
+	struct memory_call *call = vec_at(&memory->calls, type->index);
 	struct buffer *name = &memory->name;
 
 	if (call->operation && strcmp(call->operation->group.name + call->detail_at, detail) == 0)
@@ -87,9 +61,8 @@ static struct operation *operation_of(struct memory *memory, const struct event_
 
 static struct operation *count(struct memory *memory, const struct event *event, const char *detail)
 {
-	const int8_t *at = field_places_of(&memory->places, event->type, fields);
 	struct operation *operation = operation_of(memory, event->type, detail);
-	int64_t bytes = MAX(integer_at(event, at[BYTES], 0), 0);
+	int64_t bytes = MAX(event_int(event, FIELD_BYTES, 0), 0);
 
 	group_add(&operation->group, event);
 	operation->bytes = add_saturating(operation->bytes, bytes);
@@ -175,35 +148,22 @@ static void end_process(struct memory *memory, struct map *allocations)
 	map_remove(&memory->processes, allocations);
 }
 
-static enum effect effect_of(const struct event_type *type)
-{
-	if (type->kind == KIND_PROCESS)
-		return EFFECT_EXIT;
-	if (in_category(type, "alloc"))
-		return EFFECT_ALLOCATE;
-	return in_category(type, "free") ? EFFECT_FREE : EFFECT_MOVE;
-}
-
 static void add_memory_event(void *state, const struct event *event)
 {
 	struct memory *memory = state;
-	struct memory_call *call = vec_at(&memory->calls, event->type->index);
-	const int8_t *at = field_places_of(&memory->places, event->type, fields);
 
 	if (!event->thread)
 		return;
-	if (call->effect == EFFECT_UNKNOWN)
-		call->effect = effect_of(event->type);
-	if (call->effect == EFFECT_EXIT)
+	if (event->type->id == TYPE_EXIT)
 		end_process(memory, allocations_of(memory, event));
-	else if (integer_at(event, at[RET], 0) != 0)
+	else if (event_int(event, FIELD_RET, 0) != 0)
 		memory->failed = true;
-	else if (call->effect == EFFECT_ALLOCATE)
+	else if (event_is(event, CLASS_ALLOC))
 		allocate(memory, event);
-	else if (call->effect == EFFECT_FREE)
+	else if (event_is(event, CLASS_FREE))
 		deallocate(memory, event);
 	else
-		count(memory, event, label_at(event, at[DIRECTION]));
+		count(memory, event, event_label(event, FIELD_DIRECTION));
 }
 
 static void row_operation(struct rows *rows, const struct operation *operation)
@@ -244,7 +204,6 @@ static void finish_memory(void *state, struct rows *rows)
 		map_clear(allocations);
 	map_clear(&memory->processes);
 	groups_free(&memory->operations);
-	field_places_free(&memory->places);
 	vec_free(&memory->calls);
 	buffer_free(&memory->name);
 }

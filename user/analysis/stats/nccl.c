@@ -4,8 +4,6 @@
 
 #include "analysis/stats/report.h"
 
-#define NCCL_IN_PROGRESS 7
-
 struct operation {
 	struct group group;
 	int64_t failed, bytes;
@@ -15,7 +13,7 @@ struct operation {
 
 static bool is_nccl_call(const struct event_type *type)
 {
-	return type->kind == KIND_CALL && strcmp(type->source, "nccl") == 0;
+	return type_is(type, CLASS_NCCL);
 }
 
 static void add_call(void *state, const struct event *event)
@@ -31,7 +29,7 @@ static void add_call(void *state, const struct event *event)
 		operation->comm_size = key[1];
 	}
 	operation->has_bytes |= bytes >= 0;
-	if (result && result != NCCL_IN_PROGRESS)
+	if (result_class_of(event->type, result) > RESULT_HARMLESS)
 		operation->failed++;
 	else if (bytes > 0)
 		operation->bytes = add_saturating(operation->bytes, bytes);

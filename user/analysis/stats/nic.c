@@ -5,9 +5,9 @@
 #include "base/clock.h"
 
 /* The first two also have their peak rates shown. */
-static const char *const counts[] = {
-	"tx_bytes", "rx_bytes",	   "tx_packets", "rx_packets", "errors",
-	"drops",    "retransmits", "congestion", "xmit_wait",  "link_downs",
+static const enum field_id counts[] = {
+	FIELD_TX_BYTES, FIELD_RX_BYTES,	   FIELD_TX_PACKETS, FIELD_RX_PACKETS, FIELD_ERRORS,
+	FIELD_DROPS,	FIELD_RETRANSMITS, FIELD_CONGESTION, FIELD_XMIT_WAIT,  FIELD_LINK_DOWNS,
 };
 
 /* Counters move in steps, so a shorter span would exaggerate a rate. */
@@ -24,7 +24,7 @@ struct port {
 
 static bool is_port(const struct event_type *type)
 {
-	return type->kind == KIND_COUNTER && strcmp(type->source, "nic") == 0;
+	return type_is(type, CLASS_PORT);
 }
 
 static void add_reading(void *state, const struct event *event)
@@ -40,7 +40,7 @@ static void add_reading(void *state, const struct event *event)
 	if (event_has_at(event, link) && event->type->fields[link].type == VALUE_ENUM)
 		port->link = enum_name_of(event->type->fields[link].names, event->values[link].i);
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
-		int64_t amount = event_integer(event, counts[i], -1);
+		int64_t amount = event_int(event, counts[i], -1);
 
 		if (amount < 0)
 			continue;

@@ -5,7 +5,7 @@
 /* Which reports, as bits, take the events of a type. */
 struct type_route {
 	uint32_t direct, outer;
-	bool known, is_cuda;
+	bool known;
 };
 
 void stats_run_include(struct stats_run *run, const struct stats_report *report,
@@ -19,13 +19,12 @@ static void plan_route(const struct stats_run *run, const struct event_type *typ
 		       struct type_route *route)
 {
 	route->known = true;
-	route->is_cuda = is_cuda_call(type);
 	for (size_t i = 0; i < run->count; i++) {
 		const struct stats_report *report = run->reports[i].report;
 
 		if (!report->wants(type))
 			continue;
-		if (route->is_cuda && report->outer_cuda_calls)
+		if (type_is(type, CLASS_CUDA) && report->outer_cuda_calls)
 			route->outer |= 1U << i;
 		else
 			route->direct |= 1U << i;
@@ -77,7 +76,7 @@ void stats_run_add(struct stats_run *run, const struct event *event)
 
 	deliver(run, route->direct, event);
 	if (run->wants_outer && event->type->kind == KIND_CALL)
-		outer_calls_add(&run->calls, event, route->is_cuda, deliver_outer, run);
+		outer_calls_add(&run->calls, event, deliver_outer, run);
 }
 
 static uint64_t key_of(const void *state)

@@ -27,21 +27,20 @@ static struct thread_time *time_of(struct groups *groups, const struct thread *t
 
 static void add_state(void *state, const struct event *event)
 {
-	const char *name = event->type->name;
+	enum type_id id = event->type->id;
 	struct thread_time *time;
 
 	if (!event->thread)
 		return;
 	time = time_of(state, event->thread);
-	if (strcmp(name, "running") == 0) {
+	if (id == TYPE_RUNNING) {
 		time->running = add_saturating(time->running, event->dur);
 		time->switches++;
-	} else if (strcmp(name, "runnable") == 0) {
+	} else if (id == TYPE_RUNNABLE) {
 		time->runnable = add_saturating(time->runnable, event->dur);
 		time->longest_wait = MAX(time->longest_wait, event->dur);
-		time->preemptions +=
-			event_has_at(event, type_field(event->type, FIELD_PREEMPTED_BY_COMM));
-	} else if (strcmp(name, "blocked") == 0) {
+		time->preemptions += event_has(event, FIELD_PREEMPTED_BY_COMM);
+	} else if (id == TYPE_BLOCKED) {
 		time->blocked = add_saturating(time->blocked, event->dur);
 		if (event_int(event, FIELD_IOWAIT, 0))
 			time->io_wait = add_saturating(time->io_wait, event->dur);

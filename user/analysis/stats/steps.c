@@ -5,8 +5,8 @@
 
 #define MAX_SPANS 4096
 
-static const char *const parts[] = { "dataloader", "forward",	 "backward",
-				     "optimizer",  "collective", "gc" };
+static const uint64_t parts[] = { CLASS_DATALOADER, CLASS_FORWARD,    CLASS_BACKWARD,
+				  CLASS_OPTIMIZER,  CLASS_COLLECTIVE, CLASS_GC };
 
 struct span {
 	int64_t start, end;
@@ -29,7 +29,7 @@ struct stepper {
 static int part_of(const struct event_type *type)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		if (strcmp(type->category, parts[i]) == 0)
+		if (type_is(type, parts[i]))
 			return (int)i;
 	}
 	return -1;
@@ -37,8 +37,7 @@ static int part_of(const struct event_type *type)
 
 static bool is_step_or_part(const struct event_type *type)
 {
-	return type->kind == KIND_RANGE &&
-	       (strcmp(type->category, "step") == 0 || part_of(type) >= 0);
+	return type->kind == KIND_RANGE && (type_is(type, CLASS_STEP) || part_of(type) >= 0);
 }
 
 /* Empties the part, and returns how much of it came after `from`. */

@@ -1,5 +1,4 @@
 /* System calls by name, and input and output by file. */
-#include "analysis/label.h"
 #include "analysis/stats/report.h"
 
 static bool is_syscall(const struct event_type *type)
@@ -7,41 +6,14 @@ static bool is_syscall(const struct event_type *type)
 	return type->kind == KIND_SYSCALL;
 }
 
-static bool is_short_counter(const struct event_type *type)
-{
-	return type->kind == KIND_COUNTER && strcmp(type->name, "short_syscalls") == 0;
-}
-
 static bool is_syscall_or_counter(const struct event_type *type)
 {
-	return is_syscall(type) || is_short_counter(type);
+	return is_syscall(type) || type->id == TYPE_SHORT_SYSCALLS;
 }
 
-enum {
-	RET,
-	BYTES,
-	PATH
-};
-
-static const char *const syscall_fields[] = { "ret", "bytes", "path", NULL };
-
-/* The state of a report on system calls. */
-struct syscalls {
-	struct groups groups;
-	struct field_places places;
-	VEC(uint8_t) directions; /* by type index: the enum direction, plus one once it is known */
-};
-
-static void free_syscalls(struct syscalls *syscalls)
+static bool has_failed(const struct event *event)
 {
-	groups_free(&syscalls->groups);
-	field_places_free(&syscalls->places);
-	vec_free(&syscalls->directions);
-}
-
-static bool has_failed(const struct event *event, const int8_t *at)
-{
-	int64_t result = integer_at(event, at[RET], 0);
+	int64_t result = event_int(event, FIELD_RET, 0);
 
 	return result < 0 && result >= -4095;
 }
@@ -74,22 +46,19 @@ struct syscall {
 
 static void add_syscall(void *state, const struct event *event)
 {
-	struct syscalls *syscalls = state;
-	const int8_t *at = field_places_of(&syscalls->places, event->type, syscall_fields);
 	struct syscall *syscall;
 
 	if (is_syscall(event->type)) {
-		syscall = group_of_type(&syscalls->groups, event->type, sizeof(*syscall));
+		syscall = group_of_type(state, event->type, sizeof(*syscall));
 		group_add(&syscall->group, event);
-		accumulate(&syscall->errors, has_failed(event, at));
+		accumulate(&syscall->errors, has_failed(event));
 	} else {
-		syscall = group_named(&syscalls->groups, event_label(event, FIELD_SYSCALL),
-				      sizeof(*syscall));
+		syscall = group_named(state, event_label(event, FIELD_SYSCALL), sizeof(*syscall));
 		accumulate(&syscall->short_calls, event_int(event, FIELD_CALLS, 0));
 		accumulate(&syscall->errors, event_int(event, FIELD_ERRORS, 0));
 		accumulate(&syscall->group.other_time, event_int(event, FIELD_TOTAL_NS, 0));
 	}
-	accumulate(&syscall->bytes, integer_at(event, at[BYTES], 0));
+	accumulate(&syscall->bytes, event_int(event, FIELD_BYTES, 0));
 }
 
 /* Short calls have a total but no durations of their own, so they leave the spread unknown. */
@@ -112,7 +81,7 @@ static void row_with_short_calls(struct rows *rows, const struct groups *groups,
 
 static void finish_syscalls(void *state, struct rows *rows)
 {
-	struct groups *groups = &((struct syscalls *)state)->groups;
+	struct groups *groups = state;
 
 	groups_sort(groups, rows);
 	vec_for_each(group, &groups->sorted) {
@@ -128,7 +97,7 @@ static void finish_syscalls(void *state, struct rows *rows)
 		row_int(rows, syscall->bytes);
 		row_end(rows);
 	}
-	free_syscalls(state);
+	groups_free(groups);
 }
 
 const struct stats_report syscall_sum_report = {
@@ -137,7 +106,7 @@ const struct stats_report syscall_sum_report = {
 	.columns = REPORT_COLUMNS(TIMING_COLUMNS("Num Calls"), "Name", "Short Calls", "Errors",
 				  "Bytes"),
 	.needs = "system calls",
-	.state_size = sizeof(struct syscalls),
+	.state_size = sizeof(struct groups),
 	.wants = is_syscall_or_counter,
 	.add = add_syscall,
 	.finish = finish_syscalls,
@@ -157,32 +126,21 @@ struct file {
 	int64_t calls, errors, longest, bytes[NEITHER + 1];
 };
 
-static enum direction direction_of(const char *syscall)
+static enum direction direction_of(uint64_t classes)
 {
-	static const char *const reads[] = { "read", "recv", "getdents" };
-	static const char *const writes[] = { "write", "send", "splice", "copy_file_range" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(reads); i++) {
-		if (strstr(syscall, reads[i]))
-			return READ;
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(writes); i++) {
-		if (strstr(syscall, writes[i]))
-			return WRITE;
-	}
-	return NEITHER;
+	if (classes & CLASS_READ)
+		return READ;
+	return classes & CLASS_WRITE ? WRITE : NEITHER;
 }
 
 static bool is_file_call(const struct event_type *type)
 {
-	return is_short_counter(type) ||
-	       (is_syscall(type) &&
-		(strcmp(type->category, "io") == 0 || strcmp(type->category, "file") == 0));
+	return type->id == TYPE_SHORT_SYSCALLS || type_is(type, CLASS_IO | CLASS_FILE);
 }
 
 static void add_short_io(struct groups *groups, const struct event *event)
 {
-	enum direction direction = direction_of(event_label(event, FIELD_SYSCALL));
+	enum direction direction = direction_of(syscall_classes(event_label(event, FIELD_SYSCALL)));
 	struct file *file;
 
 	if (direction == NEITHER || event_int(event, FIELD_BYTES, 0) <= 0)
@@ -194,40 +152,29 @@ static void add_short_io(struct groups *groups, const struct event *event)
 	accumulate(&file->bytes[direction], event_int(event, FIELD_BYTES, 0));
 }
 
-static enum direction direction_of_type(struct syscalls *syscalls, const struct event_type *type)
-{
-	uint8_t *known = vec_at(&syscalls->directions, type->index);
-
-	if (!*known)
-		*known = direction_of(type->name) + 1;
-	return *known - 1;
-}
-
 static void add_io(void *state, const struct event *event)
 {
-	struct syscalls *syscalls = state;
-	const int8_t *at = field_places_of(&syscalls->places, event->type, syscall_fields);
-	const char *path = label_at(event, at[PATH]);
+	const char *path = event_label(event, FIELD_PATH);
 	struct file *file;
 
 	if (!is_syscall(event->type)) {
-		add_short_io(&syscalls->groups, event);
+		add_short_io(state, event);
 		return;
 	}
-	if (!*path && strcmp(event->type->category, "io") != 0)
+	if (!*path && !event_is(event, CLASS_IO))
 		return;
-	file = group_named(&syscalls->groups, *path ? path : "(unknown file)", sizeof(*file));
+	file = group_named(state, *path ? path : "(unknown file)", sizeof(*file));
 	accumulate(&file->calls, 1);
-	accumulate(&file->errors, has_failed(event, at));
+	accumulate(&file->errors, has_failed(event));
 	accumulate(&file->group.other_time, event->dur);
-	accumulate(&file->bytes[direction_of_type(syscalls, event->type)],
-		   integer_at(event, at[BYTES], 0));
+	accumulate(&file->bytes[direction_of(event->type->classes)],
+		   event_int(event, FIELD_BYTES, 0));
 	file->longest = MAX(file->longest, event->dur);
 }
 
 static void finish_io(void *state, struct rows *rows)
 {
-	struct groups *groups = &((struct syscalls *)state)->groups;
+	struct groups *groups = state;
 
 	groups_sort(groups, rows);
 	vec_for_each(group, &groups->sorted) {
@@ -248,7 +195,7 @@ static void finish_io(void *state, struct rows *rows)
 				rows,
 				"'record --syscall-threshold 0' gives short calls their files too.");
 	}
-	free_syscalls(state);
+	groups_free(groups);
 }
 
 const struct stats_report io_sum_report = {
@@ -257,7 +204,7 @@ const struct stats_report io_sum_report = {
 	.columns = REPORT_COLUMNS("Time (%)", "Total Time (ns)", "Num Calls", "Max (ns)",
 				  "Bytes Read", "Bytes Written", "Errors", "File"),
 	.needs = "system calls on files",
-	.state_size = sizeof(struct syscalls),
+	.state_size = sizeof(struct groups),
 	.wants = is_file_call,
 	.add = add_io,
 	.finish = finish_io,

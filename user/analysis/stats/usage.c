@@ -1,8 +1,9 @@
 /* What a capture without BPF saw of each process. */
 #include "analysis/stats/report.h"
 
-static const char *const counts[] = {
-	"running_ns", "runnable_ns", "read_bytes", "written_bytes", "minor_faults", "major_faults",
+static const enum field_id counts[] = {
+	FIELD_RUNNING_NS,    FIELD_RUNNABLE_NS,	 FIELD_READ_BYTES,
+	FIELD_WRITTEN_BYTES, FIELD_MINOR_FAULTS, FIELD_MAJOR_FAULTS,
 };
 
 struct usage {
@@ -15,7 +16,7 @@ struct usage {
 
 static bool is_usage(const struct event_type *type)
 {
-	return type->kind == KIND_COUNTER && strcmp(type->source, "procfs") == 0;
+	return type_is(type, CLASS_USAGE);
 }
 
 static void add_reading(void *state, const struct event *event)
@@ -32,7 +33,7 @@ static void add_reading(void *state, const struct event *event)
 	usage->process = *usage->group.name ? NULL : process;
 	usage->peak_resident = MAX(usage->peak_resident, event_int(event, FIELD_RESIDENT_BYTES, 0));
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
-		int64_t amount = event_integer(event, counts[i], -1);
+		int64_t amount = event_int(event, counts[i], -1);
 
 		usage->known |= (uint32_t)(amount >= 0) << i;
 		usage->totals[i] = add_saturating(usage->totals[i], MAX(amount, 0));

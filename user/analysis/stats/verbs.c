@@ -1,6 +1,5 @@
 /* Verbs events by name and by what was asked for or what came of it. */
 #include "analysis/stats/report.h"
-#include "base/text.h"
 
 struct verb {
 	struct group group;
@@ -11,15 +10,16 @@ struct verb {
 
 static bool is_verb(const struct event_type *type)
 {
-	return type->kind == KIND_CALL && text_starts_with(type->source, "verbs");
+	return type_is(type, CLASS_VERBS);
 }
 
 static const char *detail_of(const struct event *event)
 {
-	static const char *const candidates[] = { "opcode", "event", "state", "qp_type", "status" };
+	static const enum field_id candidates[] = { FIELD_OPCODE, FIELD_EVENT, FIELD_STATE,
+						    FIELD_QP_TYPE, FIELD_STATUS };
 
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
-		int field = event_type_field(event->type, candidates[i]);
+		int field = type_field(event->type, candidates[i]);
 
 		if (event_has_at(event, field) && event->type->fields[field].type == VALUE_ENUM)
 			return enum_name_of(event->type->fields[field].names,

@@ -1,13 +1,10 @@
 #include "export/perfetto/flows.h"
 
 #include "base/map.h"
-#include "base/text.h"
-#include "export/fields.h"
 
 bool flows_apply(const struct event_type *type)
 {
-	return (strcmp(type->category, "collective") == 0 || strcmp(type->category, "p2p") == 0) &&
-	       type_field(type, FIELD_SEQ) >= 0;
+	return type_is(type, CLASS_COLLECTIVE | CLASS_P2P) && type_field(type, FIELD_SEQ) >= 0;
 }
 
 static uint64_t hash_text(const char *text)
@@ -17,9 +14,8 @@ static uint64_t hash_text(const char *text)
 
 static bool counts_from_creation(const struct event *event)
 {
-	const char *origin = field_text(event, type_field(event->type, FIELD_SEQ_ORIGIN));
-
-	return !origin || strcmp(origin, "create") == 0;
+	return !event_has(event, FIELD_SEQ_ORIGIN) ||
+	       event_says(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
 }
 
 uint64_t flow_id(const struct event *event)
@@ -29,10 +25,10 @@ uint64_t flow_id(const struct event *event)
 
 	if (seq < 0 || !event->thread || !counts_from_creation(event))
 		return 0;
-	if (strcmp(event->type->category, "p2p") == 0) {
+	if (event_is(event, CLASS_P2P)) {
 		int64_t own = event_int(event, FIELD_COMM_RANK, -1);
 		int64_t peer = event_int(event, FIELD_PEER, -1);
-		bool sends = text_ends_with(event->type->name, "Send");
+		bool sends = event_is(event, CLASS_SEND);
 
 		if (own < 0 || peer < 0)
 			return 0;

@@ -29,12 +29,11 @@ static void forget_ids(struct packets *packets)
 void packets_free(struct packets *packets)
 {
 	forget_ids(packets);
-	vec_free(&packets->layouts);
 }
 
 static struct type_ids *ids_of(struct packets *packets, const struct event_type *type)
 {
-	struct type_ids *ids = vec_reach(&packets->types, type->index);
+	struct type_ids *ids = vec_at(&packets->types, type->index);
 	struct interning *interning = &packets->interning;
 
 	if (ids->name)
@@ -99,18 +98,18 @@ static void add_arguments(struct packets *packets, const struct event *event, st
 
 static void add_details(struct packets *packets, const struct event *event, const char *name)
 {
-	const struct layout *layout = layout_of(&packets->layouts, event->type);
+	int ret = number_field(event->type, FIELD_RET);
 	struct type_ids *ids = ids_of(packets, event->type);
 	struct interning *interning = &packets->interning;
 	struct buffer *out = packets->out;
 
-	if (!name && event_has_at(event, layout->name))
-		name = event->values[layout->name].text;
+	if (!name)
+		name = event_text(event, FIELD_NAME, NULL);
 	proto_varint(out, TRACK_EVENT_NAME_IID,
 		     name ? intern_text(interning, INTERNED_EVENT_NAMES, name) : ids->name);
 	proto_varint(out, TRACK_EVENT_CATEGORY_IIDS, ids->category);
 	add_arguments(packets, event, ids,
-		      layout->arguments | (layout->ret >= 0 ? 1U << layout->ret : 0));
+		      argument_fields(event->type) | (ret >= 0 ? 1U << ret : 0));
 	for (size_t i = 0; event->flags && i < FLAG_NAME_COUNT; i++) {
 		if (event->flags & flag_names[i].flag)
 			annotate(out,

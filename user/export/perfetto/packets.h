@@ -18,7 +18,6 @@ struct type_ids {
 struct packets {
 	struct buffer *out;
 	struct interning interning;
-	struct layouts layouts;
 	VEC(struct type_ids) types;
 };
 

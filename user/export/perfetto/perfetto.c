@@ -38,21 +38,19 @@ static const struct plan *plan_of(struct perfetto *self, const struct event_type
 		[KIND_SCHED] = ROW_STATES,    [KIND_PROCESS] = ROW_MAIN, [KIND_SAMPLE] = ROW_MAIN,
 		[KIND_COUNTER] = ROW_TALLIES, [KIND_GAP] = ROW_GAPS,	 [KIND_COVERAGE] = ROW_GAPS,
 	};
-	struct plan *plan = vec_reach(&self->plans, type->index);
-	bool is_running;
+	struct plan *plan = vec_at(&self->plans, type->index);
 
 	if (plan->known)
 		return plan;
-	is_running = type->kind == KIND_SCHED && strcmp(type->name, "running") == 0;
 	*plan = (struct plan){
 		.known = true,
 		.has_flows = flows_apply(type),
 		.row = type->kind < KIND_COUNT ? rows[type->kind] : ROW_ASYNC,
 		.async = type_field(type, FIELD_ASYNC),
-		.cpu = is_running ? type_field(type, FIELD_CPU) : -1,
+		.cpu = type->id == TYPE_RUNNING ? type_field(type, FIELD_CPU) : -1,
 		.device = type->kind == KIND_COUNTER ? type_field(type, FIELD_DEVICE) : -1,
 	};
-	if (type->kind == KIND_RANGE && strcmp(type->category, "step") == 0)
+	if (type_is(type, CLASS_STEP))
 		plan->row = ROW_STEPS;
 	return plan;
 }
@@ -84,14 +82,25 @@ static void add_to_cpu(struct perfetto *self, const struct event *event, int64_t
 	packets_add_slice(&self->packets, &slice);
 }
 
+static bool is_traffic(const struct event_type *type, int field)
+{
+	static const enum field_id traffic[] = { FIELD_TX_BYTES, FIELD_RX_BYTES, FIELD_TX_PACKETS,
+						 FIELD_RX_PACKETS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(traffic); i++) {
+		if (type_field(type, traffic[i]) == field)
+			return true;
+	}
+	return false;
+}
+
 /* A number is a point on a graph; a state, such as a link's, is marked where it changes. */
 static void add_reading(struct perfetto *self, const struct event *event, const char *device,
 			int field)
 {
 	const struct field *about = &event->type->fields[field];
 	const char *text = field_text(event, field), *host = event->capture->host;
-	bool is_rate = event->dur > 0 && (text_ends_with(about->name, "_bytes") ||
-					  text_ends_with(about->name, "_packets"));
+	bool is_rate = event->dur > 0 && is_traffic(event->type, field);
 	const char *name = compose(self, "%s%s", about->name, is_rate ? "/s" : "");
 	struct child_track *track = tracks_device(&self->tracks, host, device, name, !text);
 	struct extent span = span_of(event);

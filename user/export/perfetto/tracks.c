@@ -115,13 +115,6 @@ static int32_t claim_id(struct tracks *tracks, int32_t id)
 	return ++tracks->last_spare_id;
 }
 
-static bool is_worker(const struct process *process)
-{
-	const char *role = attribute_find(process->attributes, process->attribute_count, "role");
-
-	return role && strcmp(role, "worker") == 0;
-}
-
 static void describe_process(struct tracks *tracks, struct process_tracks *own)
 {
 	const struct process *process = own->last;
@@ -131,7 +124,7 @@ static void describe_process(struct tracks *tracks, struct process_tracks *own)
 
 	if (process->rank >= 0)
 		buffer_printf(&name, "rank %d%s: ", process->rank,
-			      is_worker(process) ? " worker" : "");
+			      process_is_worker(process) ? " worker" : "");
 	buffer_add_text(&name, process->comm);
 	own->shown_pid = claim_id(tracks, process->pid);
 	own->uuid = begin_descriptor(tracks, &descriptor, ++tracks->process_count);
@@ -185,7 +178,7 @@ static struct process_tracks *meet_process(struct tracks *tracks, const struct p
 
 static struct thread_tracks *meet_thread(struct tracks *tracks, const struct thread *thread)
 {
-	struct thread_tracks **known = vec_reach(&tracks->by_index, thread->index);
+	struct thread_tracks **known = vec_at(&tracks->by_index, thread->index);
 	struct process_tracks *process;
 	uint64_t key[2];
 
@@ -207,7 +200,7 @@ static int by_rank(const void *left, const void *right)
 	const struct process *b = (*(struct process_tracks *const *)right)->last;
 	int order = COMPARE((uint32_t)a->rank, (uint32_t)b->rank); /* -1 comes last */
 
-	order = order ? order : COMPARE(is_worker(a), is_worker(b));
+	order = order ? order : COMPARE(process_is_worker(a), process_is_worker(b));
 	order = order ? order : strcmp(a->capture->host, b->capture->host);
 	return order ? order : COMPARE(a->pid, b->pid);
 }
@@ -248,7 +241,7 @@ static uint64_t place(struct tracks *tracks, struct row *row, uint64_t parent,
 	size_t none = 0, *spare = style->nests ? &tracks->spare_spans : &none;
 
 	for (size_t i = 0; i < MAX_LANES; i++) {
-		struct lane *lane = vec_reach(&row->lanes, i);
+		struct lane *lane = vec_at(&row->lanes, i);
 
 		if (!lane->uuid)
 			lane->uuid = describe(tracks, parent, style->name, order, STYLE_SLICES);

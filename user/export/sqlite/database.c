@@ -95,7 +95,6 @@ void database_close(struct database *database)
 	for (int id = 0; id < TABLE_COUNT; id++)
 		sqlite3_finalize(database->inserts[id]);
 	sqlite3_close(database->handle);
-	vec_free(&database->layouts);
 	map_clear(&database->hosts);
 	map_clear(&database->strings);
 	buffer_free(&database->scratch);
@@ -143,7 +142,7 @@ int64_t database_global_tid(struct database *database, const struct thread *thre
 static struct given field_value(struct database *database, const struct event *event,
 				const struct column *column)
 {
-	int field = event_type_field(event->type, column->field ? column->field : column->name);
+	int field = type_field(event->type, column->field);
 	const char *name = field_text(event, field);
 
 	if (!event_has_at(event, field))
@@ -161,7 +160,7 @@ static struct given field_value(struct database *database, const struct event *e
 static struct given cell_value(struct database *database, const struct event *event,
 			       const struct column *column)
 {
-	const struct layout *layout = layout_of(&database->layouts, event->type);
+	int ret = number_field(event->type, FIELD_RET);
 	const struct thread *thread = event->thread;
 	struct json json = { .out = &database->scratch };
 
@@ -181,19 +180,18 @@ static struct given cell_value(struct database *database, const struct event *ev
 	case CELL_KIND:
 		return text(event_kind_name(event->type->kind));
 	case CELL_NAME:
-		return text(layout_name(layout, event));
+		return text(event_name(event));
 	case CELL_NAME_ID:
-		return integer(database_string(database, layout_name(layout, event),
-					       !event_has_at(event, layout->name)));
+		return integer(database_string(database, event_name(event),
+					       !event_text(event, FIELD_NAME, NULL)));
 	case CELL_CATEGORY:
 		return text(event->type->category);
 	case CELL_RETURN_VALUE:
-		return event_has_at(event, layout->ret) ? integer(event->values[layout->ret].i)
-							: text(NULL);
+		return event_has_at(event, ret) ? integer(event->values[ret].i) : text(NULL);
 	case CELL_IS_OPEN:
 		return integer((event->flags & EVENT_OPEN) != 0);
 	case CELL_ARGS:
-		json_fields(&json, NULL, event, layout->arguments);
+		json_fields(&json, NULL, event, argument_fields(event->type));
 		return text(buffer_text(json.out));
 	case CELL_STACK:
 		if (event->stack)

@@ -26,7 +26,6 @@ struct database {
 	struct sink *sink;
 	sqlite3 *handle;
 	sqlite3_stmt *inserts[TABLE_COUNT];
-	struct layouts layouts;
 	struct map hosts, strings;
 	size_t evictable_bytes;
 	int64_t string_count;

@@ -3,7 +3,6 @@
 
 #include "analysis/outer_calls.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "export/exporter.h"
 #include "export/sqlite/database.h"
 
@@ -52,12 +51,11 @@ static void add_cuda_call(void *state, const struct event *event)
 {
 	struct sqlite_export *self = state;
 	int64_t chain = add_callchain(self, TABLE_CUDA_CALLCHAINS, event->stack);
-	bool is_runtime = text_starts_with(event->type->name, "cuda");
 	int64_t id = ++self->last_id;
 
 	INSERT(&self->database, TABLE_RUNTIME, event,
-	       integer(is_runtime ? NSYS_CUDA_RUNTIME : NSYS_CUDA_DRIVER), integer(id),
-	       integer_if(chain, chain));
+	       integer(event_is(event, CLASS_DRIVER) ? NSYS_CUDA_DRIVER : NSYS_CUDA_RUNTIME),
+	       integer(id), integer_if(chain, chain));
 	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, event, integer(id));
 }
 
@@ -82,7 +80,7 @@ static int64_t domain_id(struct sqlite_export *self, const struct event *event)
 	uint64_t key[2] = { hash_bytes(name, strlen(name)) };
 	int64_t *id;
 
-	if (strcmp(name, "nvtx") == 0 || !event->thread)
+	if (event_is(event, CLASS_NVTX) || !event->thread)
 		return 0;
 	key[1] = (uint64_t)database_global_pid(&self->database, event->thread->process);
 	id = map_find(&self->domains, key, sizeof(key));
@@ -100,10 +98,10 @@ static int64_t domain_id(struct sqlite_export *self, const struct event *event)
 static void add_range(struct sqlite_export *self, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	bool is_mark = strcmp(type->category, "mark") == 0;
-	bool overlaps = event_int(event, FIELD_ASYNC, 0) || strcmp(type->category, "step") == 0;
-	uint32_t arguments = layout_of(&self->database.layouts, type)->arguments & ~event->absent;
-	bool has_payload = arguments && strcmp(type->source, "nvtx") != 0;
+	bool is_mark = type_is(type, CLASS_MARK);
+	bool overlaps = event_int(event, FIELD_ASYNC, 0) || type_is(type, CLASS_STEP);
+	uint32_t arguments = argument_fields(type) & ~event->absent;
+	bool has_payload = arguments && !type_is(type, CLASS_NVTX);
 	int64_t domain = domain_id(self, event), kind = overlaps ? NVTX_START_END : NVTX_PUSH_POP;
 
 	self->scratch.size = 0;
@@ -127,21 +125,21 @@ static void add_departure(struct sqlite_export *self, struct departure *departur
 
 static int state_after_running(const struct event *next)
 {
-	if (strcmp(next->type->name, "blocked") == 0)
+	if (next->type->id == TYPE_BLOCKED)
 		return event_int(next, FIELD_UNINTERRUPTIBLE, 0) ? STATE_UNINTERRUPTIBLE
 								 : STATE_INTERRUPTIBLE;
-	return strcmp(next->type->name, "runnable") == 0 ? STATE_RUNNING : STATE_UNKNOWN;
+	return next->type->id == TYPE_RUNNABLE ? STATE_RUNNING : STATE_UNKNOWN;
 }
 
 /* nsys lists the moments at which a thread came and went, where a trace has spans. */
 static void add_thread_state(struct sqlite_export *self, const struct event *event)
 {
-	struct departure *departure = vec_reach(&self->departures, event->thread->index);
+	struct departure *departure = vec_at(&self->departures, event->thread->index);
 	int64_t cpu = event_int(event, FIELD_CPU, -1), global_tid;
 
 	add_departure(self, departure,
 		      departure->time == event->ts ? state_after_running(event) : STATE_UNKNOWN);
-	if (strcmp(event->type->name, "running") != 0)
+	if (event->type->id != TYPE_RUNNING)
 		return;
 	global_tid = database_global_tid(&self->database, event->thread);
 	INSERT(&self->database, TABLE_SCHED, NULL, integer(event->ts), integer(cpu), integer(true),
@@ -167,16 +165,14 @@ static void add_counters(struct sqlite_export *self, const struct event *event)
 
 static void add_call(struct sqlite_export *self, const struct event *event)
 {
-	const char *source = event->type->source;
-
 	/* As in nsys, a driver call inside a runtime call is left out, or sums would count it
 	 * twice. */
-	outer_calls_add(&self->calls, event, is_cuda_call(event->type), add_cuda_call, self);
-	if (text_starts_with(source, "nccl"))
+	outer_calls_add(&self->calls, event, add_cuda_call, self);
+	if (event_is(event, CLASS_NCCL))
 		database_insert(&self->database, TABLE_NCCL, event, NULL, 0);
-	else if (text_starts_with(source, "verbs"))
+	else if (event_is(event, CLASS_VERBS))
 		database_insert(&self->database, TABLE_VERBS, event, NULL, 0);
-	else if (!is_cuda_call(event->type))
+	else if (!event_is(event, CLASS_CUDA))
 		database_insert(&self->database, TABLE_OTHER, event, NULL, 0);
 }
 
@@ -220,7 +216,8 @@ static void add_processes(struct database *database, const struct trace_reader *
 		       text(process->comm));
 		INSERT(database, TABLE_RANKS, NULL, integer(id), text(process->capture->host),
 		       integer(process->pid), integer_if(process->rank >= 0, process->rank),
-		       text(attribute_find(process->attributes, process->attribute_count, "role")),
+		       text(attribute_find(process->attributes, process->attribute_count,
+					   ATTRIBUTE_ROLE)),
 		       text(*process->job ? process->job : NULL), text(process->command));
 	}
 	for (size_t i = trace_reader_thread_count(reader); i-- > 0;) {

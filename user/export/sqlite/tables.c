@@ -11,8 +11,8 @@
 #define NAME_ID { "nameId", REQUIRED, CELL_NAME_ID }
 /* Unlike nsys's, this may be NULL: a call that never returned has no result. */
 #define RETURN_VALUE { "returnValue", INT, CELL_RETURN_VALUE }
-#define RESULT { "result", TEXT, CELL_FIELD, "ret" }
-#define FIELD(name, type) { name, type, CELL_FIELD }
+#define RESULT { "result", TEXT, CELL_FIELD, FIELD_RET }
+#define OF(field, type) { field_names[field], type, CELL_FIELD, field }
 #define UNUSED(name, type) { name, type, CELL_NULL }
 #define OWNER { "host", TEXT, CELL_HOST }, { "rank", INT, CELL_RANK }, GLOBAL_TID
 #define PLAIN SPAN, OWNER, { "name", TEXT, CELL_NAME }, { "category", TEXT, CELL_CATEGORY }
@@ -43,7 +43,7 @@ const struct table tables[TABLE_COUNT] = {
 		{ "start", REQUIRED }, { "end", INT }, { "eventType", REQUIRED }, { "rangeId", INT },
 		UNUSED("category", INT), UNUSED("color", INT), { "text", TEXT }, GLOBAL_TID,
 		UNUSED("endGlobalTid", INT), UNUSED("textId", INT), { "domainId", INT },
-		UNUSED("uint64Value", INT), { "int64Value", INT, CELL_FIELD, "step" },
+		UNUSED("uint64Value", INT), { "int64Value", INT, CELL_FIELD, FIELD_STEP },
 		UNUSED("doubleValue", "REAL"), UNUSED("uint32Value", INT), UNUSED("int32Value", INT),
 		UNUSED("floatValue", "REAL"), UNUSED("jsonTextId", INT), { "jsonText", TEXT },
 		UNUSED("binaryData", TEXT),
@@ -62,29 +62,29 @@ const struct table tables[TABLE_COUNT] = {
 	} },
 
 	[TABLE_CUDA_ARGUMENTS] = { "CUDA_ARGUMENTS", {
-		{ "correlationId", KEY }, RESULT, { "kernelId", INT, CELL_FIELD_ID, "kernel" },
-		FIELD("bytes", INT), FIELD("direction", TEXT), FIELD("stream", TEXT),
-		FIELD("ptr", TEXT), FIELD("grid_x", INT), FIELD("grid_y", INT), FIELD("grid_z", INT),
-		FIELD("block_x", INT), FIELD("block_y", INT), FIELD("block_z", INT),
-		FIELD("shared_bytes", INT),
+		{ "correlationId", KEY }, RESULT, { "kernelId", INT, CELL_FIELD_ID, FIELD_KERNEL },
+		OF(FIELD_BYTES, INT), OF(FIELD_DIRECTION, TEXT), OF(FIELD_STREAM, TEXT),
+		OF(FIELD_PTR, TEXT), OF(FIELD_GRID_X, INT), OF(FIELD_GRID_Y, INT),
+		OF(FIELD_GRID_Z, INT), OF(FIELD_BLOCK_X, INT), OF(FIELD_BLOCK_Y, INT),
+		OF(FIELD_BLOCK_Z, INT), OF(FIELD_SHARED_BYTES, INT),
 	} },
 	[TABLE_SYSCALL_ARGUMENTS] = { "SYSCALL_ARGUMENTS", {
-		{ "argumentsId", KEY }, FIELD("fd", INT), { "pathId", INT, CELL_FIELD_ID, "path" },
-		FIELD("bytes", INT),
+		{ "argumentsId", KEY }, OF(FIELD_FD, INT),
+		{ "pathId", INT, CELL_FIELD_ID, FIELD_PATH }, OF(FIELD_BYTES, INT),
 	} },
 	[TABLE_RANKS] = { "RANKS", {
 		{ "globalPid", INT }, { "host", TEXT }, { "pid", INT }, { "rank", INT },
 		{ "role", TEXT }, { "job", TEXT }, { "command", TEXT },
 	} },
 	[TABLE_NCCL] = { "NCCL_EVENTS", {
-		PLAIN, RESULT, FIELD("comm", TEXT), FIELD("comm_rank", INT), FIELD("comm_size", INT),
-		FIELD("seq", INT), FIELD("seq_origin", TEXT), FIELD("bytes", INT),
-		FIELD("dtype", TEXT), FIELD("op", TEXT), FIELD("root", INT), FIELD("peer", INT),
-		FIELD("stream", TEXT), DETAILS,
+		PLAIN, RESULT, OF(FIELD_COMM, TEXT), OF(FIELD_COMM_RANK, INT),
+		OF(FIELD_COMM_SIZE, INT), OF(FIELD_SEQ, INT), OF(FIELD_SEQ_ORIGIN, TEXT),
+		OF(FIELD_BYTES, INT), OF(FIELD_DTYPE, TEXT), OF(FIELD_OP, TEXT),
+		OF(FIELD_ROOT, INT), OF(FIELD_PEER, INT), OF(FIELD_STREAM, TEXT), DETAILS,
 	} },
 	[TABLE_VERBS] = { "VERBS_EVENTS", {
-		PLAIN, RETURN_VALUE, FIELD("qpn", INT), FIELD("opcode", TEXT), FIELD("bytes", INT),
-		FIELD("status", TEXT), FIELD("remote_qpn", INT), DETAILS,
+		PLAIN, RETURN_VALUE, OF(FIELD_QPN, INT), OF(FIELD_OPCODE, TEXT),
+		OF(FIELD_BYTES, INT), OF(FIELD_STATUS, TEXT), OF(FIELD_REMOTE_QPN, INT), DETAILS,
 	} },
 	[TABLE_COUNTERS] = { "COUNTERS", {
 		SPAN, OWNER, { "name", TEXT, CELL_NAME }, { "subject", TEXT }, { "metric", TEXT },
@@ -94,8 +94,9 @@ const struct table tables[TABLE_COUNT] = {
 		SPAN, OWNER, { "kind", TEXT, CELL_KIND }, { "name", TEXT, CELL_NAME }, DETAILS,
 	} },
 	[TABLE_GAPS] = { "GAPS", {
-		SPAN, OWNER, { "name", TEXT, CELL_NAME }, FIELD("source", TEXT), FIELD("count", INT),
-		FIELD("state", TEXT), FIELD("reason", TEXT), FIELD("path", TEXT),
+		SPAN, OWNER, { "name", TEXT, CELL_NAME }, OF(FIELD_SOURCE, TEXT),
+		OF(FIELD_COUNT, INT), OF(FIELD_STATE, TEXT), OF(FIELD_REASON, TEXT),
+		OF(FIELD_PATH, TEXT),
 	} },
 	[TABLE_OTHER] = { "OTHER_EVENTS", { PLAIN, { "kind", TEXT, CELL_KIND }, RETURN_VALUE, DETAILS } },
 };

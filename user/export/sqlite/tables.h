@@ -1,6 +1,8 @@
 /* The database's layout: each table's columns, and where in an event each finds its value. */
 #pragma once
 
+#include "trace/schema.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -44,7 +46,7 @@ enum cell {
 	CELL_CATEGORY,
 	CELL_RETURN_VALUE,
 	CELL_IS_OPEN,
-	CELL_FIELD,    /* the event's field of the column's name, or of `field` */
+	CELL_FIELD,    /* the event's `field` */
 	CELL_FIELD_ID, /* the same, as a row of StringIds */
 	CELL_ARGS,     /* all fields, as JSON */
 	CELL_STACK,
@@ -53,7 +55,7 @@ enum cell {
 struct column {
 	const char *name, *type;
 	enum cell cell;
-	const char *field;
+	enum field_id field;
 };
 
 #define MAX_COLUMNS 24
