@@ -105,3 +105,85 @@ def test_runs_without_steps_are_compared_whole(base, out):
 
 def test_diff_wants_two_runs(base):
     assert "two runs" in sidelight("diff", base, status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def slowing(tmp_path_factory):
+    """A step each 100 ms, whose loading takes 10 ms, but 30 ms on rank 1 from step 60 on."""
+    script = Script()
+    for rank in (0, 1):
+        script.process(10 + rank, rank)
+        script.range("early", 0, 6000 * MS).range("late", 6000 * MS, 4000 * MS)
+        for step in range(100):
+            load = 30 * MS if rank == 1 and step >= 60 else 10 * MS
+            script.range("load", step * 100 * MS, load).step(step, step * 100 * MS, load + 40 * MS)
+    return script.write(tmp_path_factory.mktemp("slowing") / "a.sltrace").path
+
+
+def diff_of(trace, words, *options, **more):
+    words = [trace if word == "A" else word for word in words.split()]
+    return sidelight("diff", *options, *words, **more)
+
+
+@pytest.mark.parametrize(
+    "words, filters, steps",
+    [
+        ("--steps 3-50 A --steps 65- A", ["--steps 3-50", "--steps 65-"], [48, 35]),
+        (
+            "--steps 3 4 5 A --steps 70 --steps 80 A",
+            ["--steps 3 4 5", "--steps 70 --steps 80"],
+            [3, 2],
+        ),
+        (
+            "--filter-time 1s/5s A --filter-time 7s/ A",
+            ["--filter-time 1s/5s", "--filter-time 7s/"],
+            [40, 30],
+        ),
+        (
+            "--filter-nvtx early A --filter-nvtx late A",
+            ["--filter-nvtx early", "--filter-nvtx late"],
+            [59, 40],
+        ),
+    ],
+)
+def test_two_windows_of_one_trace_show_that_it_slowed_down(slowing, words, filters, steps):
+    done = diff_of(slowing, f"{words} --rank 1", "--json")
+    result = json.loads(done.stdout)
+    assert [result[side]["filters"] for side in "ab"] == [f"--rank 1 {each}" for each in filters]
+    assert [result[side]["steps"] for side in "ab"] == steps
+    assert (result["step"]["time"]["a"], result["step"]["time"]["b"]) == (50 * MS, 70 * MS)
+    assert (verdicts(result)["load"], done.stderr) == ("slower", "")
+
+
+@pytest.mark.parametrize("a, b", [("--rank 0", "--rank 1"), ("--pid 10", "--pid 11")])
+def test_two_ranks_of_one_trace_are_compared(slowing, a, b):
+    assert diff_of(slowing, f"--steps 65- {a} A {b} A").stdout.splitlines()[:4] == [
+        f"A: {slowing} with {a} --steps 65-, 35 steps on 1 rank",
+        f"B: {slowing} with {b} --steps 65-, 35 steps on 1 rank",
+        "",
+        "A step takes 50.0 ms in A and 70.0 ms in B: slower, by 40.0%.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "words, warns",
+    [
+        ("--steps 3-50 --steps 65- A A", False),
+        ("--steps 3-50,65- -- A A", False),
+        ("A --steps 3-50,65- A", False),
+        ("A A --steps 3-50,65-", False),
+        ("A --steps 3-50 A --steps 65-", True),
+        ("--steps 3-50 A A --steps 65-", True),
+    ],
+)
+def test_a_filter_that_is_not_before_each_run_applies_to_both(slowing, words, warns):
+    done = diff_of(slowing, words, "--json")
+    result = json.loads(done.stdout)
+    assert [result[side]["steps"] for side in "ab"] == [48 + 35] * 2
+    assert result["changes"] == []
+    assert ("--steps is given in two places" in done.stderr) == warns
+
+
+def test_a_filter_before_each_run_and_after_both_is_refused(slowing):
+    done = diff_of(slowing, "--steps 1 A --steps 2 A --steps 3", status=2)
+    assert "--steps stands before each run and also after both" in done.stderr

@@ -1,8 +1,9 @@
-/* sidelight diff: what changed between two runs. */
+/* sidelight diff: what changed between two runs, or between two windows of one. */
 #include "export/diff.h"
 
 #include <math.h>
 
+#include "base/buffer.h"
 #include "cli/command.h"
 #include "cli/input.h"
 
@@ -12,7 +13,24 @@ enum {
 	OPTION_THRESHOLD
 };
 
+/* Where a filter stands on the command line: a bit for the number of inputs before it. */
+enum {
+	BEFORE_A = 1 << 0,
+	BEFORE_B = 1 << 1,
+	AFTER_B = 1 << 2,
+};
+
+struct given_filter {
+	int option;
+	char *value;
+	unsigned place;
+};
+
 struct request {
+	char *paths[2];
+	size_t path_count;
+	VEC(struct given_filter) filters;
+	struct buffer filter_texts[2];
 	struct input inputs[2];
 	struct run_summary runs[2];
 	struct diff diff;
@@ -29,7 +47,26 @@ static int take_threshold(struct request *request, struct error *err)
 	return quantity_error(err, QUANTITY_PERCENTAGE, "--threshold takes a percentage such as 5");
 }
 
-static int parse(struct request *request, int argc, char **argv, struct error *err)
+/* Whose it is shows only at the end, but the words of its value must be taken now. */
+static int take_filter(struct request *request, int option, struct error *err)
+{
+	struct input trial = { 0 };
+	int status = input_option(&trial, option, err);
+
+	*vec_add(&request->filters) =
+		(struct given_filter){ option, optarg, 1U << MIN(request->path_count, 2) };
+	input_close(&trial);
+	return status;
+}
+
+static void take_path(struct request *request, char *path)
+{
+	if (request->path_count < ARRAY_SIZE(request->paths))
+		request->paths[request->path_count] = path;
+	request->path_count++;
+}
+
+static int take_words(struct request *request, int argc, char **argv, struct error *err)
 {
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, OPTION_JSON },
@@ -38,22 +75,74 @@ static int parse(struct request *request, int argc, char **argv, struct error *e
 		INPUT_OPTIONS,
 		{ 0 },
 	};
-	int status = STATUS_DONE, option;
+	int status = STATUS_DONE;
 
-	while (status == STATUS_DONE &&
-	       (option = next_option(argc, argv, "", options, err)) != -1) {
-		if (option == OPTION_JSON)
+	while (status == STATUS_DONE && optind < argc) {
+		int before = MAX(optind, 1), option = next_option(argc, argv, "+", options, err);
+
+		if (option == -1) {
+			/* It moves on only past "--", after which every word is a path. */
+			for (int end = optind > before ? argc : MIN(optind + 1, argc);
+			     optind < end;)
+				take_path(request, argv[optind++]);
+		} else if (option == OPTION_JSON) {
 			request->json = true;
-		else if (option == OPTION_ALL)
+		} else if (option == OPTION_ALL) {
 			request->view.everything = true;
-		else if (option == OPTION_THRESHOLD)
+		} else if (option == OPTION_THRESHOLD) {
 			status = take_threshold(request, err);
-		else if ((status = input_option(&request->inputs[0], option, err)) == STATUS_DONE)
-			status = input_option(&request->inputs[1], option, err);
+		} else {
+			status = take_filter(request, option, err);
+		}
 	}
-	if (status == STATUS_DONE && argc - optind != 2)
+	return status;
+}
+
+/* One kind of filter goes to each input that it stands before, or else to both. */
+static int assign_filters(struct request *request, const struct option *kind, struct error *err)
+{
+	unsigned places = 0;
+
+	vec_for_each(filter, &request->filters)
+		places |= filter->option == kind->val ? filter->place : 0;
+	if (places == (BEFORE_A | BEFORE_B | AFTER_B))
+		return usage_error(
+			err,
+			"--%s stands before each run and also after both, where it has no run to choose from.\n"
+			"Put all of it before the run that it is for.",
+			kind->name);
+	if (places > AFTER_B)
+		log_warning(
+			"--%s is given in two places, but not before each run, so all of it applies to both.\n"
+			"To give each run its own: sidelight diff --%s ... A --%s ... B",
+			kind->name, kind->name, kind->name);
+	vec_for_each(filter, &request->filters) {
+		for (int i = 0; i < 2 && filter->option == kind->val; i++) {
+			struct buffer *text = &request->filter_texts[i];
+
+			if (places == (BEFORE_A | BEFORE_B) && filter->place != 1U << i)
+				continue;
+			buffer_printf(text, "%s--%s %s", text->size ? " " : "", kind->name,
+				      filter->value);
+			request->view.filters[i] = buffer_text(text);
+			optarg = filter->value;
+			if (input_option(&request->inputs[i], kind->val, err) != STATUS_DONE)
+				return STATUS_USAGE;
+		}
+	}
+	return STATUS_DONE;
+}
+
+static int parse(struct request *request, int argc, char **argv, struct error *err)
+{
+	static const struct option kinds[] = { INPUT_OPTIONS };
+	int status = take_words(request, argc, argv, err);
+
+	if (status == STATUS_DONE && request->path_count != 2)
 		return usage_error(
 			err, "name two runs, each a trace or a directory of one job's traces.");
+	for (size_t i = 0; i < ARRAY_SIZE(kinds) && status == STATUS_DONE; i++)
+		status = assign_filters(request, &kinds[i], err);
 	return status;
 }
 
@@ -107,9 +196,9 @@ static int run_diff(int argc, char **argv, struct error *err)
 	int status = parse(&request, argc, argv, err);
 
 	for (int i = 0; i < 2 && status == STATUS_DONE; i++) {
-		request.view.paths[i] = argv[optind + i];
+		request.view.paths[i] = request.paths[i];
 		request.inputs[i].label = labels[i];
-		status = input_open(&request.inputs[i], &argv[optind + i], 1, err);
+		status = input_open(&request.inputs[i], &request.paths[i], 1, err);
 	}
 	if (status == STATUS_DONE)
 		status = compare(&request, err);
@@ -118,17 +207,23 @@ static int run_diff(int argc, char **argv, struct error *err)
 			input_warn(&request.inputs[i]);
 		run_free(&request.runs[i]);
 		input_close(&request.inputs[i]);
+		buffer_free(&request.filter_texts[i]);
 	}
+	vec_free(&request.filters);
 	return status;
 }
 
 const struct command diff_command = {
 	.name = "diff",
 	.summary = "show what changed between two runs",
-	.help = "usage: sidelight diff [--json] [--all] [--threshold PERCENT] [FILTERS] A B\n"
+	.help = "usage: sidelight diff [--json] [--all] [--threshold PERCENT] [FILTERS] A [FILTERS] B\n"
 		"\n"
 		"Compares the calls, ranges and waits in each step of two runs, and their library\n"
 		"versions. Only what changed by more than the steps' own noise is shown.\n"
+		"\n"
+		"A filter that stands before each run applies to the run that follows it. So this\n"
+		"compares two windows of one trace: sidelight diff --steps 3-50 A --steps 65- A\n"
+		"Any other filter applies to both runs.\n"
 		"\n"
 		"      --json                   print one JSON object\n"
 		"      --all                    also show what stayed within the noise\n"

@@ -37,11 +37,16 @@ static struct formatted format_difference(const struct comparison *time)
 	return shown;
 }
 
-static void print_run(struct buffer *out, char letter, const char *path,
-		      const struct run_summary *run)
+static void print_run(struct buffer *out, const struct diff_view *view, int side)
 {
-	buffer_printf(out, "%c: ", letter);
-	text_escape(out, path);
+	const struct run_summary *run = view->runs[side];
+
+	buffer_printf(out, "%c: ", 'A' + side);
+	text_escape(out, view->paths[side]);
+	if (view->filters[side]) {
+		buffer_add_text(out, " with ");
+		text_escape(out, view->filters[side]);
+	}
 	if (!run->whole_run)
 		buffer_printf(out, ", %s step%s on %s rank%s%s", format_count(run->steps).text,
 			      run->steps == 1 ? "" : "s", format_count(run->ranks).text,
@@ -55,8 +60,8 @@ static void print_headline(const struct diff_view *view, struct buffer *out)
 	const struct change *step = view->diff->changes.items;
 	const struct comparison *time = &step->time;
 
-	print_run(out, 'A', view->paths[0], view->runs[0]);
-	print_run(out, 'B', view->paths[1], view->runs[1]);
+	print_run(out, view, 0);
+	print_run(out, view, 1);
 	buffer_printf(out, "\nA %s takes %s in A and %s in B: ", step->name,
 		      format_time(time->a).text, format_time(time->b).text);
 	if (time->changed && time->a > 0)
@@ -171,11 +176,13 @@ static void put_change(struct json *json, const char *key, const struct change *
 	json_end_object(json);
 }
 
-static void put_run(struct json *json, const char *key, const char *path,
-		    const struct run_summary *run)
+static void put_run(struct json *json, const char *key, const struct diff_view *view, int side)
 {
+	const struct run_summary *run = view->runs[side];
+
 	json_begin_object(json, key);
-	json_text(json, "path", path);
+	json_text(json, "path", view->paths[side]);
+	json_text(json, "filters", view->filters[side]);
 	json_uint(json, "steps", run->steps);
 	json_uint(json, "ranks", run->ranks);
 	json_end_object(json);
@@ -187,8 +194,8 @@ void diff_print_json(const struct diff_view *view, struct sink *sink)
 	struct json json = { &sink->buffer };
 
 	json_begin_object(&json, NULL);
-	put_run(&json, "a", view->paths[0], view->runs[0]);
-	put_run(&json, "b", view->paths[1], view->runs[1]);
+	put_run(&json, "a", view, 0);
+	put_run(&json, "b", view, 1);
 	json_text(&json, "per", step->name);
 	json_bool(&json, "noise_measured", view->diff->noise_measured);
 	put_change(&json, "step", step);

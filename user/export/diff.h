@@ -8,7 +8,8 @@ struct diff_view {
 	const struct diff *diff;
 	const struct run_summary *runs[2];
 	const char *paths[2];
-	bool everything; /* also what stayed within the noise */
+	const char *filters[2]; /* as on a command line, or NULL */
+	bool everything;	/* also what stayed within the noise */
 };
 
 void diff_print_text(const struct diff_view *view, struct sink *sink);
