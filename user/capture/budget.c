@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "capture/state.h"
 #include "probes/plan.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "sources/stacks/stacks.h"
 
 #define CREDIT_SPAN (NS_PER_S / 2) /* a burst may spend this much time's credit at once */

@@ -10,7 +10,7 @@
 #include "capture/state.h"
 #include "kernel/descriptors.h"
 #include "kernel/rings.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "target/offload.h"
 #include "target/predict.h"
 

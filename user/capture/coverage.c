@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "capture/state.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 struct notice *notice_new(enum notice_kind kind, const char *path)
 {

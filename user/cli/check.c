@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "capture/selftest.h"
+#include "cli/check_selftest.h"
 #include "cli/command.h"
 #include "export/json.h"
 #include "kernel/requirements.h"

@@ -12,7 +12,7 @@
 #include "kernel/requirements.h"
 #include "monitor/server.h"
 #include "monitor/store.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:9464"
 #define LONGEST_TIME (INT64_C(86400) * NS_PER_S)

@@ -10,7 +10,7 @@
 #include "capture/capture.h"
 #include "cli/record.h"
 #include "kernel/rings.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "target/memory.h"
 #include "target/procfs.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "cli/record.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "target/predict.h"
 
 bool is_program(const char *word)

@@ -8,7 +8,7 @@
 #include "cli/record.h"
 #include "export/stacks_text.h"
 #include "kernel/rings.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 #define NOTES_TIMEOUT NS_PER_S
 

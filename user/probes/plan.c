@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "probes/abi.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 #define WORD 8
 #define NOWHERE (-1)

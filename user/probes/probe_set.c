@@ -4,7 +4,7 @@
 
 #include "capture/budget.h"
 #include "capture/state.h"
-#include "probes/notices.h"
+#include "probes/reports.h"
 #include "probes/uprobes.h"
 
 /* Each further link on an address makes a call about 5% dearer. */

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/state.h"
-#include "probes/notices.h"
+#include "probes/reports.h"
 
 #define EXAMINED_LIMIT 8192
 #define SAMPLE_LENGTH (10 * NS_PER_MS)

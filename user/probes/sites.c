@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "capture/state.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "target/prologue.h"
 
 struct row {

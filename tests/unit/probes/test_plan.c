@@ -5,7 +5,7 @@
 #include "probes/abi.h"
 #include "probes/plan.h"
 #include "sources/cuda/cuda.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "unit.h"
 
 static const struct api_library unknown_library = { .anchors = { -1, -1 } };

@@ -1,5 +1,5 @@
 /* The matrix multiplications of cuBLAS and cuBLASLt. */
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 /* clang-format off */
 static const struct enum_name results[] = {

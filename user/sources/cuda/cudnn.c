@@ -2,7 +2,7 @@
 #include <elf.h>
 
 #include "base/text.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "target/binary.h"
 
 /* clang-format off */

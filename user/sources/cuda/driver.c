@@ -3,7 +3,7 @@
  * which nothing built since calls.
  */
 #include "sources/cuda/cuda.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 /* clang-format off */
 #define KERNEL     PTR(FIELD_FUNCTION), UINT(FIELD_GRID_X), UINT(FIELD_GRID_Y), UINT(FIELD_GRID_Z), \

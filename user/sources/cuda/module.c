@@ -2,7 +2,7 @@
 #include "capture/module.h"
 #include "base/text.h"
 #include "sources/cuda/cuda.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 #define HANDLES_LIMIT (1 << 18)
 #define ALIAS_DEPTH 4

@@ -4,7 +4,7 @@
  * is.
  */
 #include "sources/cuda/cuda.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 /* clang-format off */
 #define KERNEL    PTR(FIELD_FUNCTION), DIM3(FIELD_GRID_X), DIM3(FIELD_BLOCK_X), SKIP, SIZE(FIELD_SHARED_BYTES), STREAM

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "capture/module.h"
 #include "sources/nccl/layout.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 enum nccl_tag {
 	TAG_OTHER,

@@ -1,6 +1,6 @@
 /* CPython: its garbage collector and its global interpreter lock. */
 #include "sources/ranges/rows.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 /* clang-format off */
 static const struct range_row rows[] = {

@@ -1,6 +1,6 @@
 /* PyTorch: record_function, the backward pass and gloo's collectives. */
 #include "sources/ranges/rows.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 /* clang-format off */
 static const struct range_row rows[] = {

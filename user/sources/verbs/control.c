@@ -1,7 +1,7 @@
 /* The control path of libibverbs: devices, memory, queues, connections and their errors. */
 #include <arpa/inet.h>
 
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "sources/verbs/verbs.h"
 #include "verbs/abi.h"
 

@@ -1,7 +1,7 @@
 /* The verbs module, which joins the control path, the data path and the kernel's tracepoints. */
 #include "sources/verbs/verbs.h"
 
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 struct verbs_state {
 	struct capture *capture;

@@ -1,5 +1,5 @@
 /* What a value of -t asks for by name. */
-#include "sources/sources.h"
+#include "sources/registry.h"
 #include "unit.h"
 
 static void test_a_source_is_named_only_by_its_own_name(void **state)

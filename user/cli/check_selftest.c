@@ -1,5 +1,5 @@
 /* Probes on a function of the tracer's own: whether they work, and what they cost here. */
-#include "capture/selftest.h"
+#include "cli/check_selftest.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "capture/state.h"
 #include "kernel/requirements.h"
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 #define TEST_CALLS 100
 

@@ -1,4 +1,4 @@
-#include "sources/sources.h"
+#include "sources/registry.h"
 
 #include <errno.h>
 #include <string.h>

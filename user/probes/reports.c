@@ -1,4 +1,4 @@
-#include "probes/notices.h"
+#include "probes/reports.h"
 
 #include <errno.h>
 #include <stdio.h>
