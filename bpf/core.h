@@ -1,6 +1,6 @@
 /*
  * The maps and helpers that every BPF program uses. A program in another object that includes this
- * shares the core's maps once capture_load_bpf() has loaded it.
+ * shares the core's maps once kernel_load() has loaded it.
  *
  * Everything here must load on Linux 5.15: no bpf_loop(), dynptrs, kfuncs or fetching atomics.
  */

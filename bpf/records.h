@@ -10,30 +10,7 @@
 #endif
 
 #include "preemption.h"
-
-enum source_id {
-	SOURCE_PROCESS,
-	SOURCE_CUDA_RUNTIME,
-	SOURCE_CUDA_DRIVER,
-	SOURCE_CUDA_POLL,
-	SOURCE_NCCL,
-	SOURCE_VERBS,
-	SOURCE_VERBS_POLL,
-	SOURCE_NIC,
-	SOURCE_GPU,
-	SOURCE_CUBLAS,
-	SOURCE_CUDNN,
-	SOURCE_NVTX,
-	SOURCE_TORCH,
-	SOURCE_PYTHON,
-	SOURCE_PYTHON_GIL,
-	SOURCE_SYSCALL,
-	SOURCE_SCHED,
-	SOURCE_STACK, /* stacks and samples; not a choice of -t */
-	SOURCE_COUNT,
-};
-
-#define SOURCE_BIT(source) (1U << (source))
+#include "sources.h"
 
 enum record_type {
 	RECORD_THREAD,
@@ -49,12 +26,11 @@ enum record_type {
 	RECORD_FILE,
 	RECORD_SCHED,
 	RECORD_UNTRACED_MAP,
-	/* Modules with programs of their own number their records from these. */
-	RECORD_FIRST_VERBS = 16,
-	RECORD_FIRST_STACK = 32,
-	RECORD_FIRST_RESOURCE = 48,
-	RECORD_TYPES = 64,
+	RECORD_TYPES = 256,
 };
+
+/* A source with programs of its own may number eight types of record from here. */
+#define FIRST_RECORD(source) (8 * ((source) + 1))
 
 /* The first four are the flags of trace/event.h. */
 enum record_flag {

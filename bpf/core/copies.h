@@ -43,6 +43,21 @@ static __always_inline void count_broken(const struct thread_state *thread, __u6
 		__sync_fetch_and_add(&pileup->broken_syscalls, calls);
 }
 
+enum syscall_end {
+	SYSCALL_ENTRY,
+	SYSCALL_EXIT,
+};
+
+/* Whether an earlier copy has dealt with this end of this call. */
+static __always_inline bool is_dealt_with(struct thread_state *thread, long number,
+					  enum syscall_end end, const int copy)
+{
+	__u32 first_copy = number << 8 | end << 7, last_run = thread->progress.last_run;
+
+	thread->progress.last_run = first_copy + copy;
+	return copy && last_run - first_copy < copy && !has_crossed(thread);
+}
+
 #define TRACEPOINT_COPY(tracepoint, name, handler, copy)                                           \
 	SEC("tp_btf/" tracepoint) int name(__u64 *arguments)                                       \
 	{                                                                                          \

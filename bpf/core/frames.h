@@ -101,6 +101,13 @@ static __always_inline void change_state(const struct control *ctl, struct threa
 #define syscall_argument_5(regs) ((regs)->regs[5])
 #endif
 
+#define MAX_ERRNO 4095
+
+static __always_inline bool is_error(long result)
+{
+	return result < 0 && result >= -MAX_ERRNO;
+}
+
 static __always_inline void begin_syscall(struct thread_state *thread, struct task_struct *task,
 					  struct pt_regs *regs, __u64 number, __u64 now)
 {

@@ -7,7 +7,7 @@
 #include "records.h"
 
 enum {
-	RECORD_RANGE = RECORD_FIRST_STACK + 8,
+	RECORD_RANGE = FIRST_RECORD(SOURCE_NVTX),
 };
 
 #define RANGE_SPECS 4096

@@ -4,7 +4,7 @@
 #include "python/python.h"
 
 enum {
-	RECORD_CODE = RECORD_FIRST_STACK,
+	RECORD_CODE = FIRST_RECORD(SOURCE_STACK),
 	RECORD_STACK,
 	RECORD_SAMPLE, /* a stack that is an event in itself */
 };

@@ -3,7 +3,7 @@
 
 #include "records.h"
 
-#define RECORD_MAJOR_FAULT RECORD_FIRST_RESOURCE
+#define RECORD_MAJOR_FAULT FIRST_RECORD(SOURCE_SCHED)
 
 enum fault_backing {
 	BACKING_UNKNOWN,

@@ -5,7 +5,7 @@
 
 enum verbs_record_type {
 	/* The first three are also the cookies of the probes that make them. */
-	RECORD_POST_SEND = RECORD_FIRST_VERBS,
+	RECORD_POST_SEND = FIRST_RECORD(SOURCE_VERBS),
 	RECORD_POST_RECV,
 	RECORD_POST_SRQ_RECV,
 	RECORD_WR_STAGED, /* built with ibv_wr_*(), and not posted unless its batch is completed */

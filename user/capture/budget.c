@@ -6,10 +6,7 @@
 #include "capture/budget.h"
 
 #include "base/clock.h"
-#include "capture/state.h"
-#include "probes/plan.h"
-#include "sources/registry.h"
-#include "sources/stacks/stacks.h"
+#include "capture/process_table.h"
 
 #define CREDIT_SPAN (NS_PER_S / 2) /* a burst may spend this much time's credit at once */
 #define SAMPLE_SETTLES (200 * NS_PER_MS)
@@ -17,8 +14,6 @@
 #define SHORTEST_PERIOD (5 * NS_PER_S)
 #define LONGEST_PERIOD (40 * NS_PER_S)
 #define RESUME_BELOW 0.25 /* of the budget */
-/* At full rate, tracing the posts of NCCL's proxy thread would take all of that thread. */
-#define POSTS_SHARE 0.02
 
 enum meter_state {
 	METER_LIVE,
@@ -26,12 +21,9 @@ enum meter_state {
 	METER_SAMPLING,
 };
 
-/* Posts have a limit of their own where the chosen budget is looser, or there is none. */
-enum limit {
-	LIMIT_POSTS,
-	LIMIT_CHOSEN,
-	LIMIT_COUNT,
-};
+/* A limit is the chosen budget or, by its id, a source's own on its hot probes. */
+#define LIMIT_CHOSEN SOURCE_COUNT
+#define LIMIT_COUNT (SOURCE_COUNT + 1)
 
 /* One group of one source's probes, in one process. */
 struct meter {
@@ -46,7 +38,7 @@ struct meter {
 	int64_t forgiven_until; /* the calls that a pause was too late for */
 };
 
-struct purse {
+struct allowance {
 	double credit; /* ns */
 	int64_t earned_until, counting_since;
 	int64_t paid_at; /* when the samples so far will have been earned */
@@ -54,43 +46,39 @@ struct purse {
 
 struct account {
 	struct traced_process *process;
-	struct purse purses[LIMIT_COUNT];
+	struct allowance allowances[LIMIT_COUNT];
 	bool is_caller;
 	int64_t reported_until;
 	uint64_t unreported;
 	double unreported_cost;
-	double surcharge;		/* for traps that the next event does not show */
 	int64_t resumed_at, look_after; /* the second is 0 while no call can be hidden */
 	struct meter meters[SOURCE_COUNT * GROUP_COUNT];
 };
 
 struct budget {
 	struct capture *capture;
+	const struct source *const *registry;
 	uint32_t sources;
 	double shares[LIMIT_COUNT]; /* 0 for none */
 	struct probe_costs costs;
-	struct map accounts;	     /* by image */
-	const struct event *charged; /* the call that has just been paid for */
+	struct map accounts; /* by image */
 };
 
-static bool limits_posts(const struct capture_options *options)
+/* A source's own limit holds where the chosen budget is looser, or there is none. 0 if not. */
+static double own_share(const struct capture_options *options, enum source_id source)
 {
-	return (options->sources & SOURCE_BIT(SOURCE_VERBS)) && !options->verbs_named &&
-	       (options->budget == 0 || options->budget > POSTS_SHARE);
+	double share = options->registry[source]->hot_share;
+
+	if (!(options->sources & ~options->named_sources & SOURCE_BIT(source)))
+		return 0;
+	return options->budget == 0 || options->budget > share ? share : 0;
 }
 
-uint32_t budget_sources(const struct capture_options *options)
+const char *budget_pause_reason(const struct capture_options *options, enum source_id source)
 {
-	return options->budget > 0     ? UINT32_MAX
-	       : limits_posts(options) ? SOURCE_BIT(SOURCE_VERBS)
-				       : 0;
-}
-
-const char *budget_reason(const struct capture_options *options, enum source_id source)
-{
-	return source == SOURCE_VERBS && limits_posts(options)
-		       ? "posts were sampled, since tracing them took over 2% of a thread; -t default,verbs keeps them all"
-		       : "detached to keep within the overhead budget";
+	if (own_share(options, source) > 0)
+		return options->registry[source]->hot_reason;
+	return options->budget > 0 ? "detached to keep within the overhead budget" : NULL;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): meter is a name being declared. */
@@ -99,11 +87,12 @@ const char *budget_reason(const struct capture_options *options, enum source_id 
 	     meter < (account)->meters + ARRAY_SIZE((account)->meters); meter++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static enum limit limit_of(const struct budget *budget, const struct meter *meter)
+static unsigned limit_of(const struct budget *budget, const struct meter *meter)
 {
-	bool posts = meter->probes.source == SOURCE_VERBS && meter->probes.group == GROUP_HOT;
+	enum source_id source = meter->probes.source;
 
-	return posts && budget->shares[LIMIT_POSTS] > 0 ? LIMIT_POSTS : LIMIT_CHOSEN;
+	return meter->probes.group == GROUP_HOT && budget->shares[source] > 0 ? source
+									      : LIMIT_CHOSEN;
 }
 
 static void reset_count(struct meter *meter)
@@ -125,7 +114,7 @@ static void decide(struct budget *budget, struct account *account, struct meter 
 {
 	struct event event = event_at(schema_type(TYPE_BUDGET), now);
 
-	event_set_text(&event, FIELD_SOURCE, source_name(meter->probes.source));
+	event_set_text(&event, FIELD_SOURCE, budget->registry[meter->probes.source]->name);
 	event_set_text(&event, FIELD_GROUP, probe_group_name(meter->probes.group));
 	event_set_text(&event, FIELD_DECISION, decision);
 	event_set(&event, FIELD_CALLS_PER_S,
@@ -138,18 +127,18 @@ static void decide(struct budget *budget, struct account *account, struct meter 
 	capture_emit(budget->capture, account->process->main_thread, &event);
 }
 
-static void void_pairs(struct budget *budget, struct account *account, const struct meter *meter,
+static void note_pause(struct budget *budget, struct account *account, const struct meter *meter,
 		       int64_t now)
 {
-	for_each_hook(budget->capture, paused, account->process, meter->probes.source, now);
+	process_note_pause(budget->capture, account->process, meter->probes.source, now);
 }
 
 static void steer(struct budget *budget, struct account *account, struct meter *meter,
 		  enum probe_wish wish, int64_t now)
 {
-	prober_steer(budget->capture->prober, account->process, meter->probes.source,
-		     meter->probes.group, wish);
-	void_pairs(budget, account, meter, now);
+	process_steer(budget->capture, account->process, meter->probes.source, meter->probes.group,
+		      wish);
+	note_pause(budget, account, meter, now);
 }
 
 /* A group that keeps proving costly is looked at less and less often. */
@@ -160,29 +149,30 @@ static void put_off(struct meter *meter, int64_t now)
 	meter->due = now + meter->period;
 }
 
-static void earn(struct budget *budget, struct account *account, enum limit limit, int64_t now)
+static void earn(struct budget *budget, struct account *account, unsigned limit, int64_t now)
 {
-	struct purse *purse = &account->purses[limit];
+	struct allowance *allowance = &account->allowances[limit];
 	double full = budget->shares[limit] * CREDIT_SPAN;
 
-	if (now > purse->earned_until) {
-		purse->credit += budget->shares[limit] * (double)(now - purse->earned_until);
-		purse->earned_until = now;
+	if (now > allowance->earned_until) {
+		allowance->credit +=
+			budget->shares[limit] * (double)(now - allowance->earned_until);
+		allowance->earned_until = now;
 	}
-	if (purse->credit < full)
+	if (allowance->credit < full)
 		return;
-	purse->credit = full;
-	purse->counting_since = now;
+	allowance->credit = full;
+	allowance->counting_since = now;
 	for_each_meter(meter, account) {
 		if (meter->calls && meter->state == METER_LIVE && limit_of(budget, meter) == limit)
 			reset_count(meter);
 	}
 }
 
-static void pause_costliest(struct budget *budget, struct account *account, enum limit limit,
+static void pause_costliest(struct budget *budget, struct account *account, unsigned limit,
 			    int64_t now)
 {
-	struct purse *purse = &account->purses[limit];
+	struct allowance *allowance = &account->allowances[limit];
 	struct meter *costliest = NULL;
 
 	for_each_meter(meter, account) {
@@ -194,9 +184,9 @@ static void pause_costliest(struct budget *budget, struct account *account, enum
 	if (!costliest)
 		return;
 	/* What it spent is forgiven, so that the other groups are judged on their own calls. */
-	purse->credit += costliest->spent;
+	allowance->credit += costliest->spent;
 	costliest->forgiven_until = now + CREDIT_SPAN;
-	decide(budget, account, costliest, "pause", now - purse->counting_since, now);
+	decide(budget, account, costliest, "pause", now - allowance->counting_since, now);
 	put_off(costliest, now);
 	steer(budget, account, costliest, WISH_PAUSED, now);
 }
@@ -204,13 +194,13 @@ static void pause_costliest(struct budget *budget, struct account *account, enum
 static void charge(struct budget *budget, struct account *account, struct meter *meter,
 		   const struct event *event, double cost)
 {
-	enum limit limit = limit_of(budget, meter);
-	struct purse *purse = &account->purses[limit];
+	unsigned limit = limit_of(budget, meter);
+	struct allowance *allowance = &account->allowances[limit];
 	int64_t now = event_end(event);
 
-	if (!account->is_caller && meter->probes.source != SOURCE_PYTHON) {
+	if (!account->is_caller && !budget->registry[meter->probes.source]->fires_when_idle) {
 		account->is_caller = true;
-		prober_mark(budget->capture->prober, account->process, TRAIT_CALLER);
+		process_mark(budget->capture, account->process, TRAIT_CALLER);
 	}
 	if (budget->shares[limit] == 0 || (event->flags & EVENT_OPEN))
 		return;
@@ -223,11 +213,12 @@ static void charge(struct budget *budget, struct account *account, struct meter 
 	if (meter->probes.group == GROUP_HOT && event->ts > account->resumed_at)
 		account->look_after = 0;
 	if (meter->state == METER_LIVE) {
-		purse->credit -= cost;
-		if (purse->credit < 0)
+		allowance->credit -= cost;
+		if (allowance->credit < 0)
 			pause_costliest(budget, account, limit, now);
 	} else if (now > meter->forgiven_until) {
-		purse->paid_at = MAX(purse->paid_at, now) + (int64_t)(cost / budget->shares[limit]);
+		allowance->paid_at =
+			MAX(allowance->paid_at, now) + (int64_t)(cost / budget->shares[limit]);
 	}
 }
 
@@ -251,7 +242,6 @@ static bool on_call(void *state, struct call *call)
 	bool paired = call->function->end != END_NONE && !(call->event.flags & EVENT_END_UNKNOWN);
 	struct meter *meter;
 
-	budget->charged = &call->event;
 	if (account) {
 		meter = meter_of(account, call->table->source, call->function->group);
 		charge(budget, account, meter, &call->event,
@@ -260,48 +250,15 @@ static bool on_call(void *state, struct call *call)
 	return true;
 }
 
-static double trap_price(const struct budget *budget, const struct meter *meter)
-{
-	return price(budget, meter, false, meter->probes.stepped);
-}
-
-/* The events of modules that have probes of their own: a trap for a call, and two for a range. */
-static bool on_event(void *state, struct traced_thread *thread, struct event *event)
-{
-	struct budget *budget = state;
-	enum event_kind kind = event->type->kind;
-	bool is_paid = event == budget->charged;
-
-	if (!event->thread || (kind != KIND_CALL && kind != KIND_RANGE))
-		return true;
-	budget->charged = NULL;
-	for (enum source_id source = 0; source < SOURCE_COUNT && !is_paid; source++) {
-		struct account *account;
-		struct meter *meter;
-
-		if (!(budget->sources & SOURCE_BIT(source)) ||
-		    strcmp(event->type->source, source_name(source)) != 0)
-			continue;
-		account = account_of(budget, thread->process, source);
-		if (!account)
-			break;
-		meter = meter_of(account, source, GROUP_HOT);
-		charge(budget, account, meter, event,
-		       trap_price(budget, meter) * (kind == KIND_RANGE ? 2 : 1) +
-			       account->surcharge);
-		account->surcharge = 0;
-	}
-	return true;
-}
-
-static void on_trapped(void *state, struct traced_process *process, enum source_id source,
-		       unsigned traps)
+static void on_trapped(void *state, struct traced_process *process, const struct event *event,
+		       enum source_id source, unsigned traps)
 {
 	struct account *account = account_of(state, process, source);
+	struct meter *meter = account ? meter_of(account, source, GROUP_HOT) : NULL;
 
-	if (account)
-		account->surcharge +=
-			traps * trap_price(state, meter_of(account, source, GROUP_HOT));
+	if (meter)
+		charge(state, account, meter, event,
+		       traps * price(state, meter, false, meter->probes.stepped));
 }
 
 static void on_probes_changed(void *state, struct traced_process *process,
@@ -324,7 +281,7 @@ static void on_probes_changed(void *state, struct traced_process *process,
 		meter->live_for += MIN(change->since, capture_now(budget->capture)) - before.since;
 		/* It shared its probes with a process that has been paused. */
 		if (meter->state == METER_LIVE)
-			void_pairs(budget, account, meter, capture_now(budget->capture));
+			note_pause(budget, account, meter, capture_now(budget->capture));
 	}
 }
 
@@ -348,7 +305,7 @@ static void judge_sample(struct budget *budget, struct account *account, struct 
 	} else {
 		decide(budget, account, meter, "sample", length, now);
 		put_off(meter, now);
-		void_pairs(budget, account, meter, now);
+		note_pause(budget, account, meter, now);
 	}
 }
 
@@ -356,7 +313,7 @@ static void review(struct budget *budget, struct account *account, struct meter 
 {
 	if (meter->state == METER_SAMPLING) {
 		judge_sample(budget, account, meter, now);
-	} else if (now >= MAX(meter->due, account->purses[limit_of(budget, meter)].paid_at)) {
+	} else if (now >= MAX(meter->due, account->allowances[limit_of(budget, meter)].paid_at)) {
 		meter->state = METER_SAMPLING;
 		meter->due = now;
 		reset_count(meter);
@@ -388,7 +345,7 @@ static void look_for_hidden_call(struct budget *budget, struct account *account,
 	if (!account->look_after || now - account->resumed_at < account->look_after)
 		return;
 	account->look_after *= 2;
-	capture_ask_what_was_missed(budget->capture, account->process);
+	process_ask_for_stacks(budget->capture, account->process);
 }
 
 static void on_checkpoint(void *state, int64_t now, bool last)
@@ -413,8 +370,8 @@ static void on_started(void *state, struct traced_process *process, struct trace
 		map_obtain_id(&budget->accounts, process->image, sizeof(*account), NULL);
 
 	*account = (struct account){ process, .reported_until = capture_now(budget->capture) };
-	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		account->purses[limit].credit = budget->shares[limit] * CREDIT_SPAN;
+	for (unsigned limit = 0; limit < LIMIT_COUNT; limit++)
+		account->allowances[limit].credit = budget->shares[limit] * CREDIT_SPAN;
 	for (size_t i = 0; i < ARRAY_SIZE(account->meters); i++)
 		account->meters[i].probes =
 			(struct probe_change){ i / GROUP_COUNT, i % GROUP_COUNT };
@@ -433,13 +390,16 @@ static void on_ended(void *state, struct traced_process *process, int64_t time)
 
 static int start(void *state, struct capture *capture, struct error *err)
 {
-	const struct capture_options *options = capture->options;
+	const struct capture_options *options = capture_options(capture);
+	struct budget *budget = state;
 
-	*(struct budget *)state =
-		(struct budget){ capture,
-				 budget_sources(options),
-				 { [LIMIT_POSTS] = limits_posts(options) ? POSTS_SHARE : 0,
-				   [LIMIT_CHOSEN] = options->budget } };
+	budget->capture = capture;
+	budget->registry = options->registry;
+	budget->shares[LIMIT_CHOSEN] = options->budget;
+	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
+		budget->shares[source] = own_share(options, source);
+		budget->sources |= budget_pause_reason(options, source) ? SOURCE_BIT(source) : 0;
+	}
 	return 0;
 }
 
@@ -454,7 +414,6 @@ const struct module budget_module = {
 	.start = start,
 	.free = free_state,
 	.call = on_call,
-	.event = on_event,
 	.probes_changed = on_probes_changed,
 	.trapped = on_trapped,
 	.process_started = on_started,

@@ -1,10 +1,9 @@
-/* What the prober needs to know of the overhead budget. Safe on any thread. */
+/* The module that keeps probes within the overhead budget, and within their source's own limit. */
 #pragma once
 
-#include "capture/options.h"
+#include "capture/module.h"
 
-/* The sources whose probes the budget may pause. */
-uint32_t budget_sources(const struct capture_options *options);
+extern const struct module budget_module;
 
-/* Why a source was paused, as a literal for the trace. */
-const char *budget_reason(const struct capture_options *options, enum source_id source);
+/* Why the source's probes may be paused, as a literal for the trace; NULL if they never are. */
+const char *budget_pause_reason(const struct capture_options *options, enum source_id source);

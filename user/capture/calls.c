@@ -1,38 +1,9 @@
-/* From the generic program's record to an event, by way of the modules. */
+#include "capture/calls.h"
+
+#include "capture/module.h"
 #include "capture/state.h"
-#include "probes/plan.h"
+#include "probes/prober.h"
 #include "target/memory.h"
-
-bool call_get(const struct call *call, int field, uint64_t *value)
-{
-	int at = plan_field(call->plan, field);
-
-	if (!event_has_at(&call->event, at))
-		return false;
-	*value = call->event.values[at].u;
-	return true;
-}
-
-void call_set(struct call *call, enum field_id field, union value value)
-{
-	event_set(&call->event, field, value.i);
-}
-
-void call_unset(struct call *call, enum field_id field)
-{
-	event_unset(&call->event, field);
-}
-
-struct event event_of_record(const struct capture *capture, const struct event_type *type,
-			     const struct record *record, uint64_t start)
-{
-	struct event event =
-		event_over(type, capture_time(capture, start), capture_time(capture, record->time));
-
-	event.flags = record->flags &
-		      (EVENT_OPEN | EVENT_END_UNKNOWN | EVENT_NESTED | EVENT_START_UNKNOWN);
-	return event;
-}
 
 static void note_open_call(struct traced_process *process, int64_t start)
 {

@@ -7,30 +7,21 @@
 
 #include "base/clock.h"
 #include "capture/budget.h"
+#include "capture/coverage.h"
+#include "capture/mappings.h"
+#include "capture/module_list.h"
+#include "capture/polling.h"
+#include "capture/process_table.h"
 #include "capture/state.h"
+#include "capture/stream.h"
+#include "capture/window.h"
 #include "kernel/descriptors.h"
 #include "kernel/rings.h"
-#include "sources/registry.h"
+#include "probes/prober.h"
 #include "target/offload.h"
 #include "target/predict.h"
 
 #define SAME_SIGNAL_WITHIN (NS_PER_S / 2)
-
-/* Hooks run in this order. */
-static const struct module *const modules[] = {
-	&process_module, &death_module,		&cuda_module,  &syscall_module, &sched_module,
-	&nccl_module,	 &verbs_module,		&nic_module,   &gpu_module,	&resource_module,
-	&range_module,	 &capture_range_module, &stack_module, &sample_module,
-};
-
-_Static_assert(ARRAY_SIZE(modules) + 3 <= MAX_MODULES, "too many modules");
-
-static const struct module *const modules_without_bpf[] = { &process_module, &death_module,
-							    &nic_module, &gpu_module,
-							    &resource_module };
-
-#define SOURCES_WITHOUT_BPF                                                                        \
-	(SOURCE_BIT(SOURCE_PROCESS) | SOURCE_BIT(SOURCE_NIC) | SOURCE_BIT(SOURCE_GPU))
 
 static int validate_without_bpf(const struct capture_options *options, struct error *err)
 {
@@ -48,11 +39,9 @@ int capture_validate(const struct capture_options *options, struct error *err)
 {
 	int rc = options->no_bpf ? validate_without_bpf(options, err) : 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(modules) && rc == 0; i++) {
-		if (modules[i]->validate)
-			rc = modules[i]->validate(options, err);
-	}
-	return rc;
+	if (rc == 0)
+		rc = windows_validate(options, err);
+	return rc < 0 ? rc : modules_validate(options, err);
 }
 
 static char *describe_target(const struct capture_options *options)
@@ -89,7 +78,7 @@ static void describe(struct capture *capture)
 		{ "cpus", xasprintf("%ld", sysconf(_SC_NPROCESSORS_ONLN)) },
 		{ "scope", xstrdup(scopes[options->scope]) },
 		{ "target", describe_target(options) },
-		{ "sources", sources_format(options->sources) },
+		{ "sources", sources_format(options->registry, options->sources) },
 		{ "probes", xstrdup(options->no_bpf			    ? "none"
 				    : capture->kernel.features.multi_uprobe ? "multi-uprobe"
 									    : "perf-event") },
@@ -111,13 +100,22 @@ static void describe(struct capture *capture)
 int capture_open(struct capture **opened, const struct capture_options *options, struct error *err)
 {
 	struct capture *capture = xcalloc(1, sizeof(*capture));
+	const struct kernel_options target = { options->scope,	     options->pids,
+					       options->pid_count,   options->cgroup,
+					       options->command_pid, options->sources,
+					       options->ring_size };
 	int rc;
 
 	capture->options = options;
+	capture->coverage = coverage_new();
+	capture->mappings = mappings_new();
+	capture->windows = windows_new(options, &capture->sink);
 	mailbox_init(&capture->notices);
 	mailbox_init(&capture->posted);
 	host_describe(&capture->host);
-	rc = options->no_bpf ? 0 : kernel_open(&capture->kernel, options, err);
+	rc = options->no_bpf ? 0 : kernel_open(&capture->kernel, &target, err);
+	if (rc == 0)
+		rc = modules_load(capture, err);
 	if (rc < 0) {
 		capture_close(capture);
 		return rc;
@@ -125,32 +123,6 @@ int capture_open(struct capture **opened, const struct capture_options *options,
 	describe(capture);
 	*opened = capture;
 	return 0;
-}
-
-static void start_module(struct capture *capture, const struct module *module)
-{
-	struct running_module *running = &capture->modules[capture->module_count++];
-	struct error err = { "" };
-
-	*running = (struct running_module){ module, xcalloc(1, module->state_size) };
-	running->started = !module->start || module->start(running->state, capture, &err) == 0;
-	for (int type = module->first_record;
-	     running->started && module->record && type <= module->last_record; type++)
-		capture->record_owners[type] = running;
-	if (running->started)
-		return;
-	log_warning("%s is not traced: %s", module->name, err.text);
-	err.text[strcspn(err.text, "\n")] = '\0';
-	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
-		if (module->sources & capture->options->sources & SOURCE_BIT(source))
-			capture_cover(capture, source, STATE_FAILED, err.text);
-	}
-}
-
-static void start_module_if_wanted(struct capture *capture, const struct module *module)
-{
-	if (!module->sources || (module->sources & capture->options->sources))
-		start_module(capture, module);
 }
 
 static struct binary *open_predicted(void *context, const char *path)
@@ -170,28 +142,75 @@ static struct binary *open_predicted(void *context, const char *path)
 	return shared;
 }
 
+static bool is_library_of(const struct api_table *table, const char *name, bool in_system_directory)
+{
+	if (!table || (table->flags & API_PER_PROCESS) ||
+	    (in_system_directory && (!table->device || access(table->device, F_OK) != 0)))
+		return false;
+	for (const char *const *pattern = table->libraries; pattern && *pattern; pattern++) {
+		if (fnmatch(*pattern, name, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
 static bool is_wanted(void *context, const char *name, bool in_system_directory)
 {
-	const struct api_table *table;
+	const struct capture *capture = context;
 
-	for (size_t i = 0; (table = api_table_at(i)); i++) {
-		if (!capture_wants(context, table->source) || (table->flags & API_PER_PROCESS) ||
-		    (in_system_directory && (!table->device || access(table->device, F_OK) != 0)))
-			continue;
-		for (const char *const *pattern = table->libraries; pattern && *pattern;
-		     pattern++) {
-			if (fnmatch(*pattern, name, 0) == 0)
+	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
+		for (size_t i = 0; i < SOURCE_TABLES && capture_wants(capture, source); i++) {
+			if (is_library_of(capture->options->registry[source]->tables[i], name,
+					  in_system_directory))
 				return true;
 		}
 	}
 	return false;
 }
 
+static void offer_symbol(void *context, struct binary *binary, const struct symbol *symbol)
+{
+	for_each_hook((struct capture *)context, symbol, binary, symbol);
+}
+
+static void offer_file(void *context, struct binary *binary, struct site_list *sites)
+{
+	for_each_hook((struct capture *)context, find_sites, binary, sites);
+}
+
+static int start_prober(struct capture *capture)
+{
+	const struct capture_options *options = capture->options;
+	struct prober_setup setup = {
+		.kernel = &capture->kernel,
+		.notices = &capture->notices,
+		.epoch = capture->epoch,
+		.per_file = (options->scope == SCOPE_COMMAND || options->scope == SCOPE_ALL) &&
+			    options->budget == 0,
+		.gpu_jobs_only = options->scope == SCOPE_ALL,
+		.brief_nested = options->brief_nested,
+		.context = capture,
+		.symbol = offer_symbol,
+		.find_sites = offer_file,
+	};
+
+	for (enum source_id id = 0; id < SOURCE_COUNT; id++) {
+		struct probed_source *source = &setup.sources[id];
+
+		source->name = options->registry[id]->name;
+		source->pause_reason = budget_pause_reason(options, id);
+		if (capture_wants(capture, id))
+			memcpy(source->tables, options->registry[id]->tables,
+			       sizeof(source->tables));
+	}
+	return prober_start(&capture->prober, &setup);
+}
+
 static int start_threads(struct capture *capture)
 {
 	const struct capture_options *options = capture->options;
 	const struct prediction prediction = { open_predicted, is_wanted, capture };
-	int rc = prober_start(&capture->prober, capture);
+	int rc = start_prober(capture);
 
 	if (rc == 0)
 		rc = rings_start(capture->kernel.rings);
@@ -206,46 +225,23 @@ static int start_threads(struct capture *capture)
 	return rc;
 }
 
-static int start_polling(struct capture *capture)
-{
-	uint32_t unseen = capture->options->sources & ~SOURCES_WITHOUT_BPF;
-
-	for (size_t i = 0; i < ARRAY_SIZE(modules_without_bpf); i++)
-		start_module_if_wanted(capture, modules_without_bpf[i]);
-	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
-		if (unseen & SOURCE_BIT(source))
-			capture_cover(capture, source, STATE_FAILED, "--no-bpf was given");
-	}
-	return thread_start(&capture->thread, "sl-events", 0, polling_run, capture);
-}
-
-static int start_tracing(struct capture *capture)
-{
-	const struct capture_options *options = capture->options;
-
-	/* Until the first search is over: the job may be hanging on a mount. */
-	offload_enable(true);
-	/* First, so that it counts calls before another module drops them. */
-	if (budget_sources(options))
-		start_module(capture, &budget_module);
-	if (options->scope == SCOPE_JOBS)
-		start_module(capture, &jobs_module);
-	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
-		start_module_if_wanted(capture, modules[i]);
-	if (options->extra_module)
-		start_module(capture, options->extra_module);
-	return start_threads(capture);
-}
-
 int capture_start(struct capture *capture, const struct capture_sink *sink, struct error *err)
 {
 	bool no_bpf = capture->options->no_bpf;
-	int rc = no_bpf ? 0 : kernel_attach_core(&capture->kernel, capture->options, err);
+	int rc = no_bpf ? 0 : kernel_attach_core(&capture->kernel, err);
 
 	if (rc < 0)
 		return rc;
 	capture->sink = *sink;
-	rc = no_bpf ? start_polling(capture) : start_tracing(capture);
+	/* Until the first search is over: the job may be hanging on a mount. */
+	offload_enable(!no_bpf);
+	rc = modules_start(capture, err);
+	if (rc < 0) {
+		offload_enable(false);
+		return rc;
+	}
+	rc = no_bpf ? thread_start(&capture->thread, "sl-events", 0, polling_run, capture)
+		    : start_threads(capture);
 	capture->running = rc == 0;
 	if (is_out_of_descriptors(rc))
 		return error_set(err, -rc, "cannot start the capture: %s.",
@@ -300,20 +296,14 @@ void capture_close(struct capture *capture)
 	capture_stop(capture);
 	while (capture_detach(capture, NS_PER_S))
 		continue;
-	while (capture->module_count) {
-		struct running_module *running = &capture->modules[--capture->module_count];
-
-		if (running->module->free)
-			running->module->free(running->state);
-		free(running->state);
-	}
-	stalled_files_free(&capture->stalled);
+	modules_free(capture);
 	processes_reap(capture, true);
 	prober_free(capture->prober);
-	binaries_reap(capture);
+	mappings_free(capture);
+	windows_free(capture->windows);
 	if (!capture->options->no_bpf)
 		kernel_close(&capture->kernel);
-	coverage_free(&capture->coverage);
+	coverage_free(capture->coverage);
 	mailbox_destroy(&capture->notices);
 	mailbox_destroy(&capture->posted);
 	for (size_t i = 0; i < capture->info.attribute_count; i++)
@@ -327,29 +317,22 @@ const struct capture_info *capture_info(const struct capture *capture)
 	return &capture->info;
 }
 
-const struct capture_options *capture_options(const struct capture *capture)
-{
-	return capture->options;
-}
-
-int64_t capture_now(const struct capture *capture)
-{
-	return clock_now() - capture->epoch;
-}
-
-int64_t capture_time(const struct capture *capture, uint64_t kernel_time)
-{
-	return (int64_t)kernel_time + capture->host.monotonic_offset - capture->epoch;
-}
-
-void capture_request_stop(struct capture *capture)
-{
-	capture->wants_to_stop = true;
-}
-
 bool capture_wants_to_stop(const struct capture *capture)
 {
 	return capture->wants_to_stop;
+}
+
+int64_t capture_call_cost(struct capture *capture)
+{
+	struct probe_costs costs;
+	int rc = probe_costs_measure(&capture->kernel, &costs);
+
+	return rc < 0 ? rc : costs.pair;
+}
+
+void capture_ask_for_stacks(struct capture *capture)
+{
+	capture->wants_stacks = true;
 }
 
 size_t capture_process_count(const struct capture *capture)
@@ -370,26 +353,4 @@ bool capture_command_got_signal(const struct capture *capture, int signal, pid_t
 	/* Only real-time signals are queued, and so asked about one by one. */
 	sent->answered = got && signal > LAST_STANDARD_SIGNAL ? sent->answered + 1 : sent->count;
 	return got;
-}
-
-struct bpf_object *capture_core_bpf(struct capture *capture)
-{
-	return capture->kernel.object;
-}
-
-int capture_load_bpf(struct capture *capture, struct bpf_object *object, struct error *err)
-{
-	return kernel_load_shared(&capture->kernel, object, err);
-}
-
-void capture_prepare_uprobes(struct capture *capture, struct bpf_program *multi,
-			     struct bpf_program *single)
-{
-	kernel_prepare_uprobes(&capture->kernel, (struct uprobe_program){ multi, single });
-}
-
-int capture_attach(struct capture *capture, struct bpf_program *program, enum source_id source,
-		   struct error *err)
-{
-	return kernel_attach(&capture->kernel, program, source, err);
 }

@@ -13,21 +13,12 @@
 
 struct capture;
 
-/* Called on one thread at a time, mostly the capture's own. */
-struct capture_sink {
-	void *context;
-	void (*event)(void *context, const struct event *event);
-	/* Twice a second, after the events that are open at `now`. Failing asks for a stop. */
-	int (*flush)(void *context, int64_t now, bool last);
-};
-
 /* Checks the options alone; a failure is wrong usage. */
 int capture_validate(const struct capture_options *options, struct error *err);
 
 /* Loads the programs, and traces nothing yet. */
 int capture_open(struct capture **opened, const struct capture_options *options, struct error *err);
 
-const struct capture_options *capture_options(const struct capture *capture);
 const struct capture_info *capture_info(const struct capture *capture);
 
 /* Starts the stream. Probes are live on all that is known once capture_settle() returns true. */
@@ -36,6 +27,9 @@ bool capture_settle(struct capture *capture, int64_t timeout);
 
 /* Whether the sink failed, or a module saw the end of what was asked for. */
 bool capture_wants_to_stop(const struct capture *capture);
+
+/* From any thread: every thread gets a snapshot at the next checkpoint, with reason "request". */
+void capture_ask_for_stacks(struct capture *capture);
 
 /* How many processes are in scope. It lags behind the kernel by a moment. */
 size_t capture_process_count(const struct capture *capture);

@@ -2,29 +2,23 @@
 
 #include "base/text.h"
 #include "capture/state.h"
-#include "sources/registry.h"
 
-struct notice *notice_new(enum notice_kind kind, const char *path)
+struct coverage {
+	VEC(struct notice *) open;
+	uint32_t sources_seen;
+	bool incomplete; /* some file went unread, so no source is known to be absent */
+	uint64_t lost[SOURCE_COUNT];
+	int64_t counted_at;
+};
+
+struct coverage *coverage_new(void)
 {
-	size_t size = strlen(path) + 1;
-	struct notice *notice = xcalloc(1, sizeof(*notice) + size);
-
-	notice->kind = kind;
-	notice->group = -1;
-	memcpy(notice->path, path, size);
-	return notice;
+	return xcalloc(1, sizeof(struct coverage));
 }
 
-void capture_cover(struct capture *capture, enum source_id source, const char *state,
-		   const char *detail)
+void coverage_note_unread(struct capture *capture)
 {
-	struct notice *notice = notice_new(NOTICE_COVERAGE, "");
-
-	notice->source = source;
-	notice->state = state;
-	notice->mapped = notice->since = capture_now(capture);
-	text_copy(notice->detail, sizeof(notice->detail), detail ? detail : "");
-	mailbox_send(&capture->notices, notice);
+	capture->coverage->incomplete = true;
 }
 
 void coverage_blind(struct capture *capture, const struct traced_process *process,
@@ -36,7 +30,7 @@ void coverage_blind(struct capture *capture, const struct traced_process *proces
 	notice->state = STATE_FAILED;
 	notice->mapped = notice->since = capture_now(capture);
 	text_copy(notice->detail, sizeof(notice->detail), detail);
-	capture->coverage.incomplete = true;
+	coverage_note_unread(capture);
 	mailbox_send(&capture->notices, notice);
 }
 
@@ -68,12 +62,12 @@ void coverage_gap(struct capture *capture, const struct traced_process *process,
 	emit(capture, process, &event);
 }
 
-static struct event event_of_notice(const struct notice *notice, enum type_id type, int64_t from,
-				    int64_t to)
+static struct event event_of_notice(const struct capture *capture, const struct notice *notice,
+				    enum type_id type, int64_t from, int64_t to)
 {
 	struct event event = span(type, from, to);
 
-	set_text(&event, FIELD_SOURCE, source_name(notice->source));
+	set_text(&event, FIELD_SOURCE, capture->options->registry[notice->source]->name);
 	set_text(&event, FIELD_PATH, notice->path);
 	return event;
 }
@@ -81,7 +75,7 @@ static struct event event_of_notice(const struct notice *notice, enum type_id ty
 static void emit_interval(struct capture *capture, const struct notice *notice, int64_t to,
 			  uint32_t flags)
 {
-	struct event event = event_of_notice(notice, TYPE_COVERAGE, notice->since, to);
+	struct event event = event_of_notice(capture, notice, TYPE_COVERAGE, notice->since, to);
 
 	event.flags = flags;
 	set_text(&event, FIELD_STATE, notice->state);
@@ -97,7 +91,7 @@ static void emit_interval(struct capture *capture, const struct notice *notice, 
 static void end_intervals(struct capture *capture, uint64_t image, const struct notice *successor,
 			  int64_t time)
 {
-	struct coverage *coverage = &capture->coverage;
+	struct coverage *coverage = capture->coverage;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < coverage->open.count; i++) {
@@ -125,7 +119,8 @@ void coverage_end_process(struct capture *capture, struct traced_process *proces
 static void emit_library(struct capture *capture, const struct traced_process *process,
 			 const struct notice *notice)
 {
-	struct event event = event_of_notice(notice, TYPE_LIBRARY, notice->mapped, notice->mapped);
+	struct event event =
+		event_of_notice(capture, notice, TYPE_LIBRARY, notice->mapped, notice->mapped);
 
 	set_text(&event, FIELD_VERSION, notice->version);
 	set_text(&event, FIELD_BUILD_ID, notice->build_id);
@@ -149,11 +144,11 @@ static bool take_coverage(struct capture *capture, struct traced_process *proces
 {
 	int64_t end = process && process->ended ? process->end : capture_now(capture);
 
-	capture->coverage.sources_seen |= SOURCE_BIT(notice->source);
-	if (notice->is_new_library && !knows_library(&capture->coverage, notice))
+	capture->coverage->sources_seen |= SOURCE_BIT(notice->source);
+	if (notice->is_new_library && !knows_library(capture->coverage, notice))
 		emit_library(capture, process, notice);
 	if (notice->gap_reason && notice->since > notice->mapped) {
-		struct event gap = event_of_notice(notice, TYPE_UNPROBED, notice->mapped,
+		struct event gap = event_of_notice(capture, notice, TYPE_UNPROBED, notice->mapped,
 						   MIN(notice->since, end));
 
 		set_text(&gap, FIELD_REASON, notice->gap_reason);
@@ -166,7 +161,7 @@ static bool take_coverage(struct capture *capture, struct traced_process *proces
 		emit_interval(capture, notice, end, 0);
 		return false;
 	}
-	*vec_add(&capture->coverage.open) = notice;
+	*vec_add(&capture->coverage->open) = notice;
 	return true;
 }
 
@@ -194,11 +189,11 @@ void coverage_take_notices(struct capture *capture)
 static uint32_t emit_loss(struct capture *capture, enum source_id source, uint64_t count,
 			  const char *reason, int64_t now)
 {
-	struct event event = span(TYPE_LOST, capture->coverage.counted_at, now);
+	struct event event = span(TYPE_LOST, capture->coverage->counted_at, now);
 
 	if (!count)
 		return 0;
-	set_text(&event, FIELD_SOURCE, source_name(source));
+	set_text(&event, FIELD_SOURCE, capture->options->registry[source]->name);
 	event_set(&event, FIELD_COUNT, (int64_t)count);
 	set_text(&event, FIELD_REASON, reason);
 	emit(capture, NULL, &event);
@@ -207,7 +202,7 @@ static uint32_t emit_loss(struct capture *capture, enum source_id source, uint64
 
 uint32_t coverage_count_losses(struct capture *capture, int64_t now)
 {
-	struct coverage *coverage = &capture->coverage;
+	struct coverage *coverage = capture->coverage;
 	uint64_t skipped[SOURCE_COUNT] = { 0 };
 	uint32_t sources = 0;
 
@@ -223,6 +218,12 @@ uint32_t coverage_count_losses(struct capture *capture, int64_t now)
 	return sources;
 }
 
+uint64_t coverage_missed_mappings(const struct capture *capture)
+{
+	return capture->coverage->lost[SOURCE_PROCESS] +
+	       capture->kernel.skipped_runs.hidden_mappings;
+}
+
 static void emit_absent(struct capture *capture, int64_t now, uint32_t flags)
 {
 	struct notice *notice = notice_new(NOTICE_COVERAGE, "");
@@ -230,24 +231,23 @@ static void emit_absent(struct capture *capture, int64_t now, uint32_t flags)
 	notice->state = STATE_ABSENT;
 	text_copy(notice->detail, sizeof(notice->detail),
 		  "no traced process mapped a file with its functions");
-	for (notice->source = 0; notice->source < SOURCE_STACK; notice->source++) {
+	for (notice->source = 0; notice->source < SOURCE_COUNT; notice->source++) {
 		if (capture_wants(capture, notice->source) &&
-		    !(capture->coverage.sources_seen & SOURCE_BIT(notice->source)))
+		    !(capture->coverage->sources_seen & SOURCE_BIT(notice->source)))
 			emit_interval(capture, notice, now, flags);
 	}
 	free(notice);
 }
 
-void coverage_checkpoint(struct capture *capture, int64_t now, bool last)
+void coverage_checkpoint(struct capture *capture, int64_t now, bool last, bool all_read)
 {
 	uint32_t flags = last ? 0 : EVENT_OPEN;
 
-	vec_for_each(notice, &capture->coverage.open) {
+	vec_for_each(notice, &capture->coverage->open) {
 		if ((*notice)->since <= now || last)
 			emit_interval(capture, *notice, now, flags);
 	}
-	stalled_files_checkpoint(capture, now, last);
-	if (!capture->coverage.incomplete && !capture->stalled.count)
+	if (!capture->coverage->incomplete && all_read)
 		emit_absent(capture, now, flags);
 }
 
@@ -256,4 +256,5 @@ void coverage_free(struct coverage *coverage)
 	vec_for_each(notice, &coverage->open)
 		free(*notice);
 	vec_free(&coverage->open);
+	free(coverage);
 }

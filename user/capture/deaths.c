@@ -2,7 +2,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "capture/state.h"
+#include "capture/own_modules.h"
+#include "capture/process_table.h"
 
 /* What is known of a process that may explain its exit. */
 struct evidence {
@@ -135,6 +136,7 @@ static void free_state(void *state)
 
 const struct module death_module = {
 	.name = "deaths",
+	.works_without_bpf = true,
 	.state_size = sizeof(struct deaths),
 	.start = start,
 	.free = free_state,

@@ -3,23 +3,17 @@
  * maps as code. One that maps a GPU or RDMA library is adopted as --pid would, from its launcher.
  */
 #include <bpf/bpf.h>
-#include <fnmatch.h>
 
 #include "base/text.h"
-#include "capture/state.h"
+#include "capture/coverage.h"
+#include "capture/own_modules.h"
+#include "capture/process_table.h"
+#include "capture/stream.h"
+#include "target/maps.h"
 #include "target/memory.h"
 #include "target/procfs.h"
 
 #define LAUNCHER_WITHIN 4 /* generations, for the shells in between */
-
-static const struct job_library {
-	const char *pattern;
-	bool for_gpu;
-} job_libraries[] = {
-	{ "libcuda.so*", true },     { "libcudart*.so*", true },  { "libnccl.so*", true },
-	{ "lib*-rdmav*.so", false }, { "libmlx[45].so*", false }, { "libefa.so*", false },
-	{ "libmana.so*", false },
-};
 
 struct jobs {
 	struct capture *capture;
@@ -28,25 +22,9 @@ struct jobs {
 	uint64_t lost;
 };
 
-static const struct job_library *find_library(const char *name)
+static bool marks_job(const struct jobs *jobs, const char *name)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(job_libraries); i++) {
-		if (fnmatch(job_libraries[i].pattern, name, 0) == 0)
-			return &job_libraries[i];
-	}
-	return NULL;
-}
-
-static bool marks_job(const char *name)
-{
-	return find_library(name);
-}
-
-bool is_gpu_library(const char *name)
-{
-	const struct job_library *library = find_library(name);
-
-	return library && library->for_gpu;
+	return source_of_library(capture_options(jobs->capture)->registry, name);
 }
 
 static pid_t root_of(pid_t pid)
@@ -76,26 +54,33 @@ static void add_job(struct jobs *jobs, pid_t pid)
 
 	if (bpf_map_update_elem(jobs->roots_fd, &root, &yes, BPF_ANY) == 0)
 		*vec_add(&jobs->roots) = root;
-	jobs->capture->processes.needs_search = true;
+	capture_ask_for_search(jobs->capture);
 }
+
+struct scan {
+	const struct jobs *jobs;
+	bool is_job;
+};
 
 static void note_mapping(void *context, const struct mapping *mapping)
 {
-	*(bool *)context |= marks_job(path_basename(mapping->path));
+	struct scan *scan = context;
+
+	scan->is_job |= marks_job(scan->jobs, path_basename(mapping->path));
 }
 
 static void consider_process(void *context, pid_t pid)
 {
-	bool is_job = false;
+	struct scan scan = { context };
 
-	if (maps_each(pid, note_mapping, &is_job) == 0 && is_job)
+	if (maps_each(pid, note_mapping, &scan) == 0 && scan.is_job)
 		add_job(context, pid);
 }
 
 static void on_record(void *state, struct traced_thread *thread, const struct record *record,
 		      size_t size)
 {
-	if (marks_job(((const struct untraced_map_record *)record)->name))
+	if (marks_job(state, ((const struct untraced_map_record *)record)->name))
 		add_job(state, (pid_t)record->tid);
 }
 
@@ -103,10 +88,9 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 {
 	struct jobs *jobs = state;
 	struct capture *capture = jobs->capture;
-	uint64_t lost = capture->coverage.lost[SOURCE_PROCESS] +
-			capture->kernel.skipped_runs.hidden_mappings;
+	uint64_t lost = coverage_missed_mappings(capture);
 
-	while (jobs->roots.count && !capture->processes.needs_search)
+	while (jobs->roots.count && !capture_search_is_due(capture))
 		bpf_map_delete_elem(jobs->roots_fd, &jobs->roots.items[--jobs->roots.count]);
 	if (jobs->lost != lost && !last)
 		each_numbered("/proc", consider_process, jobs);
@@ -118,7 +102,7 @@ static int start(void *state, struct capture *capture, struct error *err)
 	struct jobs *jobs = state;
 
 	jobs->capture = capture;
-	jobs->roots_fd = kernel_map_fd(&capture->kernel, "root_pids");
+	jobs->roots_fd = kernel_map_fd(capture_kernel(capture), "root_pids");
 	/* BPF names no untraced process until a search has told it who the tracer is. */
 	stream_search(capture, false);
 	each_numbered("/proc", consider_process, jobs);

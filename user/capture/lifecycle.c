@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "capture/state.h"
+#include "capture/mappings.h"
+#include "capture/own_modules.h"
+#include "capture/process_table.h"
 #include "kernel/paths.h"
 #include "target/memory.h"
 #include "target/procfs.h"
@@ -71,7 +73,7 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 {
 	struct capture *capture = life->capture;
 	struct traced_process *parent =
-		map_find_id(&capture->processes.by_image, record->parent_image);
+		map_find_id(capture_processes(capture), record->parent_image);
 	bool forked = record->head.detail == ORIGIN_FORK;
 	struct event event = event_at(schema_type(forked ? TYPE_FORK : TYPE_ATTACH),
 				      capture_time(capture, record->head.time));
@@ -81,17 +83,17 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 	if (parent) {
 		identity_copy(&process->identity, &parent->identity);
 		finish_identity(life, process, &record->task, parent);
-		prober_fork(capture->prober, process, parent, event.ts);
 	} else {
 		identify_running(life, process, &record->task);
 	}
-	for_each_hook(capture, process_started, process, parent);
+	process->attached = !forked;
+	process_start(capture, process, parent, event.ts);
 	event_set(&event, FIELD_PARENT_PID, record->task.ppid);
 	capture_emit(capture, process->main_thread, &event);
 
 	if (parent)
 		process_inherit_mappings(capture, process, parent);
-	else if (!capture->options->no_bpf)
+	else if (!capture_options(capture)->no_bpf)
 		process_scan(capture, process, event.ts,
 			     record->head.detail == ORIGIN_FOUND ? NULL : REASON_FORK, NULL);
 }
@@ -111,7 +113,8 @@ static void on_thread(struct lifecycle *life, struct traced_thread *thread,
 	if (thread->ended && record->head.detail == ORIGIN_THREAD)
 		thread_restart(capture, thread);
 	thread_rename(thread, record->task.comm);
-	capture->processes.needs_search |= record->head.detail == ORIGIN_MOVED;
+	if (record->head.detail == ORIGIN_MOVED)
+		capture_ask_for_search(capture);
 }
 
 static void on_exec(struct lifecycle *life, struct traced_thread *thread,
@@ -119,7 +122,7 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 {
 	struct capture *capture = life->capture;
 	struct traced_process *process = thread->process,
-			      *old = map_find_id(&capture->processes.by_image, record->old_image);
+			      *old = map_find_id(capture_processes(capture), record->old_image);
 	struct event event =
 		event_at(schema_type(TYPE_EXEC), capture_time(capture, record->head.time));
 	struct buffer *texts = pending_of(life, process)->texts;
@@ -149,7 +152,7 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 			capture_find_process(capture, (pid_t)record->task.ppid));
 	process->confirmed = true;
 	if (is_new)
-		for_each_hook(capture, process_started, process, NULL);
+		process_start(capture, process, NULL, event.ts);
 	event_set_text(&event, FIELD_PATH, path);
 	capture_emit(capture, thread, &event);
 
@@ -217,7 +220,7 @@ static void on_process_ended(void *state, struct traced_process *process, int64_
 static int start(void *state, struct capture *capture, struct error *err)
 {
 	((struct lifecycle *)state)->capture = capture;
-	if (capture->options->no_bpf)
+	if (capture_options(capture)->no_bpf)
 		capture_cover(capture, SOURCE_PROCESS, STATE_SAMPLED,
 			      "--no-bpf: /proc was read five times a second");
 	else
@@ -237,6 +240,7 @@ static void free_state(void *state)
 
 const struct module process_module = {
 	.name = "process",
+	.works_without_bpf = true,
 	.state_size = sizeof(struct lifecycle),
 	.start = start,
 	.free = free_state,

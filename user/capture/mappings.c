@@ -1,14 +1,50 @@
-/* Which file each process has its code from. */
+#include "capture/mappings.h"
+
 #include <errno.h>
 
 #include "base/text.h"
+#include "capture/coverage.h"
 #include "capture/state.h"
 #include "kernel/descriptors.h"
+#include "probes/prober.h"
+#include "target/offload.h"
+
+/* A file that a process has mapped, or with an empty path, all that it has. */
+struct mapped_file {
+	struct traced_process *process;
+	struct mapping mapping;
+	bool is_program; /* the mapping starts at the program's code */
+	int64_t time;
+	const char *reason; /* as in a struct probe_request */
+};
+
+struct opening {
+	pid_t pid;
+	struct mapping mapping;
+	int error;
+	struct binary *binary;
+	char path[];
+};
+
+struct stalled_file {
+	struct mapped_file file; /* its path is the opening's, which never changes */
+	struct opening *opening;
+};
+
+struct mappings {
+	struct map binaries; /* by file_key: a reference to each file that some process maps */
+	VEC(struct stalled_file) stalled;
+};
+
+struct mappings *mappings_new(void)
+{
+	return xcalloc(1, sizeof(struct mappings));
+}
 
 struct binary *binary_share(struct capture *capture, struct binary *binary)
 {
 	bool is_new;
-	struct binary **shared = map_obtain(&capture->processes.binaries, binary_key(binary),
+	struct binary **shared = map_obtain(&capture->mappings->binaries, binary_key(binary),
 					    sizeof(struct file_key), sizeof(*shared), &is_new);
 
 	if (is_new)
@@ -17,64 +53,24 @@ struct binary *binary_share(struct capture *capture, struct binary *binary)
 }
 
 /* An open file would keep its container's file system from being unmounted. */
-void binaries_reap(struct capture *capture)
+void mappings_reap(struct capture *capture)
 {
 	struct binary **shared;
 
-	map_for_each(shared, &capture->processes.binaries) {
+	map_for_each(shared, &capture->mappings->binaries) {
 		if (!binary_is_shared(*shared)) {
 			binary_put(*shared);
-			map_remove(&capture->processes.binaries, shared);
+			map_remove(&capture->mappings->binaries, shared);
 		}
 	}
 }
 
-/* The first mapping that ends above `address`. */
-static size_t position_of(const struct traced_process *process, uint64_t address)
-{
-	size_t low = 0, high = process->mappings.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (process->mappings.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-struct binary *process_locate(const struct traced_process *process, uint64_t address,
-			      uint64_t *linked)
-{
-	size_t at = position_of(process, address);
-	const struct traced_mapping *mapping =
-		at < process->mappings.count ? &process->mappings.items[at] : NULL;
-
-	if (!mapping || address < mapping->start ||
-	    !binary_address_of(mapping->binary, address - mapping->start + mapping->offset, linked))
-		return NULL;
-	return mapping->binary;
-}
-
-/* munmap() is not watched: a mapping goes when another takes its place. */
 static void insert(struct capture *capture, struct traced_process *process,
 		   struct traced_mapping mapping)
 {
-	size_t at = position_of(process, mapping.start), after = at;
-	struct traced_mapping *items;
+	const struct traced_mapping *added = process_add_mapping(process, mapping);
 
-	while (after < process->mappings.count &&
-	       process->mappings.items[after].start < mapping.end)
-		binary_put(process->mappings.items[after++].binary);
-	(void)vec_add(&process->mappings);
-	items = process->mappings.items;
-	memmove(items + at + 1, items + after,
-		(process->mappings.count - 1 - after) * sizeof(*items));
-	process->mappings.count -= after - at;
-	items[at] = mapping;
-	for_each_hook(capture, mapped, process, &items[at]);
+	for_each_hook(capture, mapped, process, added);
 }
 
 /* Returns whether `error` is one that hides all of a process's files alike. */
@@ -92,8 +88,9 @@ static bool report_blindness(struct capture *capture, const struct traced_proces
 	return true;
 }
 
-void process_take_file(struct capture *capture, const struct mapped_file *file,
-		       struct binary *binary, int error)
+/* Once the file is open. `binary` is NULL if it is not ELF, or on `error`, a negative errno. */
+static void take_file(struct capture *capture, const struct mapped_file *file,
+		      struct binary *binary, int error)
 {
 	const struct mapping *mapping = &file->mapping;
 
@@ -104,7 +101,10 @@ void process_take_file(struct capture *capture, const struct mapped_file *file,
 	if (!binary)
 		return;
 	binary = binary_share(capture, binary);
-	prober_map(capture->prober, file->process, binary, file->time, file->reason);
+	prober_map(capture->prober,
+		   (struct probe_request){ file->process->image, file->time, file->reason,
+					   file->process->seccomp },
+		   binary);
 	insert(capture, file->process,
 	       (struct traced_mapping){ mapping->start, mapping->end,
 					file->is_program ? binary_code_offset(binary)
@@ -112,11 +112,74 @@ void process_take_file(struct capture *capture, const struct mapped_file *file,
 					binary_get(binary) });
 }
 
+static void open_file(void *data)
+{
+	struct opening *opening = data;
+	int fd = mapping_open(opening->pid, &opening->mapping);
+
+	opening->error = MIN(fd, 0);
+	opening->binary = fd < 0 ? NULL : binary_open(fd, opening->path);
+}
+
+static void discard_opening(void *data)
+{
+	binary_put(((struct opening *)data)->binary);
+}
+
+static struct stalled_file prepare(const struct mapped_file *file)
+{
+	static const struct offload_kind kind = { open_file, discard_opening };
+	size_t size = strlen(file->mapping.path) + 1;
+	struct stalled_file prepared = { *file, offload_new(&kind, file->mapping.inode,
+							    sizeof(struct opening) + size) };
+
+	prepared.file.mapping.path = memcpy(prepared.opening->path, file->mapping.path, size);
+	prepared.opening->pid = file->process->process.pid;
+	prepared.opening->mapping = prepared.file.mapping;
+	return prepared;
+}
+
+static void emit_gap(struct capture *capture, const struct mapped_file *file, int64_t to,
+		     uint32_t flags)
+{
+	coverage_gap(capture, file->process, file->mapping.path, REASON_STALLED, file->time, to,
+		     flags);
+}
+
+/* Frees it, unless it has to wait. */
+static void attempt(struct capture *capture, struct stalled_file *stalled)
+{
+	struct mapped_file *file = &stalled->file;
+
+	if (!*file->mapping.path && file->mapping.end == 0) {
+		process_scan(capture, file->process, file->time, REASON_STALLED, NULL);
+	} else if (offload_run(stalled->opening)) {
+		take_file(capture, file, stalled->opening->binary, stalled->opening->error);
+	} else if (file->process->ended) {
+		emit_gap(capture, file, file->process->end, 0);
+	} else {
+		file->reason = REASON_STALLED;
+		*vec_add(&capture->mappings->stalled) = *stalled;
+		return;
+	}
+	offload_free(stalled->opening);
+}
+
+/* The process's list of mappings did not answer. */
+static void scan_later(struct capture *capture, struct traced_process *process, int64_t time)
+{
+	if (!process->ended)
+		*vec_add(&capture->mappings->stalled) = prepare(&(struct mapped_file){
+			process, { .path = "" }, false, time, REASON_STALLED });
+}
+
 void process_map(struct capture *capture, struct traced_process *process,
 		 const struct mapping *mapping, bool is_program, int64_t time, const char *reason)
 {
-	stalled_files_open(capture,
-			   &(struct mapped_file){ process, *mapping, is_program, time, reason });
+	struct stalled_file prepared =
+		prepare(&(struct mapped_file){ process, *mapping, is_program, time, reason });
+
+	attempt(capture, &prepared);
 }
 
 struct scan {
@@ -141,7 +204,7 @@ void process_scan(struct capture *capture, struct traced_process *process, int64
 			   &(struct scan){ capture, process, time, reason, prefix });
 
 	if (rc == -ETIMEDOUT)
-		stalled_files_scan_later(capture, process, time);
+		scan_later(capture, process, time);
 	else
 		report_blindness(capture, process, rc);
 }
@@ -153,12 +216,55 @@ void process_inherit_mappings(struct capture *capture, struct traced_process *ch
 		binary_get(mapping->binary);
 		insert(capture, child, *mapping);
 	}
-	stalled_files_inherit(capture, child, parent);
+	for (size_t i = 0, count = capture->mappings->stalled.count; i < count; i++) {
+		struct mapped_file file = capture->mappings->stalled.items[i].file;
+
+		if (file.process != parent || child->ended)
+			continue;
+		file.process = child;
+		file.time = capture_now(capture);
+		*vec_add(&capture->mappings->stalled) = prepare(&file);
+	}
 }
 
-void process_drop_mappings(struct traced_process *process)
+void mappings_retry(struct capture *capture)
 {
-	vec_for_each(mapping, &process->mappings)
-		binary_put(mapping->binary);
-	vec_free(&process->mappings);
+	struct mappings waiting = { .stalled = capture->mappings->stalled };
+
+	capture->mappings->stalled = (struct mappings){ 0 }.stalled;
+	vec_for_each(stalled, &waiting.stalled)
+		attempt(capture, stalled);
+	vec_free(&waiting.stalled);
+}
+
+bool mappings_checkpoint(struct capture *capture, int64_t now, bool last)
+{
+	vec_for_each(stalled, &capture->mappings->stalled)
+		emit_gap(capture, &stalled->file, now, last ? 0 : EVENT_OPEN);
+	return !capture->mappings->stalled.count;
+}
+
+void mappings_end_process(struct capture *capture, const struct traced_process *process)
+{
+	size_t kept = 0;
+
+	vec_for_each(stalled, &capture->mappings->stalled) {
+		if (stalled->file.process != process) {
+			capture->mappings->stalled.items[kept++] = *stalled;
+			continue;
+		}
+		emit_gap(capture, &stalled->file, process->end, 0);
+		coverage_note_unread(capture);
+		offload_free(stalled->opening);
+	}
+	capture->mappings->stalled.count = kept;
+}
+
+void mappings_free(struct capture *capture)
+{
+	vec_for_each(stalled, &capture->mappings->stalled)
+		offload_free(stalled->opening);
+	vec_free(&capture->mappings->stalled);
+	mappings_reap(capture);
+	free(capture->mappings);
 }

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "records.h"
+#include "trace/event.h"
 
 struct capture_options {
 	enum scope_kind scope;
@@ -18,8 +19,9 @@ struct capture_options {
 	char *const *command; /* ...this */
 
 	bool no_bpf; /* only sample /proc and /sys, which needs no privileges */
-	uint32_t sources;
-	bool verbs_named; /* -t names verbs itself: not through the default, or verbs-poll */
+	const struct source *const *registry; /* every source there is, by id */
+	uint32_t sources;		      /* those that are on */
+	uint32_t named_sources;		      /* those of them that -t asks for by their own name */
 	int64_t syscall_threshold;
 	bool brief_nested;  /* a frequent driver call inside another call is seen on entry only */
 	double budget;	    /* the share of a thread's time that probes may take; 0 for no limit */
@@ -32,4 +34,12 @@ struct capture_options {
 	int64_t delay;
 
 	const struct module *extra_module; /* runs after the others; may be NULL */
+};
+
+/* Called on one thread at a time, mostly the capture's own. */
+struct capture_sink {
+	void *context;
+	void (*event)(void *context, const struct event *event);
+	/* Twice a second, after the events that are open at `now`. Failing asks for a stop. */
+	int (*flush)(void *context, int64_t now, bool last);
 };

@@ -1,13 +1,13 @@
-/*
- * The event thread of a capture without BPF. It looks at /proc a few times a second, and gives the
- * module of process life the records that the kernel would have sent.
- */
+#include "capture/polling.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/process_table.h"
 #include "capture/state.h"
+#include "capture/stream.h"
 #include "target/memory.h"
 #include "target/offload.h"
 #include "target/procfs.h"
@@ -192,7 +192,7 @@ static void poll_process(struct poll *poll, pid_t pid)
 		(uint32_t)pid;
 	if (!reading->time || (stat.stack_start && image != reading->image))
 		start_image(poll, reading, image, &stat);
-	poll->process = process_obtain(poll->capture, reading->image);
+	poll->process = capture_thread(poll->capture, reading->image, (uint32_t)pid)->process;
 	snprintf(threads, sizeof(threads), "/proc/%d/task", pid);
 	each_numbered(threads, poll_thread, poll);
 	poll_usage(poll, reading, &stat);

@@ -1,10 +1,6 @@
 #include "capture/processes.h"
 
-#include <errno.h>
-#include <signal.h>
-
 #include "base/text.h"
-#include "capture/state.h"
 
 void process_publish(struct traced_process *process)
 {
@@ -33,53 +29,6 @@ void thread_rename(struct traced_thread *thread, const char *comm)
 	}
 }
 
-void thread_restart(struct capture *capture, struct traced_thread *thread)
-{
-	thread->thread.index = capture->processes.next_thread++;
-	thread->ended = false;
-}
-
-static struct traced_thread *thread_obtain(struct capture *capture, struct traced_process *process,
-					   uint32_t tid)
-{
-	bool is_new;
-	struct traced_thread *thread =
-		map_obtain_id(&process->threads, tid, sizeof(*thread), &is_new);
-
-	if (is_new) {
-		thread->process = process;
-		thread->thread = (struct thread){ .process = &process->process,
-						  .tid = (int32_t)tid,
-						  .comm = thread->comm };
-		text_copy(thread->comm, sizeof(thread->comm), process->comm);
-		thread_restart(capture, thread);
-	}
-	return thread;
-}
-
-struct traced_process *process_obtain(struct capture *capture, uint64_t image)
-{
-	struct process_table *table = &capture->processes;
-	bool is_new;
-	struct traced_process *process =
-		map_obtain_id(&table->by_image, image, sizeof(*process), &is_new);
-
-	if (!is_new)
-		return process;
-	process->image = image;
-	process->process = (struct process){
-		.index = table->next_process++,
-		.capture = &capture->info,
-		.pid = (int32_t)IMAGE_PID(image),
-		.comm = process->comm,
-	};
-	identity_reset(&process->identity);
-	process_publish(process);
-	process->main_thread = thread_obtain(capture, process, IMAGE_PID(image));
-	table->live++;
-	return process;
-}
-
 void process_announce(struct traced_process *process, const struct task_info *task)
 {
 	process->announced = true;
@@ -90,102 +39,57 @@ void process_announce(struct traced_process *process, const struct task_info *ta
 	thread_rename(process->main_thread, task->comm);
 }
 
-struct traced_thread *capture_thread(struct capture *capture, uint64_t image, uint32_t tid)
+/* The first mapping that ends above `address`. */
+static size_t position_of(const struct traced_process *process, uint64_t address)
 {
-	struct traced_thread *last = capture->processes.last_thread;
+	size_t low = 0, high = process->mappings.count;
 
-	if (last && last->thread.tid == (int32_t)tid && last->process->image == image)
-		return last;
-	return capture->processes.last_thread =
-		       thread_obtain(capture, process_obtain(capture, image), tid);
-}
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
 
-struct traced_process *capture_find_process(struct capture *capture, pid_t pid)
-{
-	struct traced_process *process, *newest = NULL;
-
-	map_for_each(process, &capture->processes.by_image) {
-		if (process->process.pid == pid && !process->ended)
-			newest = process;
+		if (process->mappings.items[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
 	}
-	return newest;
+	return low;
 }
 
-const struct map *capture_processes(const struct capture *capture)
+struct binary *process_locate(const struct traced_process *process, uint64_t address,
+			      uint64_t *linked)
 {
-	return &capture->processes.by_image;
+	size_t at = position_of(process, address);
+	const struct traced_mapping *mapping =
+		at < process->mappings.count ? &process->mappings.items[at] : NULL;
+
+	if (!mapping || address < mapping->start ||
+	    !binary_address_of(mapping->binary, address - mapping->start + mapping->offset, linked))
+		return NULL;
+	return mapping->binary;
 }
 
-void thread_end(struct capture *capture, struct traced_thread *thread, int64_t time)
+/* munmap() is not watched: a mapping goes when another takes its place. */
+const struct traced_mapping *process_add_mapping(struct traced_process *process,
+						 struct traced_mapping mapping)
 {
-	if (thread->ended)
-		return;
-	for_each_hook(capture, thread_ended, thread, time);
-	thread->ended = true;
+	size_t at = position_of(process, mapping.start), after = at;
+	struct traced_mapping *items;
+
+	while (after < process->mappings.count &&
+	       process->mappings.items[after].start < mapping.end)
+		binary_put(process->mappings.items[after++].binary);
+	(void)vec_add(&process->mappings);
+	items = process->mappings.items;
+	memmove(items + at + 1, items + after,
+		(process->mappings.count - 1 - after) * sizeof(*items));
+	process->mappings.count -= after - at;
+	items[at] = mapping;
+	return &items[at];
 }
 
-void process_lose_leader(struct capture *capture, struct traced_process *process)
+void process_drop_mappings(struct traced_process *process)
 {
-	if (!process->leaderless && capture->prober)
-		prober_mark(capture->prober, process, TRAIT_LEADERLESS);
-	process->leaderless = true;
-}
-
-void process_end(struct capture *capture, struct traced_process *process, int64_t time)
-{
-	struct traced_thread *thread;
-
-	if (process->ended)
-		return;
-	map_for_each(thread, &process->threads)
-		thread_end(capture, thread, time);
-	for_each_hook(capture, process_ended, process, time);
-	process->ended = true;
-	process->end = time;
-	capture->processes.live--;
-	coverage_end_process(capture, process);
-	stalled_files_end_process(capture, process);
-	if (capture->prober)
-		prober_release(capture->prober, process, time);
-	else
-		process->released = true;
-}
-
-/* One whose exit was lost, or that a straggling record brought back after it had been freed. */
-static bool has_vanished(const struct traced_process *process)
-{
-	return process->missed_at ||
-	       (!process->announced && kill(process->process.pid, 0) < 0 && errno == ESRCH);
-}
-
-static void reap_threads(struct traced_process *process)
-{
-	struct traced_thread *thread;
-
-	map_for_each(thread, &process->threads) {
-		if (thread->ended && thread != process->main_thread)
-			map_remove(&process->threads, thread);
-	}
-}
-
-void processes_reap(struct capture *capture, bool all)
-{
-	struct traced_process *process;
-
-	capture->processes.last_thread = NULL;
-	map_for_each(process, &capture->processes.by_image) {
-		/* Other threads' last records can trail the one that ended the process. */
-		if (all || (process->released && process->lingered)) {
-			process_drop_mappings(process);
-			map_clear(&process->threads);
-			identity_free(&process->identity);
-			map_remove(&capture->processes.by_image, process);
-			continue;
-		}
-		process->lingered = process->ended;
-		if (!process->ended)
-			reap_threads(process);
-		if (has_vanished(process))
-			process_end(capture, process, capture_now(capture));
-	}
+	vec_for_each(mapping, &process->mappings)
+		binary_put(mapping->binary);
+	vec_free(&process->mappings);
 }

@@ -32,6 +32,7 @@ struct traced_process {
 	struct traced_thread *main_thread;
 	VEC(struct traced_mapping) mappings; /* executable ones, in order of address */
 	bool announced;			     /* false while it is known only from its events */
+	bool attached;			     /* it was already running when it came into scope */
 	bool seccomp;
 	bool ended;
 	bool leaderless;
@@ -45,3 +46,15 @@ struct traced_process {
 /* The file that holds code at `address`, and that address as linked; NULL if there is none. */
 struct binary *process_locate(const struct traced_process *process, uint64_t address,
 			      uint64_t *linked);
+
+/* After a change to its identity. */
+void process_publish(struct traced_process *process);
+
+/* The rest is for the capture's own bookkeeping. */
+
+void process_announce(struct traced_process *process, const struct task_info *task);
+void thread_rename(struct traced_thread *thread, const char *comm);
+/* Takes over the mapping's reference to its binary. */
+const struct traced_mapping *process_add_mapping(struct traced_process *process,
+						 struct traced_mapping mapping);
+void process_drop_mappings(struct traced_process *process);

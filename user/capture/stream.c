@@ -1,12 +1,19 @@
-/* The event thread: records in order of time, to modules, to the sink; and the checkpoints. */
+#include "capture/stream.h"
+
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "capture/calls.h"
+#include "capture/coverage.h"
+#include "capture/mappings.h"
+#include "capture/process_table.h"
 #include "capture/state.h"
+#include "capture/window.h"
 #include "kernel/descriptors.h"
 #include "kernel/merge.h"
 #include "kernel/rings.h"
+#include "probes/prober.h"
 #include "target/offload.h"
 #include "target/procfs.h"
 
@@ -24,29 +31,6 @@ struct stream {
 	bool checkpoint_waits, checkpoint_failed;
 };
 
-void capture_emit(struct capture *capture, struct traced_thread *thread, struct event *event)
-{
-	event->thread = thread ? &thread->thread : NULL;
-	for (struct running_module *at = capture->modules;
-	     at < capture->modules + capture->module_count; at++) {
-		if (at->started && at->module->event &&
-		    !at->module->event(at->state, thread, event))
-			return;
-	}
-	capture->sink.event(capture->sink.context, event);
-}
-
-void capture_count_traps(struct capture *capture, struct traced_process *process,
-			 enum source_id source, unsigned traps)
-{
-	for_each_hook(capture, trapped, process, source, traps);
-}
-
-void capture_post(struct capture *capture, const struct event *event)
-{
-	mailbox_send(&capture->posted, event_clone(event));
-}
-
 static void take_mail(struct capture *capture)
 {
 	struct messages posted = mailbox_take(&capture->posted, false);
@@ -61,7 +45,7 @@ static void take_mail(struct capture *capture)
 
 void stream_dispatch(struct capture *capture, const struct record *record, size_t size)
 {
-	struct running_module *owner = capture->record_owners[record->type % RECORD_TYPES];
+	struct running_module *owner = capture->record_owners[record->type];
 	struct traced_thread *thread =
 		record->image ? capture_thread(capture, record->image, record->tid) : NULL;
 
@@ -165,7 +149,7 @@ static void emit_open(struct capture *capture, struct buffer *open, int64_t time
 		const struct sched_record *span =
 			(const struct sched_record *)record; /* all start alike */
 
-		size = sizes[record->type % RECORD_TYPES];
+		size = sizes[record->type];
 		if (!size || at + size > open->size)
 			break;
 		record->time = now;
@@ -179,16 +163,19 @@ static void emit_open(struct capture *capture, struct buffer *open, int64_t time
 void stream_flush(struct capture *capture, struct buffer *open, int64_t now, bool last)
 {
 	take_mail(capture);
+	if (atomic_exchange(&capture->wants_stacks, false))
+		for_each_hook(capture, stacks_wanted, NULL);
 	for_each_hook(capture, checkpoint, now, last);
 	if (open)
 		emit_open(capture, open, now, last);
-	coverage_checkpoint(capture, now, last);
+	windows_checkpoint(capture->windows, now, last);
+	coverage_checkpoint(capture, now, last, mappings_checkpoint(capture, now, last));
 	if (capture->sink.flush(capture->sink.context, now, last) < 0)
-		capture_request_stop(capture);
+		capture->wants_to_stop = true;
 	if (last)
 		return;
 	processes_reap(capture, false);
-	binaries_reap(capture);
+	mappings_reap(capture);
 }
 
 static void review_probes(struct capture *capture, int64_t now)
@@ -218,7 +205,7 @@ static void checkpoint(struct stream *stream, bool last)
 	stream->checkpoint_waits = false;
 	if (last)
 		return;
-	stalled_files_retry(capture);
+	mappings_retry(capture);
 	if (capture->processes.live)
 		review_probes(capture, now);
 	if (lost_track)

@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/state.h"
+#include "capture/capture.h"
+#include "capture/module.h"
 #include "kernel/requirements.h"
 #include "sources/registry.h"
+#include "target/maps.h"
 
 #define TEST_CALLS 100
 
@@ -18,14 +20,6 @@ static const struct api_function probe_me[] = {
 };
 static const struct api_table probe_me_table = { .source = SOURCE_PROCESS,
 						 API_FUNCTIONS(probe_me) };
-
-int64_t capture_call_cost(struct capture *capture)
-{
-	struct probe_costs costs;
-	int rc = probe_costs_measure(&capture->kernel, &costs);
-
-	return rc < 0 ? rc : costs.pair;
-}
 
 /* By address, since the binary may be stripped. */
 static void find_sites(void *state, struct binary *binary, struct site_list *sites)
@@ -85,6 +79,7 @@ static int trace_caller(struct selftest *test, pid_t caller, int go, int done, s
 	const struct capture_options options = { .scope = SCOPE_PIDS,
 						 .pids = &caller,
 						 .pid_count = 1,
+						 .registry = source_registry,
 						 .sources = SOURCE_BIT(SOURCE_PROCESS) |
 							    SOURCE_BIT(SOURCE_SYSCALL) |
 							    SOURCE_BIT(SOURCE_SCHED),
@@ -105,9 +100,10 @@ static int trace_caller(struct selftest *test, pid_t caller, int go, int done, s
 			rc = error_set(err, EIO, "the test process went away.");
 		capture_stop(capture);
 		test->call_cost = capture_call_cost(capture);
-		test->multi_uprobe = capture->kernel.features.multi_uprobe_pid;
-		test->session_uprobe = capture->kernel.features.session_uprobe;
-		test->returns_under_seccomp = capture->kernel.features.return_probes_under_seccomp;
+		test->multi_uprobe = capture_kernel(capture)->features.multi_uprobe_pid;
+		test->session_uprobe = capture_kernel(capture)->features.session_uprobe;
+		test->returns_under_seccomp =
+			capture_kernel(capture)->features.return_probes_under_seccomp;
 	}
 	capture_close(capture);
 	return rc;
@@ -134,7 +130,7 @@ int selftest_run(struct selftest *test, struct error *err)
 	close(go[1]);
 	close(done[0]);
 	waitpid(child, NULL, 0);
-	if (rc < 0 || test->seen == test->made)
+	if (rc < 0 || (test->seen == test->made && !*err->text))
 		return rc;
 	if (!*err->text)
 		error_set(err, 0, "only %u of %u calls of a test process were traced.", test->seen,

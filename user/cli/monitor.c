@@ -116,6 +116,7 @@ static int parse(struct request *request, int argc, char **argv, struct error *e
 
 	request->monitor = (struct monitor_options){
 		.capture = { .scope = SCOPE_JOBS,
+			     .registry = source_registry,
 			     .sources = sources_default(),
 			     .syscall_threshold = 100 * NS_PER_US,
 			     .budget = 0.01 },

@@ -250,7 +250,8 @@ int record_parse(struct record_request *request, int argc, char **argv, struct e
 	struct parser parser = { request };
 	int option, status = STATUS_DONE;
 
-	*request = (struct record_request){ .options = { .sources = sources_default(),
+	*request = (struct record_request){ .options = { .registry = source_registry,
+							 .sources = sources_default(),
 							 .syscall_threshold =
 								 DEFAULT_SYSCALL_THRESHOLD } };
 	while (status == STATUS_DONE &&

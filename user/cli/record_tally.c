@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "capture/module.h"
 #include "cli/command.h"
 
 #define PROBLEMS_SHOWN 6

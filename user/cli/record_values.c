@@ -65,7 +65,7 @@ int take_sources(struct capture_options *capture, argument_test is_argument, str
 				   "'%s' after '%s' is ambiguous: it may be a source or %s.\n"
 				   "Leave out the space for a source, and otherwise the comma.",
 				   next, optarg, *next == '-' ? "an option" : "the command");
-	capture->verbs_named = sources_list_names(optarg, SOURCE_VERBS);
+	capture->named_sources = sources_named(optarg);
 	return sources_parse(optarg, &capture->sources, err) < 0 ? STATUS_USAGE : STATUS_DONE;
 }
 

@@ -51,7 +51,7 @@ static void take_event(void *context, const struct event *event)
 	if (event->type->kind == KIND_SAMPLE)
 		stack_groups_add(&survey->groups, event);
 	if (event->type->kind != KIND_COVERAGE || !*event_text(event, FIELD_DETAIL, "") ||
-	    strcmp(event_text(event, FIELD_SOURCE, ""), source_name(SOURCE_STACK)) != 0)
+	    strcmp(event_text(event, FIELD_SOURCE, ""), stack_source.name) != 0)
 		return;
 	note = xasprintf("%s: %s", event_text(event, FIELD_PATH, ""),
 			 event_text(event, FIELD_DETAIL, ""));
@@ -108,6 +108,7 @@ static int take_survey(struct survey *survey, struct error *err)
 static int run(int argc, char **argv, struct error *err)
 {
 	struct survey survey = { .request.options = { .scope = SCOPE_PIDS,
+						      .registry = source_registry,
 						      .sources = SOURCE_BIT(SOURCE_PROCESS),
 						      .ring_size = RING_SIZE_MIN,
 						      .stacks = "attach" } };

@@ -15,26 +15,10 @@
 #include "kernel/descriptors.h"
 #include "kernel/requirements.h"
 #include "kernel/rings.h"
-#include "sources/system/syscall_table.h"
 
 /* In order of attachment: a task must not be adopted before its exit can be seen. */
-static const struct tracepoint {
-	const char *name;
-	enum source_id source;
-	enum tracepoint_role role;
-} tracepoints[] = {
-	{ "on_exit_thread", SOURCE_PROCESS },
-	{ "on_signal", SOURCE_PROCESS },
-	{ "on_oom_victim", SOURCE_PROCESS },
-	{ "on_rename", SOURCE_PROCESS },
-	{ "on_sys_exit", SOURCE_PROCESS, TRACEPOINT_SYSCALL_EXIT },
-	{ "on_sys_enter", SOURCE_SYSCALL, TRACEPOINT_SYSCALL_ENTRY },
-	{ "on_switch", SOURCE_SCHED },
-	{ "on_wakeup", SOURCE_SCHED },
-	{ "on_waking", SOURCE_SCHED },
-	{ "on_exec", SOURCE_PROCESS },
-	{ "on_fork", SOURCE_PROCESS },
-};
+static const char *const tracepoints[] = { "on_exit_thread", "on_signal", "on_oom_victim",
+					   "on_rename",	     "on_exec",	  "on_fork" };
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
 	PRINTF_LIKE(2, 0);
@@ -63,37 +47,34 @@ void kernel_prepare_uprobes(const struct kernel *kernel, struct uprobe_program p
 }
 
 /* NULL for a spare of a program that has none, because it runs where nothing preempts it. */
-static struct bpf_program *copy_of(const struct kernel *kernel, const struct tracepoint *tracepoint,
-				   int copy)
+static struct bpf_program *copy_of(const struct bpf_object *object, const char *name, int copy)
 {
-	char spare[32];
+	char spare[64];
 
-	snprintf(spare, sizeof(spare), "%s_%d", tracepoint->name, copy);
-	return bpf_object__find_program_by_name(kernel->object, copy ? spare : tracepoint->name);
+	snprintf(spare, sizeof(spare), "%s_%d", name, copy);
+	return bpf_object__find_program_by_name(object, copy ? spare : name);
 }
 
-static void choose_tracepoints(struct kernel *kernel, uint32_t sources)
+static void drop_needless_spares(const struct kernel *kernel, const struct bpf_object *object)
 {
-	int copies = kernel->features.spare_programs ? TRACEPOINT_COPIES : 1;
+	struct bpf_program *program = NULL, *spare;
+
+	while (!kernel->features.spare_programs &&
+	       (program = bpf_object__next_program(object, program))) {
+		for (int copy = 1; (spare = copy_of(object, bpf_program__name(program), copy));
+		     copy++)
+			bpf_program__set_autoload(spare, false);
+	}
+}
+
+static void choose_programs(struct kernel *kernel, const struct kernel_options *options)
+{
 	struct core_bpf *core = kernel->skeleton;
 
-	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
-		bool wanted = sources & SOURCE_BIT(tracepoints[i].source);
-		struct bpf_program *program;
-
-		for (int copy = 0; (program = copy_of(kernel, &tracepoints[i], copy)); copy++)
-			bpf_program__set_autoload(program, wanted && copy < copies);
-	}
-	core->rodata->attached_copies = (uint32_t)copies;
+	drop_needless_spares(kernel, core->obj);
+	core->rodata->attached_copies = kernel->features.spare_programs ? TRACEPOINT_COPIES : 1;
 	bpf_program__set_autoload(core->progs.watch_pileups,
 				  kernel->features.preemptible_tracepoints);
-}
-
-static void choose_programs(struct kernel *kernel, const struct capture_options *options)
-{
-	struct core_bpf *core = kernel->skeleton;
-
-	choose_tracepoints(kernel, options->sources);
 	bpf_program__set_autoload(core->progs.on_cgroup_attach, options->scope == SCOPE_CGROUP);
 	kernel->enter =
 		(struct uprobe_program){ core->progs.enter_multi, core->progs.enter_single };
@@ -133,19 +114,16 @@ static int open_cgroup(struct kernel *kernel, const char *path, struct error *er
 	return 0;
 }
 
-static int configure(struct kernel *kernel, const struct capture_options *options)
+static int configure(struct kernel *kernel, const struct kernel_options *options)
 {
 	struct control *control = kernel->control;
 	const uint8_t yes = 1;
 
 	control->sources = options->sources;
 	control->wake_level = rings_size(kernel->rings) / 4;
-	control->syscall_threshold = (uint64_t)options->syscall_threshold;
 	control->scope = options->scope;
 	control->command_pid = control->watched_pid = (uint32_t)options->command_pid;
 	control->cgroup_fd = kernel->cgroup_fd;
-	for (int number = 0; number < SYSCALL_SLOTS; number++)
-		control->syscalls[number] = syscall_describe(number)->spec;
 	for (size_t i = 0; i < options->pid_count; i++) {
 		if (bpf_map_update_elem(bpf_map__fd(kernel->skeleton->maps.root_pids),
 					&options->pids[i], &yes, BPF_ANY) < 0)
@@ -177,7 +155,7 @@ static int link_iterators(struct kernel *kernel)
 	return MIN(MIN(kernel->search_link, kernel->checkpoint_link), MIN(kernel->inode_link, 0));
 }
 
-int kernel_open(struct kernel *kernel, const struct capture_options *options, struct error *err)
+int kernel_open(struct kernel *kernel, const struct kernel_options *options, struct error *err)
 {
 	struct core_bpf *core;
 	int rc;
@@ -232,52 +210,44 @@ static int attach(struct kernel *kernel, struct bpf_program *program, struct err
 	return 0;
 }
 
-int kernel_attach(struct kernel *kernel, struct bpf_program *program, enum source_id source,
-		  struct error *err)
-{
-	struct watched_program watched = { source, .copies = 1,
-					   .fds = { bpf_program__fd(program) } };
-	int rc = attach(kernel, program, err);
-
-	if (rc == 0)
-		skipped_runs_watch(&kernel->skipped_runs, watched);
-	return rc;
-}
-
 /* Programs run in the order in which they were attached. */
-static int attach_copies(struct kernel *kernel, const struct tracepoint *tracepoint,
-			 struct error *err)
+int kernel_attach(struct kernel *kernel, struct bpf_object *object, const char *program,
+		  enum source_id source, enum tracepoint_role role, struct error *err)
 {
-	struct watched_program watched = { tracepoint->source, tracepoint->role };
-	struct bpf_program *program;
+	struct watched_program watched = { source, role };
+	struct bpf_program *copy;
 
-	while ((program = copy_of(kernel, tracepoint, watched.copies)) &&
-	       bpf_program__autoload(program)) {
-		int rc = attach(kernel, program, err);
+	while ((copy = copy_of(object, program, watched.copies)) && bpf_program__autoload(copy)) {
+		int rc = attach(kernel, copy, err);
 
 		if (rc < 0)
 			return rc;
-		watched.fds[watched.copies++] = bpf_program__fd(program);
+		watched.fds[watched.copies++] = bpf_program__fd(copy);
 	}
-	if (watched.copies)
-		skipped_runs_watch(&kernel->skipped_runs, watched);
+	if (!watched.copies)
+		return error_set(err, ENOENT, "the BPF program %s is not loaded.", program);
+	skipped_runs_watch(&kernel->skipped_runs, watched);
 	return 0;
 }
 
-int kernel_attach_core(struct kernel *kernel, const struct capture_options *options,
-		       struct error *err)
+static int attach_own(struct kernel *kernel, const char *program, struct error *err)
 {
-	struct core_bpf *core = kernel->skeleton;
+	return kernel_attach(kernel, kernel->object, program, SOURCE_PROCESS, TRACEPOINT_EVENT,
+			     err);
+}
+
+int kernel_attach_core(struct kernel *kernel, struct error *err)
+{
 	int rc = 0;
 
 	if (kernel->features.preemptible_tracepoints) {
-		rc = kernel_attach(kernel, core->progs.watch_pileups, SOURCE_PROCESS, err);
-		kernel->skipped_runs.pileups_fd = bpf_map__fd(core->maps.pileups);
+		rc = attach_own(kernel, "watch_pileups", err);
+		kernel->skipped_runs.pileups_fd = bpf_map__fd(kernel->skeleton->maps.pileups);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(tracepoints) && rc == 0; i++)
-		rc = attach_copies(kernel, &tracepoints[i], err);
-	if (rc == 0 && options->scope == SCOPE_CGROUP)
-		rc = kernel_attach(kernel, core->progs.on_cgroup_attach, SOURCE_PROCESS, err);
+		rc = attach_own(kernel, tracepoints[i], err);
+	if (rc == 0 && kernel->control->scope == SCOPE_CGROUP)
+		rc = attach_own(kernel, "on_cgroup_attach", err);
 	return rc;
 }
 
@@ -288,11 +258,12 @@ void kernel_detach(struct kernel *kernel)
 	pthread_mutex_unlock(&kernel->lock);
 }
 
-int kernel_load_shared(struct kernel *kernel, struct bpf_object *object, struct error *err)
+int kernel_load(struct kernel *kernel, struct bpf_object *object, struct error *err)
 {
 	struct bpf_map *map;
 	int rc = 0;
 
+	drop_needless_spares(kernel, object);
 	bpf_object__for_each_map(map, object)
 	{
 		struct bpf_map *core =

@@ -1,10 +1,13 @@
-/* The core BPF object: loading it, its maps and iterators, and the links that the capture holds. */
+/*
+ * The core BPF object: loading it, its maps and iterators, the objects that share its maps, and the
+ * links that the capture holds. Loading and attaching are safe on any thread.
+ */
 #pragma once
 
 #include <pthread.h>
 
 #include "base/buffer.h"
-#include "capture/options.h"
+#include "base/error.h"
 #include "kernel/closer.h"
 #include "kernel/features.h"
 #include "kernel/skipped_runs.h"
@@ -13,6 +16,18 @@ struct bpf_object;
 struct bpf_program;
 struct rings;
 
+/* Whom to trace. It is read only during kernel_open(). */
+struct kernel_options {
+	enum scope_kind scope;
+	const pid_t *pids;
+	size_t pid_count;
+	const char *cgroup;
+	pid_t command_pid;
+	uint32_t sources;
+	uint64_t ring_size;
+};
+
+/* A probe may need either kind of link, so a program comes twice; see bpf/uprobe_program.h. */
 struct uprobe_program {
 	struct bpf_program *multi, *single;
 };
@@ -35,19 +50,24 @@ struct kernel {
 };
 
 /* Loads the programs but attaches none. kernel_close() undoes this, also after a failure. */
-int kernel_open(struct kernel *kernel, const struct capture_options *options, struct error *err);
+int kernel_open(struct kernel *kernel, const struct kernel_options *options, struct error *err);
 void kernel_close(struct kernel *kernel);
 
-int kernel_attach_core(struct kernel *kernel, const struct capture_options *options,
-		       struct error *err);
-/* Runs that the kernel skips count as lost events of `source`. */
-int kernel_attach(struct kernel *kernel, struct bpf_program *program, enum source_id source,
-		  struct error *err);
+int kernel_attach_core(struct kernel *kernel, struct error *err);
+
+/* Before loading, for each uprobe program: keeps the kinds that this kernel can use. */
+void kernel_prepare_uprobes(const struct kernel *kernel, struct uprobe_program program);
+/* Loads an opened object that includes core.h, sharing the core's maps. */
+int kernel_load(struct kernel *kernel, struct bpf_object *object, struct error *err);
+/*
+ * Attaches a program and its spares by their section. Runs that the kernel skips count as lost
+ * events of `source`.
+ */
+int kernel_attach(struct kernel *kernel, struct bpf_object *object, const char *program,
+		  enum source_id source, enum tracepoint_role role, struct error *err);
 /* Hands every link of kernel_attach() to the closer. */
 void kernel_detach(struct kernel *kernel);
 
-int kernel_load_shared(struct kernel *kernel, struct bpf_object *object, struct error *err);
-void kernel_prepare_uprobes(const struct kernel *kernel, struct uprobe_program program);
 int kernel_map_fd(const struct kernel *kernel, const char *name);
 
 /* Runs an iterator and appends its output. */

@@ -7,6 +7,7 @@
 struct misses {
 	uint64_t entries, exits;
 	bool traces_syscalls;
+	enum source_id source; /* that traces them */
 };
 
 void skipped_runs_watch(struct skipped_runs *runs, struct watched_program program)
@@ -63,6 +64,7 @@ static struct misses read_misses(struct skipped_runs *runs, uint64_t lost[SOURCE
 		case TRACEPOINT_SYSCALL_ENTRY:
 			misses.entries = missed;
 			misses.traces_syscalls = true;
+			misses.source = program->source;
 			break;
 		case TRACEPOINT_SYSCALL_EXIT:
 			misses.exits = missed;
@@ -108,7 +110,7 @@ static void count_every_miss(struct skipped_runs *runs, uint64_t lost[SOURCE_COU
 	lost[SOURCE_PROCESS] += lost_mappings(&misses);
 	runs->hidden_mappings += lost_mappings(&misses);
 	if (misses.traces_syscalls)
-		lost[SOURCE_SYSCALL] += misses.entries + misses.exits;
+		lost[misses.source] += misses.entries + misses.exits;
 }
 
 /* The pileups are read on both sides of the misses, so that none comes without its turn. */
@@ -118,11 +120,11 @@ static void count_in_pileups(struct skipped_runs *runs, uint64_t lost[SOURCE_COU
 	struct misses misses = read_misses(runs, lost);
 	struct pileup after = all_pileups(runs->pileups_fd);
 
-	lost[SOURCE_SYSCALL] += before.broken_syscalls - runs->counted.broken_syscalls;
+	lost[misses.source] += before.broken_syscalls - runs->counted.broken_syscalls;
 	if (after.turns_begun[PILEUP_ONE_END] != runs->counted.turns_ended[PILEUP_ONE_END])
 		lost[SOURCE_PROCESS] += lost_mappings(&misses);
 	if (after.turns_begun[PILEUP_BOTH_ENDS] != runs->counted.turns_ended[PILEUP_BOTH_ENDS])
-		lost[SOURCE_SYSCALL] += MIN(misses.entries, misses.exits);
+		lost[misses.source] += MIN(misses.entries, misses.exits);
 	if (after.switches != runs->counted.switches)
 		runs->hidden_mappings += lost_mappings(&misses);
 	runs->counted = before;

@@ -14,7 +14,7 @@
 enum tracepoint_role {
 	TRACEPOINT_EVENT, /* each run is an event */
 	TRACEPOINT_SYSCALL_ENTRY,
-	TRACEPOINT_SYSCALL_EXIT,
+	TRACEPOINT_SYSCALL_EXIT, /* it must also discover code: bpf/discovery/mappings.h */
 };
 
 /* The copies of one program. */

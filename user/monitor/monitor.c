@@ -12,7 +12,6 @@
 #include "monitor/incidents.h"
 #include "monitor/recorder.h"
 #include "monitor/view.h"
-#include "sources/stacks/stacks.h"
 #include "target/memory.h"
 
 #define PUBLISH_INTERVAL (750 * NS_PER_MS)

@@ -126,6 +126,8 @@ enum api_table_flag {
 	API_GPU_JOBS_ONLY = 1 << 1, /* under --all */
 	API_MARKS_GPU_JOB = 1 << 2, /* a process that maps it is part of a GPU job */
 	API_TRANSPARENT = 1 << 3,   /* calls made inside these are not marked as nested */
+	API_BRIEF_WHEN_NESTED =
+		1 << 4, /* inside another call, hot ones may be seen on entry only */
 };
 
 struct api_table {

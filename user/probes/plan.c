@@ -7,7 +7,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "probes/abi.h"
-#include "sources/registry.h"
 
 #define WORD 8
 #define NOWHERE (-1)
@@ -252,7 +251,7 @@ static void add_fields(struct builder *builder, size_t count)
 	}
 }
 
-static void name_type(struct call_plan *plan)
+static void name_type(struct call_plan *plan, const char *source)
 {
 	const struct api_function *function = plan->function;
 	size_t length;
@@ -263,8 +262,8 @@ static void name_type(struct call_plan *plan)
 	if (length > 3 && text_starts_with(plan->name + length - 3, "_v") &&
 	    isdigit((unsigned char)plan->name[length - 1]))
 		plan->name[length - 3] = '\0';
-	plan->type = (struct event_type){ KIND_CALL, plan->name, source_name(plan->table->source),
-					  function->category, plan->fields };
+	plan->type = (struct event_type){ KIND_CALL, plan->name, source, function->category,
+					  plan->fields };
 }
 
 static uint8_t wishes_of(const struct call_plan *plan)
@@ -280,7 +279,7 @@ static uint8_t wishes_of(const struct call_plan *plan)
 	return wishes;
 }
 
-int plan_build(struct call_plan *plan, const struct api_table *table,
+int plan_build(struct call_plan *plan, const char *source, const struct api_table *table,
 	       const struct api_function *function, const struct api_library *library,
 	       struct error *err)
 {
@@ -294,7 +293,7 @@ int plan_build(struct call_plan *plan, const struct api_table *table,
 		.sequence_word = WORD_NONE,
 		.transparent = !!(table->flags & API_TRANSPARENT),
 	};
-	name_type(plan);
+	name_type(plan, source);
 	place_parameters(&builder, count);
 	place_members(&builder, count, false);
 	plan->spec.entry_fetches = plan->spec.fetch_count;

@@ -40,8 +40,8 @@ struct call_plan {
 	char name[64];
 };
 
-/* Fails only for a row that asks for more than a record can hold. */
-int plan_build(struct call_plan *plan, const struct api_table *table,
+/* Fails only for a row that asks for more than a record can hold. `source` is a literal. */
+int plan_build(struct call_plan *plan, const char *source, const struct api_table *table,
 	       const struct api_function *function, const struct api_library *library,
 	       struct error *err);
 

@@ -2,8 +2,7 @@
 
 #include <errno.h>
 
-#include "capture/budget.h"
-#include "capture/state.h"
+#include "base/clock.h"
 #include "probes/reports.h"
 #include "probes/uprobes.h"
 
@@ -19,31 +18,6 @@ struct demand {
 	bool paused, sampled, leaderless, sampled_leaderless;
 };
 
-/* A module's own probes work in pairs that only it knows, so they all go together. */
-enum probe_group group_of(const struct site *site)
-{
-	return site->is_row ? site->group : GROUP_HOT;
-}
-
-/* As few as can be, since each is slow to close; but a budget detaches group by group. */
-static struct probe_set set_for(const struct probes *probes, const struct site *site)
-{
-	const struct capture_options *options = probes->capture->options;
-	unsigned relevant = API_PER_PROCESS | (options->scope == SCOPE_ALL ? API_GPU_JOBS_ONLY : 0);
-	bool by_group = budget_sources(options) & SOURCE_BIT(site->source);
-
-	return (struct probe_set){ by_group ? (int)site->source : EVERY,
-				   by_group ? (int)group_of(site) : EVERY, site->flags & relevant };
-}
-
-bool probe_set_holds(const struct probes *probes, const struct probe_set *set,
-		     const struct site *site)
-{
-	struct probe_set own = set_for(probes, site);
-
-	return set->source == own.source && set->group == own.group && set->flags == own.flags;
-}
-
 void probe_sets_choose(const struct probes *probes, struct probed_file *file)
 {
 	file->sets.count = 0;
@@ -53,7 +27,7 @@ void probe_sets_choose(const struct probes *probes, struct probed_file *file)
 		vec_for_each(set, &file->sets)
 			known |= probe_set_holds(probes, set, site);
 		if (!known)
-			*vec_add(&file->sets) = set_for(probes, site);
+			*vec_add(&file->sets) = probe_set_for(probes, site);
 	}
 }
 
@@ -73,7 +47,7 @@ static bool is_called_off(void *context)
 static void attach(struct probes *probes, struct probed_file *file, const struct probe_set *set,
 		   const struct file_use *use, struct attachment *attachment)
 {
-	const struct kernel *kernel = &probes->capture->kernel;
+	const struct kernel *kernel = probes->setup.kernel;
 	bool endangered =
 		use && use->request.seccomp && !kernel->features.return_probes_under_seccomp;
 	struct uprobe_target target = {
@@ -99,7 +73,7 @@ static void attach(struct probes *probes, struct probed_file *file, const struct
 	if (rc < 0)
 		write_guard_close(file->guard, target.serial);
 	*attachment = (struct attachment){ true, target.entry_only, rc, target.serial,
-					   capture_now(probes->capture) };
+					   clock_now() - probes->setup.epoch };
 	vec_free(&chosen);
 }
 
@@ -108,7 +82,7 @@ static void detach(struct probes *probes, struct probed_file *file, struct attac
 	if (!attachment->wanted)
 		return;
 	write_guard_close(file->guard, attachment->serial);
-	*attachment = (struct attachment){ .since = capture_now(probes->capture) };
+	*attachment = (struct attachment){ .since = clock_now() - probes->setup.epoch };
 }
 
 static bool is_live(const struct attachment *attachment)
@@ -153,13 +127,13 @@ static bool may_share(const struct probes *probes, const struct probed_file *fil
 		      const struct probe_set *set)
 {
 	return !(set->flags & API_PER_PROCESS) &&
-	       probes->capture->kernel.features.return_probes_under_seccomp &&
+	       probes->setup.kernel->features.return_probes_under_seccomp &&
 	       write_guard_strength(file->guard) != GUARD_WRITER_PRESENT;
 }
 
 static bool own_links_are_cheap(const struct probes *probes)
 {
-	return probes->capture->kernel.features.multi_uprobe_pid;
+	return probes->setup.kernel->features.multi_uprobe_pid;
 }
 
 static bool is_crowd(const struct probes *probes, size_t users)
@@ -176,7 +150,7 @@ static bool may_probe_unused(const struct probes *probes, const struct probed_fi
 	enum guard_strength strength = write_guard_strength(file->guard);
 
 	return strength == GUARD_LEASED ||
-	       (strength == GUARD_NOTIFIED && probes->capture->kernel.features.multi_uprobe);
+	       (strength == GUARD_NOTIFIED && probes->setup.kernel->features.multi_uprobe);
 }
 
 static bool wants_shared(const struct probes *probes, const struct probed_file *file,
@@ -238,7 +212,7 @@ static void update_set(struct probes *probes, struct probed_file *file, size_t i
 	struct attachment retiring = { 0 };
 
 	set->crowded |= may_share(probes, file, set) &&
-			((probes->per_file && !(set->flags & API_GPU_JOBS_ONLY)) ||
+			((probes->setup.per_file && !(set->flags & API_GPU_JOBS_ONLY)) ||
 			 is_crowd(probes, demand.users) || demand.leaderless);
 	if (!wants_shared(probes, file, set, &demand)) {
 		retiring = set->shared;

@@ -3,22 +3,21 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "capture/state.h"
 #include "probes/probes.h"
 
-enum job_kind {
-	JOB_PREDICT,
-	JOB_MAP,
-	JOB_FORK,
-	JOB_MARK,
-	JOB_STEER,
-	JOB_REVIEW,
-	JOB_RELEASE,
-	JOB_STOP,
+enum command_kind {
+	DO_PREDICT,
+	DO_MAP,
+	DO_FORK,
+	DO_MARK,
+	DO_STEER,
+	DO_REVIEW,
+	DO_RELEASE,
+	DO_STOP,
 };
 
-struct job {
-	enum job_kind kind;
+struct command {
+	enum command_kind kind;
 	struct probe_request request;
 	uint64_t parent;
 	struct binary *binary; /* a reference */
@@ -31,7 +30,7 @@ struct job {
 
 struct prober {
 	struct probes probes;
-	struct mailbox jobs;
+	struct mailbox commands;
 	pthread_t thread;
 	bool running, gathering;
 	struct messages gathered;
@@ -42,60 +41,60 @@ struct prober {
 	uint64_t asked, done;
 };
 
-static void run_job(struct prober *prober, struct job *job)
+static void run_command(struct prober *prober, struct command *command)
 {
-	switch (job->kind) {
-	case JOB_PREDICT:
-		probes_predict(&prober->probes, job->binary);
+	switch (command->kind) {
+	case DO_PREDICT:
+		probes_predict(&prober->probes, command->binary);
 		break;
-	case JOB_MAP:
-		probes_map(&prober->probes, &job->request, job->binary);
+	case DO_MAP:
+		probes_map(&prober->probes, &command->request, command->binary);
 		break;
-	case JOB_FORK:
-		probes_fork(&prober->probes, &job->request, job->parent);
+	case DO_FORK:
+		probes_fork(&prober->probes, &command->request, command->parent);
 		break;
-	case JOB_MARK:
-		probes_mark(&prober->probes, job->request.image, job->trait);
+	case DO_MARK:
+		probes_mark(&prober->probes, command->request.image, command->trait);
 		break;
-	case JOB_STEER:
-		probes_steer(&prober->probes, job->request.image, job->source, job->group,
-			     job->wish);
+	case DO_STEER:
+		probes_steer(&prober->probes, command->request.image, command->source,
+			     command->group, command->wish);
 		break;
-	case JOB_REVIEW:
-		probes_review(&prober->probes, job->request.time, &job->oldest_calls);
+	case DO_REVIEW:
+		probes_review(&prober->probes, command->request.time, &command->oldest_calls);
 		prober->review_waits = false;
 		break;
-	case JOB_RELEASE:
-		probes_release(&prober->probes, job->request.image);
+	case DO_RELEASE:
+		probes_release(&prober->probes, command->request.image);
 		break;
-	case JOB_STOP:
+	case DO_STOP:
 		probes_release_all(&prober->probes);
 		break;
 	}
 }
 
 /* A process that has already ended, as most do between fork and exec, is not worth probing. */
-static void mark_the_ended(struct messages *jobs)
+static void mark_the_ended(struct messages *commands)
 {
 	struct map ended = { 0 };
 
-	for (size_t i = jobs->count; i-- > 0;) {
-		struct job *job = jobs->items[i];
+	for (size_t i = commands->count; i-- > 0;) {
+		struct command *command = commands->items[i];
 
-		if (job->kind == JOB_RELEASE)
-			map_obtain_id(&ended, job->request.image, 0, NULL);
-		job->request.ended = map_find_id(&ended, job->request.image) != NULL;
+		if (command->kind == DO_RELEASE)
+			map_obtain_id(&ended, command->request.image, 0, NULL);
+		command->request.ended = map_find_id(&ended, command->request.image) != NULL;
 	}
 	map_clear(&ended);
 }
 
-static void run_jobs(struct prober *prober, const struct messages *jobs, bool endings)
+static void run_commands(struct prober *prober, const struct messages *commands, bool endings)
 {
-	for (size_t i = 0; i < jobs->count; i++) {
-		struct job *job = jobs->items[i];
+	for (size_t i = 0; i < commands->count; i++) {
+		struct command *command = commands->items[i];
 
-		if ((job->kind == JOB_RELEASE || job->kind == JOB_STOP) == endings)
-			run_job(prober, job);
+		if ((command->kind == DO_RELEASE || command->kind == DO_STOP) == endings)
+			run_command(prober, command);
 	}
 	probes_apply(&prober->probes);
 }
@@ -106,51 +105,51 @@ static void *work(void *argument)
 	bool stop = false;
 
 	while (!stop) {
-		struct messages jobs = mailbox_take(&prober->jobs, true);
+		struct messages commands = mailbox_take(&prober->commands, true);
 
-		mark_the_ended(&jobs);
+		mark_the_ended(&commands);
 		/* Endings come last, so that a brief process still hears that it went unprobed. */
-		run_jobs(prober, &jobs, false);
-		run_jobs(prober, &jobs, true);
-		for (size_t i = 0; i < jobs.count; i++) {
-			struct job *job = jobs.items[i];
+		run_commands(prober, &commands, false);
+		run_commands(prober, &commands, true);
+		for (size_t i = 0; i < commands.count; i++) {
+			struct command *command = commands.items[i];
 
-			stop |= job->kind == JOB_STOP;
-			binary_put(job->binary);
-			map_clear(&job->oldest_calls);
-			free(job);
+			stop |= command->kind == DO_STOP;
+			binary_put(command->binary);
+			map_clear(&command->oldest_calls);
+			free(command);
 		}
 		pthread_mutex_lock(&prober->lock);
-		prober->done += jobs.count;
+		prober->done += commands.count;
 		pthread_cond_broadcast(&prober->progressed);
 		pthread_mutex_unlock(&prober->lock);
-		vec_free(&jobs);
+		vec_free(&commands);
 	}
 	return NULL;
 }
 
-int prober_start(struct prober **started, struct capture *capture)
+int prober_start(struct prober **started, const struct prober_setup *setup)
 {
 	struct prober *prober = *started = xcalloc(1, sizeof(*prober));
 	int rc;
 
 	pthread_mutex_init(&prober->lock, NULL);
 	pthread_cond_init(&prober->progressed, NULL);
-	mailbox_init(&prober->jobs);
-	rc = probes_init(&prober->probes, capture);
+	mailbox_init(&prober->commands);
+	rc = probes_init(&prober->probes, setup);
 	if (rc == 0)
 		rc = thread_start(&prober->thread, "sl-probe", 0, work, prober);
 	prober->running = rc == 0;
 	return rc;
 }
 
-static void ask(struct prober *prober, struct job job)
+static void ask(struct prober *prober, struct command command)
 {
 	pthread_mutex_lock(&prober->lock);
 	prober->asked++;
-	*vec_add(&prober->gathered) = xmemdup(&job, sizeof(job));
+	*vec_add(&prober->gathered) = xmemdup(&command, sizeof(command));
 	if (!prober->gathering)
-		mailbox_send_all(&prober->jobs, &prober->gathered);
+		mailbox_send_all(&prober->commands, &prober->gathered);
 	pthread_mutex_unlock(&prober->lock);
 }
 
@@ -160,51 +159,35 @@ void prober_gather(struct prober *prober, bool gathering)
 		return;
 	pthread_mutex_lock(&prober->lock);
 	prober->gathering = gathering;
-	mailbox_send_all(&prober->jobs, &prober->gathered);
+	mailbox_send_all(&prober->commands, &prober->gathered);
 	pthread_mutex_unlock(&prober->lock);
-}
-
-static struct probe_request request_for(const struct traced_process *process, int64_t time,
-					const char *reason)
-{
-	return (struct probe_request){ process->image, time, reason, process->seccomp };
 }
 
 void prober_predict(struct prober *prober, struct binary *binary)
 {
-	ask(prober, (struct job){ JOB_PREDICT, .binary = binary_get(binary) });
+	ask(prober, (struct command){ DO_PREDICT, .binary = binary_get(binary) });
 }
 
-void prober_map(struct prober *prober, const struct traced_process *process, struct binary *binary,
-		int64_t time, const char *reason)
+void prober_map(struct prober *prober, struct probe_request request, struct binary *binary)
 {
-	ask(prober, (struct job){ JOB_MAP, request_for(process, time, reason),
-				  .binary = binary_get(binary) });
+	ask(prober, (struct command){ DO_MAP, request, .binary = binary_get(binary) });
 }
 
-void prober_fork(struct prober *prober, const struct traced_process *child,
-		 const struct traced_process *parent, int64_t time)
+void prober_fork(struct prober *prober, struct probe_request child, uint64_t parent_image)
 {
-	ask(prober, (struct job){ JOB_FORK, request_for(child, time, REASON_FORK), parent->image });
+	ask(prober, (struct command){ DO_FORK, child, parent_image });
 }
 
-/* A process that has ended may have been released, and would then be remembered for ever. */
-void prober_mark(struct prober *prober, const struct traced_process *process,
-		 enum process_trait trait)
+void prober_mark(struct prober *prober, uint64_t image, enum process_trait trait)
 {
-	if (!process->ended)
-		ask(prober, (struct job){ JOB_MARK, { process->image }, .trait = trait });
+	ask(prober, (struct command){ DO_MARK, { image }, .trait = trait });
 }
 
-void prober_steer(struct prober *prober, const struct traced_process *process,
-		  enum source_id source, enum probe_group group, enum probe_wish wish)
+void prober_steer(struct prober *prober, uint64_t image, enum source_id source,
+		  enum probe_group group, enum probe_wish wish)
 {
-	if (!process->ended)
-		ask(prober, (struct job){ JOB_STEER,
-					  { process->image },
-					  .source = source,
-					  .group = group,
-					  .wish = wish });
+	ask(prober, (struct command){
+			    DO_STEER, { image }, .source = source, .group = group, .wish = wish });
 }
 
 void prober_review(struct prober *prober, int64_t now, struct map *oldest_calls)
@@ -213,12 +196,12 @@ void prober_review(struct prober *prober, int64_t now, struct map *oldest_calls)
 		map_clear(oldest_calls);
 	else
 		ask(prober,
-		    (struct job){ JOB_REVIEW, { .time = now }, .oldest_calls = *oldest_calls });
+		    (struct command){ DO_REVIEW, { .time = now }, .oldest_calls = *oldest_calls });
 }
 
-void prober_release(struct prober *prober, const struct traced_process *process, int64_t time)
+void prober_release(struct prober *prober, uint64_t image)
 {
-	ask(prober, (struct job){ JOB_RELEASE, request_for(process, time, NULL) });
+	ask(prober, (struct command){ DO_RELEASE, { image } });
 }
 
 bool prober_settle(struct prober *prober, int64_t timeout)
@@ -250,7 +233,7 @@ bool prober_stop(struct prober *prober, int64_t timeout)
 		return true;
 	prober->probes.given_up = true;
 	if (!atomic_exchange(&prober->probes.unheard, true))
-		ask(prober, (struct job){ JOB_STOP });
+		ask(prober, (struct command){ DO_STOP });
 	prober->running =
 		pthread_clockjoin_np(prober->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0;
 	return !prober->running;
@@ -263,7 +246,7 @@ void prober_free(struct prober *prober)
 	while (!prober_stop(prober, NS_PER_S))
 		continue;
 	probes_free(&prober->probes);
-	mailbox_destroy(&prober->jobs);
+	mailbox_destroy(&prober->commands);
 	free(prober);
 }
 

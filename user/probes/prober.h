@@ -4,40 +4,26 @@
  */
 #pragma once
 
-#include "capture/module.h"
+#include "probes/plan.h"
+#include "probes/setup.h"
 
 struct prober;
 
-/* What the budget wants of one group of a process's probes. */
-enum probe_wish {
-	WISH_LIVE,
-	WISH_PAUSED,
-	WISH_SAMPLE, /* live for a moment, and then paused */
-};
-
-/* What is known of a process beyond its files. */
-enum process_trait {
-	TRAIT_GPU_JOB = 1 << 0,
-	TRAIT_CALLER = 1 << 1,	   /* it has made a traced call, unlike an idle worker */
-	TRAIT_LEADERLESS = 1 << 2, /* its main thread has exited, and no pid filter matches it */
-};
-
-int prober_start(struct prober **started, struct capture *capture);
+int prober_start(struct prober **started, const struct prober_setup *setup);
 
 /* Probes a file for the whole capture, before any process maps it. */
 void prober_predict(struct prober *prober, struct binary *binary);
 
-/* `reason` says how the code came to run unprobed from `time` on; NULL if it always had. */
-void prober_map(struct prober *prober, const struct traced_process *process, struct binary *binary,
-		int64_t time, const char *reason);
-void prober_fork(struct prober *prober, const struct traced_process *child,
-		 const struct traced_process *parent, int64_t time);
-void prober_mark(struct prober *prober, const struct traced_process *process,
-		 enum process_trait trait);
-void prober_steer(struct prober *prober, const struct traced_process *process,
-		  enum source_id source, enum probe_group group, enum probe_wish wish);
+void prober_map(struct prober *prober, struct probe_request request, struct binary *binary);
+void prober_fork(struct prober *prober, struct probe_request child, uint64_t parent_image);
+
+/* Not after prober_release(): the process would be remembered for ever. */
+void prober_mark(struct prober *prober, uint64_t image, enum process_trait trait);
+void prober_steer(struct prober *prober, uint64_t image, enum source_id source,
+		  enum probe_group group, enum probe_wish wish);
+
 /* Answered by a NOTICE_RELEASED. */
-void prober_release(struct prober *prober, const struct traced_process *process, int64_t time);
+void prober_release(struct prober *prober, uint64_t image);
 
 /* After a checkpoint. Takes `oldest_calls`: by image, the start of each process's oldest open call.
  */

@@ -5,8 +5,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "capture/state.h"
+#include "probes/notice.h"
+#include "probes/probe_set.h"
 #include "probes/reports.h"
+#include "target/maps.h"
 
 #define EXAMINED_LIMIT 8192
 #define SAMPLE_LENGTH (10 * NS_PER_MS)
@@ -18,15 +20,11 @@ struct examined {
 	size_t users;
 };
 
-int probes_init(struct probes *probes, struct capture *capture)
+int probes_init(struct probes *probes, const struct prober_setup *setup)
 {
-	enum scope_kind scope = capture->options->scope;
-
-	probes->capture = capture;
-	probes->per_file =
-		(scope == SCOPE_COMMAND || scope == SCOPE_ALL) && capture->options->budget == 0;
-	planner_init(&probes->planner, capture);
-	return write_guards_start(&probes->guards, capture->kernel.closer);
+	probes->setup = *setup;
+	planner_init(&probes->planner, &probes->setup);
+	return write_guards_start(&probes->guards, setup->kernel->closer);
 }
 
 static void forget_unused(struct probes *probes, size_t keep)
@@ -77,7 +75,7 @@ static void begin_use(struct probes *probes, struct file_use *use)
 
 static void measure_costs(struct probes *probes)
 {
-	int rc = probe_costs_measure(&probes->capture->kernel, &probes->costs);
+	int rc = probe_costs_measure(probes->setup.kernel, &probes->costs);
 
 	if (rc < 0)
 		log_warning(
@@ -124,7 +122,7 @@ static void renew(struct probes *probes, struct probed_file *file)
 	if (!binary)
 		return;
 	probe_sets_update(probes, file); /* its users hear that the old probes went */
-	since = write_guard_tripped(file->guard) - probes->capture->epoch;
+	since = write_guard_tripped(file->guard) - probes->setup.epoch;
 	drop_content(file);
 	take_content(probes, file, binary);
 	binary_put(binary);
@@ -160,7 +158,7 @@ static struct probed_file *file_of(struct probes *probes, struct binary *binary)
 	if (!list->sites.count && !list->notes.count)
 		return NULL;
 
-	real = kernel_real_inode(&probes->capture->kernel, binary_fd(binary));
+	real = kernel_real_inode(probes->setup.kernel, binary_fd(binary));
 	if (real) {
 		inode[0] = 0;
 		inode[1] = real;
@@ -234,7 +232,7 @@ void probes_steer(struct probes *probes, uint64_t image, enum source_id source,
 
 static const struct site_list *predict_one(struct probes *probes, struct binary *binary)
 {
-	struct probed_file *file = probes->per_file ? file_of(probes, binary) : NULL;
+	struct probed_file *file = probes->setup.per_file ? file_of(probes, binary) : NULL;
 
 	if (!file || file->predicted)
 		return NULL;
@@ -307,7 +305,7 @@ void probes_release(struct probes *probes, uint64_t image)
 	if (process)
 		release_process(probes, process);
 	notice->image = image;
-	mailbox_send(&probes->capture->notices, notice);
+	mailbox_send(probes->setup.notices, notice);
 }
 
 void probes_release_all(struct probes *probes)

@@ -5,42 +5,9 @@
  */
 #pragma once
 
-#include <stdatomic.h>
+#include "probes/state.h"
 
-#include "probes/costs.h"
-#include "probes/prober.h"
-#include "probes/sites.h"
-#include "probes/write_guard.h"
-
-struct probe_request {
-	uint64_t image;
-	int64_t time;
-	const char *reason;
-	bool seccomp;
-	bool ended; /* its release is already in the queue */
-};
-
-struct probes {
-	struct capture *capture;
-	struct planner planner;
-	struct write_guards *guards;
-	bool per_file;		  /* probe each file for all its users, however few they are */
-	bool gap_is_open;	  /* some process runs unprobed until the next probes_apply() */
-	struct map examined;	  /* by file_key */
-	struct map files;	  /* by underlying inode */
-	struct map processes;	  /* by image */
-	struct probe_costs costs; /* measured when a budget first needs them */
-	VEC(struct sample {
-		uint64_t image;
-		enum source_id source;
-		enum probe_group group;
-	})
-	samples;
-	atomic_bool given_up; /* attach nothing more */
-	atomic_bool unheard;  /* the trace is finished, so examine nothing more */
-};
-
-int probes_init(struct probes *probes, struct capture *capture);
+int probes_init(struct probes *probes, const struct prober_setup *setup);
 void probes_free(struct probes *probes);
 
 void probes_predict(struct probes *probes, struct binary *binary);

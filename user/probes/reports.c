@@ -4,9 +4,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "capture/budget.h"
-#include "capture/state.h"
 #include "kernel/descriptors.h"
+#include "probes/notice.h"
 
 struct set_state {
 	const char *name; /* "" if the process or the capture ended first */
@@ -38,7 +37,9 @@ static struct set_state state_of(const struct probes *probes, const struct file_
 	const struct probe_set *set = &file->sets.items[index];
 	const struct set_use *part = &use->sets.items[index];
 	struct set_state state = { STATE_PAUSED,
-				   budget_reason(probes->capture->options, set->source),
+				   set->source == EVERY
+					   ? ""
+					   : probes->setup.sources[set->source].pause_reason,
 				   .since = MAX(set->shared.since, part->own.since) };
 
 	if (!file->guard)
@@ -47,7 +48,7 @@ static struct set_state state_of(const struct probes *probes, const struct file_
 		return (struct set_state){
 			STATE_FAILED,
 			"the probes were taken off, because the file was being written",
-			.since = write_guard_tripped(file->guard) - probes->capture->epoch
+			.since = write_guard_tripped(file->guard) - probes->setup.epoch
 		};
 	if (part->own.wanted && (!part->own.error || !set->shared.wanted))
 		return state_of_links(&part->own);
@@ -115,7 +116,7 @@ static void report_coverage(struct probes *probes, const struct file_use *use, s
 		text_copy(notice->build_id, sizeof(notice->build_id),
 			  binary_build_id(file->binary));
 		describe_state(state, notice);
-		mailbox_send(&probes->capture->notices, notice);
+		mailbox_send(probes->setup.notices, notice);
 	}
 }
 
@@ -141,7 +142,7 @@ static void report_to_budget(struct probes *probes, const struct file_use *use,
 				       .stepped = 2 * stepped > sites,
 				       .entry_only = strcmp(state->name, STATE_ENTRY_ONLY) == 0,
 				       .costs = probes->costs };
-	mailbox_send(&probes->capture->notices, notice);
+	mailbox_send(probes->setup.notices, notice);
 }
 
 void probe_set_report(struct probes *probes, struct file_use *use, size_t index)
@@ -178,6 +179,6 @@ void probe_notes_report(struct probes *probes, const struct file_use *use)
 
 		notice->state = note->state;
 		text_copy(notice->detail, sizeof(notice->detail), note->detail);
-		mailbox_send(&probes->capture->notices, notice);
+		mailbox_send(probes->setup.notices, notice);
 	}
 }

@@ -1,7 +1,7 @@
 /* The prober's word to the event thread on what its probes cover. */
 #pragma once
 
-#include "probes/probe_set.h"
+#include "probes/state.h"
 
 /* Tells a process the state of one of a file's sets, if that has changed. */
 void probe_set_report(struct probes *probes, struct file_use *use, size_t index);

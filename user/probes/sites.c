@@ -1,8 +1,6 @@
 #include "probes/sites.h"
 
 #include "base/text.h"
-#include "capture/state.h"
-#include "sources/registry.h"
 #include "target/prologue.h"
 
 struct row {
@@ -20,28 +18,29 @@ static unsigned first_two(const char *name)
 	return (unsigned)(uint8_t)name[0] << 8 | (name[0] ? (uint8_t)name[1] : 0);
 }
 
-void planner_init(struct planner *planner, struct capture *capture)
+static void add_rows(struct planner *planner, const struct api_table *table)
 {
 	static const char *const variants[] = { "", "_ptsz", "_ptds" };
-	const struct api_table *table;
 
-	planner->capture = capture;
-	for (size_t t = 0; (table = api_table_at(t)); t++) {
-		for (size_t i = 0; i < table->count * ARRAY_SIZE(variants) &&
-				   capture_wants(capture, table->source);
-		     i++) {
-			const struct api_function *function =
-				&table->functions[i / ARRAY_SIZE(variants)];
-			char *symbol = xasprintf("%s%s", function->symbol,
-						 variants[i % ARRAY_SIZE(variants)]);
-			struct row *row =
-				map_obtain_text(&planner->rows, symbol, sizeof(*row), NULL);
+	for (size_t i = 0; i < table->count * ARRAY_SIZE(variants); i++) {
+		const struct api_function *function = &table->functions[i / ARRAY_SIZE(variants)];
+		char *symbol =
+			xasprintf("%s%s", function->symbol, variants[i % ARRAY_SIZE(variants)]);
+		struct row *row = map_obtain_text(&planner->rows, symbol, sizeof(*row), NULL);
 
-			if (!function->major)
-				*row = (struct row){ table, function };
-			planner->first_bytes[first_two(symbol) / 8] |= 1 << first_two(symbol) % 8;
-			free(symbol);
-		}
+		if (!function->major)
+			*row = (struct row){ table, function };
+		planner->first_bytes[first_two(symbol) / 8] |= 1 << first_two(symbol) % 8;
+		free(symbol);
+	}
+}
+
+void planner_init(struct planner *planner, const struct prober_setup *setup)
+{
+	planner->setup = setup;
+	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
+		for (size_t i = 0; i < SOURCE_TABLES && setup->sources[source].tables[i]; i++)
+			add_rows(planner, setup->sources[source].tables[i]);
 	}
 }
 
@@ -67,16 +66,17 @@ static const struct planned *plan_for(struct planner *planner, const struct row 
 		return planned;
 	error_set(err, 0, "more than %d kinds of call are in use", CALL_SPECS);
 	if (spec == CALL_SPECS ||
-	    plan_build(&planned->plan, row->table, row->function, library, err) < 0) {
+	    plan_build(&planned->plan, planner->setup->sources[row->table->source].name, row->table,
+		       row->function, library, err) < 0) {
 		map_remove(&planner->plans, planned);
 		return NULL;
 	}
 	planned->spec = spec;
 	planned->plan.stepped = stepped;
-	planned->plan.spec.brief_when_nested = planner->capture->options->brief_nested &&
+	planned->plan.spec.brief_when_nested = planner->setup->brief_nested &&
 					       row->function->group == GROUP_HOT &&
-					       row->table->source == SOURCE_CUDA_DRIVER;
-	planner->capture->kernel.specs[spec] = planned->plan.spec;
+					       (row->table->flags & API_BRIEF_WHEN_NESTED);
+	planner->setup->kernel->specs[spec] = planned->plan.spec;
 	planner->by_spec[spec] = &planned->plan;
 	return planned;
 }
@@ -175,13 +175,11 @@ void site_add_custom(struct site_list *list, const struct custom_site *custom)
 			     .group = custom->group,
 			     .on_return = custom->on_return,
 			     .program = { custom->multi, custom->single } };
-	const struct api_table *table;
+	const struct api_table *table = list->planner->setup->sources[custom->source].tables[0];
 
-	for (size_t t = 0; (table = api_table_at(t)); t++) {
-		if (table->source == custom->source) {
-			site.flags = table->flags;
-			library_of(list, table);
-		}
+	if (table) {
+		site.flags = table->flags;
+		library_of(list, table);
 	}
 	if (custom->semaphore &&
 	    !binary_offset_of(list->binary, custom->semaphore, &site.semaphore))
@@ -197,7 +195,7 @@ static void consider_symbol(void *context, const struct symbol *symbol)
 	unsigned start = first_two(symbol->name);
 	const struct row *row;
 
-	for_each_hook(planner->capture, symbol, list->binary, symbol);
+	planner->setup->symbol(planner->setup->context, list->binary, symbol);
 	if (!symbol->function || !symbol->defined ||
 	    !(planner->first_bytes[start / 8] >> start % 8 & 1))
 		return;
@@ -210,7 +208,7 @@ void sites_find(struct planner *planner, struct binary *binary, struct site_list
 {
 	*list = (struct site_list){ .planner = planner, .binary = binary };
 	binary_each_symbol(binary, consider_symbol, list);
-	for_each_hook(planner->capture, find_sites, binary, list);
+	planner->setup->find_sites(planner->setup->context, binary, list);
 	map_clear(&list->addresses);
 	list->binary = NULL;
 }

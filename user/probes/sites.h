@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include "capture/module.h"
-#include "kernel/kernel.h"
 #include "probes/plan.h"
+#include "probes/setup.h"
 
 struct site {
 	uint64_t offset, semaphore; /* in the file */
@@ -44,14 +43,14 @@ struct site_list {
 
 /* The rows of the sources in use, by symbol, and the plans that have been made for them. */
 struct planner {
-	struct capture *capture;
+	const struct prober_setup *setup;
 	struct map rows;
 	uint8_t first_bytes[256 * 256 / 8]; /* the first two bytes of some row's symbol */
 	struct map plans;
 	struct call_plan *by_spec[CALL_SPECS];
 };
 
-void planner_init(struct planner *planner, struct capture *capture);
+void planner_init(struct planner *planner, const struct prober_setup *setup);
 void planner_free(struct planner *planner);
 
 void sites_find(struct planner *planner, struct binary *binary, struct site_list *list);
@@ -59,3 +58,27 @@ void sites_free(struct site_list *list);
 
 /* The version that the table of a source found in the file, or "". */
 const char *sites_version(const struct site_list *list, enum source_id source);
+
+/* For a `find_sites` hook. Addresses are as linked. A row is probed as if its symbol were there. */
+void site_add_row(struct site_list *list, const struct api_table *table,
+		  const struct api_function *function, uint64_t address);
+
+/* The same for a program of the module's own, whose cookie keeps its upper half for
+ * probed_thread(). */
+struct custom_site {
+	enum source_id source;
+	enum probe_group group;
+	uint64_t address;
+	uint64_t semaphore; /* of a USDT probe, or 0 */
+	uint32_t cookie;
+	bool exact; /* it must not move past a costly instruction */
+	bool on_return;
+	struct bpf_program *multi, *single;
+};
+
+void site_add_custom(struct site_list *list, const struct custom_site *custom);
+
+/* Notes in the coverage of each process that maps the file: STATE_STRIPPED or STATE_FAILED, and
+ * why. */
+void site_add_note(struct site_list *list, enum source_id source, const char *state,
+		   const char *detail);

@@ -51,13 +51,16 @@ static void test_a_large_struct_takes_no_register_on_x86_and_one_on_arm(void **s
 static void test_every_row_of_every_table_fits_a_record(void **state)
 {
 	const struct api_library anchored = { .anchors = { 4096, 8192 } };
-	const struct api_table *table;
 	struct call_plan plan;
 	struct error err;
 
-	for (size_t t = 0; (table = api_table_at(t)); t++) {
-		for (size_t i = 0; i < table->count; i++) {
-			if (plan_build(&plan, table, &table->functions[i], &anchored, &err) < 0)
+	for (size_t t = 0; t < (size_t)SOURCE_COUNT * SOURCE_TABLES; t++) {
+		const struct source *source = source_registry[t / SOURCE_TABLES];
+		const struct api_table *table = source->tables[t % SOURCE_TABLES];
+
+		for (size_t i = 0; table && i < table->count; i++) {
+			if (plan_build(&plan, source->name, table, &table->functions[i], &anchored,
+				       &err) < 0)
 				fail_msg("%s", err.text);
 			assert_in_range(plan.spec.word_count, 0, CALL_WORDS);
 		}
@@ -94,7 +97,8 @@ static struct event decode_example(struct call_plan *plan, uint64_t result, uint
 						 0xdeadbeeffffffffe, 0x99 } };
 	struct event event;
 
-	assert_int_equal(plan_build(plan, &cuda_runtime_table, &example, &unknown_library, NULL),
+	assert_int_equal(plan_build(plan, cuda_runtime_source.name, &cuda_runtime_table, &example,
+				    &unknown_library, NULL),
 			 0);
 	run_fetches(&plan->spec, &record);
 	plan_decode(plan, &record, NULL, &event);
@@ -128,20 +132,6 @@ static void test_a_failed_or_open_call_has_no_output(void **state)
 	assert_int_equal(event_int(&event, FIELD_BYTES, -1), 1200);
 }
 
-static void test_sources_add_up_and_take_away(void **state)
-{
-	struct error err;
-	uint32_t sources;
-
-	assert_int_equal(sources_parse("cuda,-cuda-runtime, osrt", &sources, &err), 0);
-	assert_int_equal(sources, SOURCE_BIT(SOURCE_PROCESS) | SOURCE_BIT(SOURCE_CUDA_DRIVER) |
-					  SOURCE_BIT(SOURCE_SYSCALL));
-	assert_int_equal(sources_parse("-sched", &sources, &err), 0);
-	assert_int_equal(sources, sources_default() & ~SOURCE_BIT(SOURCE_SCHED));
-	assert_true(sources_parse("cuda,ncl", &sources, &err) < 0);
-	assert_non_null(strstr(err.text, "Did you mean 'nccl'?"));
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -150,7 +140,6 @@ int main(void)
 		cmocka_unit_test(test_every_row_of_every_table_fits_a_record),
 		cmocka_unit_test(test_fields_come_from_registers_members_and_products),
 		cmocka_unit_test(test_a_failed_or_open_call_has_no_output),
-		cmocka_unit_test(test_sources_add_up_and_take_away),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

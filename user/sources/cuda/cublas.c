@@ -52,10 +52,12 @@ static const struct api_function functions[] = {
 };
 /* clang-format on */
 
-const struct api_table cublas_table = {
+static const struct api_table cublas_table = {
 	.source = SOURCE_CUBLAS,
 	API_FUNCTIONS(functions),
 	.results = results,
 	.libraries = (const char *const[]){ "libcublas.so*", "libcublasLt.so*", NULL },
 	.device = "/proc/driver/nvidia",
 };
+
+const struct source cublas_source = { "cublas", .tables = { &cublas_table } };

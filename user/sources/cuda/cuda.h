@@ -21,11 +21,15 @@ enum cuda_tag {
 	CUDA_LAUNCHES = 1, /* the kernel that FIELD_FUNCTION stands for */
 	CUDA_NAMES,	   /* FIELD_FUNCTION is from now on the kernel called FIELD_SYMBOL */
 	CUDA_ALIASES,	   /* FIELD_FUNCTION is from now on the same kernel as CUDA_SAME */
+	CUDA_PROFILER_START,
+	CUDA_PROFILER_STOP,
 };
 
 #define CUDA_CALLER PRIVATE_FIELD(0)
 #define CUDA_SAME PRIVATE_FIELD(1)
 
+extern const struct api_table cuda_runtime_table, cuda_driver_table, cuda_runtime_poll_table,
+	cuda_driver_poll_table;
 extern const struct enum_name cuda_runtime_results[], cuda_driver_results[];
 extern const struct enum_name cuda_directions[], cuda_memories[];
 
@@ -40,6 +44,7 @@ void cuda_inspect(struct binary *binary, struct api_library *library);
 	  COMPUTED(FIELD_KERNEL_FROM_CALLER, VALUE_BOOL), CALLER(CUDA_CALLER) }, NULL, CUDA_LAUNCHES }
 #define HANDLE(symbol, tag, ...) \
 	{ symbol, CATEGORY_MODULE, GROUP_RARE, END_RETURN, { OUT_PTR(FIELD_FUNCTION), __VA_ARGS__ }, NULL, tag }
+#define PROFILER(symbol, tag) { symbol, CATEGORY_PROFILER, GROUP_RARE, END_RETURN, { NOTHING }, NULL, tag }
 
 #define NOTHING          { PARAM_END }
 #define STREAM           PTR(FIELD_STREAM)

@@ -59,7 +59,7 @@ static void inspect(struct binary *binary, struct api_library *library)
 	binary_each_dynamic(binary, DT_SONAME, note_name, library);
 }
 
-const struct api_table cudnn_table = {
+static const struct api_table cudnn_table = {
 	.source = SOURCE_CUDNN,
 	API_FUNCTIONS(functions),
 	.results = results,
@@ -68,3 +68,5 @@ const struct api_table cudnn_table = {
 	.device = "/proc/driver/nvidia",
 	.inspect = inspect,
 };
+
+const struct source cudnn_source = { "cudnn", .tables = { &cudnn_table } };

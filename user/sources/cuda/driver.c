@@ -3,7 +3,6 @@
  * which nothing built since calls.
  */
 #include "sources/cuda/cuda.h"
-#include "sources/registry.h"
 
 /* clang-format off */
 #define KERNEL     PTR(FIELD_FUNCTION), UINT(FIELD_GRID_X), UINT(FIELD_GRID_Y), UINT(FIELD_GRID_Z), \
@@ -114,8 +113,8 @@ static const struct api_function functions[] = {
 	RARE("cuDevicePrimaryCtxRelease_v2", CATEGORY_CONTEXT, DEVICE),
 	RARE("cuDevicePrimaryCtxReset_v2",   CATEGORY_CONTEXT, DEVICE),
 	RARE("cuInit",                 CATEGORY_INIT, FLAGS),
-	RARE("cuProfilerStart",        CATEGORY_PROFILER, NOTHING),
-	RARE("cuProfilerStop",         CATEGORY_PROFILER, NOTHING),
+	PROFILER("cuProfilerStart",        CUDA_PROFILER_START),
+	PROFILER("cuProfilerStop",         CUDA_PROFILER_STOP),
 };
 
 static const struct api_function polls[] = {
@@ -134,7 +133,7 @@ static const char *const libraries[] = { "libcuda.so.1", NULL };
 
 const struct api_table cuda_driver_table = {
 	.source = SOURCE_CUDA_DRIVER,
-	.flags = API_MARKS_GPU_JOB,
+	.flags = API_MARKS_GPU_JOB | API_BRIEF_WHEN_NESTED,
 	API_FUNCTIONS(functions),
 	.results = cuda_driver_results,
 	.libraries = libraries,

@@ -1,4 +1,4 @@
-/* The CUDA module: the names of launched kernels, and runtimes that cannot be probed. */
+/* The CUDA module: kernels' names, the profiler's range, and runtimes that cannot be probed. */
 #include "capture/module.h"
 #include "base/text.h"
 #include "sources/cuda/cuda.h"
@@ -102,19 +102,25 @@ static bool is_cuda(const struct call *call)
 static bool on_call(void *state, struct call *call)
 {
 	struct cuda *cuda = state;
+	int tag = call->function->tag;
 	struct kernels *kernels;
 	uint64_t function, same;
 
-	if (!call->function->tag || !is_cuda(call) || !call_get(call, FIELD_FUNCTION, &function) ||
-	    call->thread->process->ended)
+	if (!tag || !is_cuda(call))
+		return true;
+	if ((tag == CUDA_PROFILER_START || tag == CUDA_PROFILER_STOP) &&
+	    !(call->event.flags & EVENT_OPEN))
+		capture_range_edge(cuda->capture, call->thread->process, call->table->source,
+				   tag == CUDA_PROFILER_START, event_end(&call->event));
+	if (!call_get(call, FIELD_FUNCTION, &function) || call->thread->process->ended)
 		return true;
 	kernels = map_obtain_id(&cuda->processes, call->thread->process->image, sizeof(*kernels),
 				NULL);
 	if (map_count(&kernels->handles) > HANDLES_LIMIT)
 		forget_handles(kernels);
-	if (call->function->tag == CUDA_LAUNCHES)
+	if (tag == CUDA_LAUNCHES)
 		name_launch(kernels, call, function);
-	else if (call->function->tag == CUDA_NAMES)
+	else if (tag == CUDA_NAMES)
 		define(kernels, function, event_text(&call->event, FIELD_SYMBOL, NULL), 0);
 	else if (call_get(call, CUDA_SAME, &same) && same != function &&
 		 (!map_find_id(&kernels->handles, function) ||
@@ -159,8 +165,8 @@ static void find_sites(void *state, struct binary *binary, struct site_list *sit
 {
 	struct cuda *cuda = state;
 
-	if ((capture_options(cuda->capture)->sources & SOURCE_BIT(SOURCE_CUDA_RUNTIME)) &&
-	    cuda->calls_dlopen && !cuda->shows_runtime && holds_runtime(binary))
+	if (capture_wants(cuda->capture, SOURCE_CUDA_RUNTIME) && cuda->calls_dlopen &&
+	    !cuda->shows_runtime && holds_runtime(binary))
 		site_add_note(
 			sites, SOURCE_CUDA_RUNTIME, STATE_STRIPPED,
 			"its static CUDA runtime has no symbols, so its calls are traced at the driver");
@@ -194,9 +200,8 @@ static void free_state(void *state)
 	map_clear(&cuda->processes);
 }
 
-const struct module cuda_module = {
+static const struct module cuda_module = {
 	.name = "cuda",
-	.sources = SOURCE_BIT(SOURCE_CUDA_RUNTIME) | SOURCE_BIT(SOURCE_CUDA_DRIVER),
 	.state_size = sizeof(struct cuda),
 	.start = start,
 	.free = free_state,
@@ -204,4 +209,31 @@ const struct module cuda_module = {
 	.find_sites = find_sites,
 	.call = on_call,
 	.process_ended = on_process_ended,
+};
+
+const struct source cuda_runtime_source = {
+	.name = "cuda-runtime",
+	.alias = "cuda",
+	.by_default = true,
+	.tables = { &cuda_runtime_table },
+	.modules = { &cuda_module },
+	.job_libraries = (const char *const[]){ "libcudart*.so*", NULL },
+	.on_gpu = true,
+	.capture_range = "cudaProfilerApi",
+};
+
+const struct source cuda_driver_source = {
+	.name = "cuda-driver",
+	.alias = "cuda",
+	.by_default = true,
+	.tables = { &cuda_driver_table },
+	.modules = { &cuda_module },
+	.job_libraries = (const char *const[]){ "libcuda.so*", NULL },
+	.on_gpu = true,
+	.capture_range = "cudaProfilerApi",
+};
+
+const struct source cuda_poll_source = {
+	.name = "cuda-poll",
+	.tables = { &cuda_runtime_poll_table, &cuda_driver_poll_table },
 };

@@ -4,7 +4,6 @@
  * is.
  */
 #include "sources/cuda/cuda.h"
-#include "sources/registry.h"
 
 /* clang-format off */
 #define KERNEL    PTR(FIELD_FUNCTION), DIM3(FIELD_GRID_X), DIM3(FIELD_BLOCK_X), SKIP, SIZE(FIELD_SHARED_BYTES), STREAM
@@ -105,8 +104,8 @@ static const struct api_function functions[] = {
 	RARE("cudaDeviceEnablePeerAccess", CATEGORY_CONTEXT, INT(FIELD_DEVICE), FLAGS),
 	RARE("cudaInitDevice",           CATEGORY_INIT, INT(FIELD_DEVICE)),
 	RARE("cudaGetDeviceCount",       CATEGORY_INIT, SKIP, OUT_MEMBER(FIELD_COUNT, VALUE_INT, 4, 0)),
-	RARE("cudaProfilerStart",        CATEGORY_PROFILER, NOTHING),
-	RARE("cudaProfilerStop",         CATEGORY_PROFILER, NOTHING),
+	PROFILER("cudaProfilerStart",        CUDA_PROFILER_START),
+	PROFILER("cudaProfilerStop",         CUDA_PROFILER_STOP),
 };
 
 static const struct api_function polls[] = {

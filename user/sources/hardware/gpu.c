@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "sources/hardware/gpu_text.h"
 #include "sources/hardware/sampler.h"
+#include "sources/registry.h"
 
 #define TICK_MS 500
 #define SILENCE_LIMIT (10 * NS_PER_S)
@@ -311,8 +312,10 @@ static bool is_management_tool(const struct traced_process *process)
 static void on_mapped(void *state, struct traced_process *process,
 		      const struct traced_mapping *mapping)
 {
-	if (!process->ended && is_gpu_library(path_basename(binary_path(mapping->binary))) &&
-	    !is_management_tool(process))
+	const struct source *source =
+		source_of_library(source_registry, path_basename(binary_path(mapping->binary)));
+
+	if (!process->ended && source && source->on_gpu && !is_management_tool(process))
 		map_obtain_id(&((struct gpu_state *)state)->jobs, process->image, 0, NULL);
 }
 
@@ -356,9 +359,9 @@ static void gpu_free(void *state)
 	map_clear(&((struct gpu_state *)state)->jobs);
 }
 
-const struct module gpu_module = {
+static const struct module gpu_module = {
 	.name = "gpu",
-	.sources = SOURCE_BIT(SOURCE_GPU),
+	.works_without_bpf = true,
 	.state_size = sizeof(struct gpu_state),
 	.start = gpu_start,
 	.stop = gpu_stop,
@@ -366,4 +369,10 @@ const struct module gpu_module = {
 	.mapped = on_mapped,
 	.process_ended = on_process_ended,
 	.checkpoint = on_checkpoint,
+};
+
+const struct source gpu_source = {
+	.name = "gpu",
+	.by_default = true,
+	.modules = { &gpu_module },
 };

@@ -1,6 +1,7 @@
 /* The module that samples network counters. */
 #include "sources/hardware/nic_counters.h"
 #include "sources/hardware/sampler.h"
+#include "sources/registry.h"
 
 /* Each standard InfiniBand counter is a query of the firmware, so not much more often than this. */
 #define INTERVAL_MS 500
@@ -34,11 +35,17 @@ static int nic_start(void *state, struct capture *capture, struct error *err)
 	return sampler_start(state, capture, SOURCE_NIC, sample, err);
 }
 
-const struct module nic_module = {
+static const struct module nic_module = {
 	.name = "nic",
-	.sources = SOURCE_BIT(SOURCE_NIC),
+	.works_without_bpf = true,
 	.state_size = sizeof(struct sampler *),
 	.start = nic_start,
 	.stop = sampler_stop,
 	.free = sampler_stop,
+};
+
+const struct source nic_source = {
+	.name = "nic",
+	.by_default = true,
+	.modules = { &nic_module },
 };

@@ -88,7 +88,7 @@ static const struct api_function functions[] = {
 };
 /* clang-format on */
 
-const struct api_table nccl_table = {
+static const struct api_table nccl_table = {
 	.source = SOURCE_NCCL,
 	.flags = API_MARKS_GPU_JOB,
 	API_FUNCTIONS(functions),
@@ -264,13 +264,21 @@ static void nccl_free(void *context)
 		forget_process(state, process);
 }
 
-const struct module nccl_module = {
+static const struct module nccl_module = {
 	.name = "nccl",
-	.sources = SOURCE_BIT(SOURCE_NCCL),
 	.state_size = sizeof(struct nccl_state),
 	.start = nccl_start,
 	.free = nccl_free,
 	.call = nccl_call,
 	.paused = nccl_paused,
 	.process_ended = nccl_process_ended,
+};
+
+const struct source nccl_source = {
+	.name = "nccl",
+	.by_default = true,
+	.tables = { &nccl_table },
+	.modules = { &nccl_module },
+	.job_libraries = (const char *const[]){ "libnccl.so*", NULL },
+	.on_gpu = true,
 };

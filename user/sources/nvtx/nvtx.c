@@ -1,5 +1,6 @@
 /* NVTX ranges and marks: the C interface, and the nvtx package of Python. */
 #include "python/python.h"
+#include "sources/ranges/ranges.h"
 #include "sources/ranges/rows.h"
 #include "sources/registry.h"
 
@@ -44,9 +45,18 @@ static const struct range_row rows[] = {
 };
 /* clang-format on */
 
-const struct range_table nvtx_ranges = { rows, ARRAY_SIZE(rows) };
+static const struct range_table nvtx_ranges = { rows, ARRAY_SIZE(rows) };
 
-const struct api_table nvtx_table = {
+static const struct api_table nvtx_table = {
 	.source = SOURCE_NVTX,
 	.libraries = (const char *const[]){ "libnvToolsExt.so*", "libnvtx3interop.so*", NULL },
+};
+
+const struct source nvtx_source = {
+	.name = "nvtx",
+	.by_default = true,
+	.tables = { &nvtx_table },
+	.ranges = &nvtx_ranges,
+	.modules = { &range_module },
+	.capture_range = "nvtx",
 };

@@ -1,8 +1,10 @@
 /* Pairs the edges of ranges, finds steps among them, and applies the capture range. */
+#include "sources/ranges/ranges.h"
+
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "capture/window.h"
+#include "base/text.h"
 #include "ranges.skel.h"
 #include "sources/ranges/events.h"
 #include "sources/ranges/sites.h"
@@ -13,6 +15,7 @@ struct process_ranges {
 	struct map groups; /* the number of each collective group, by address */
 	struct steps steps;
 	int64_t latest;	  /* record */
+	int64_t triggers; /* the open ranges that --nvtx-capture names */
 	bool joined_late; /* the current step */
 };
 
@@ -59,22 +62,42 @@ static void emit_found_step(struct ranges *ranges, const struct process_ranges *
 static void emit_range(struct ranges *ranges, struct process_ranges *own, const struct range *range,
 		       int64_t end, uint32_t flags)
 {
-	if (end - range->start >= range_families[range->family].shortest)
-		emit(ranges, range->thread, range_event(range, end), flags);
+	const struct range_family *family = &range_families[range->family];
+	struct event event = range_event(range, end);
+
+	event.flags = flags;
+	if (event.dur >= family->shortest)
+		capture_emit_probed(ranges->capture, range->thread, &event, family->source,
+				    range->family == FAMILY_MARK ? 1 : 2);
 	if (is_step_range(ranges, range)) {
 		emit(ranges, range->thread,
-		     step_event(range_families[range->family].source, own->steps.number,
-				range->start, end),
-		     flags);
+		     step_event(family->source, own->steps.number, range->start, end), flags);
 		own->steps.number += !(flags & EVENT_OPEN);
 	}
+}
+
+/* A process is in the capture range while any range of that name is open. */
+static void note_edge(struct ranges *ranges, struct process_ranges *own, const struct range *range,
+		      bool begins, int64_t time)
+{
+	const char *wanted = capture_options(ranges->capture)->nvtx_capture, *rest;
+
+	if (!wanted || !range->label || !text_starts_with(wanted, range->label))
+		return;
+	/* With no tool injected every domain is NULL, so NAME@DOMAIN matches in any of them. */
+	rest = wanted + strlen(range->label);
+	if (*rest && *rest != '@')
+		return;
+	own->triggers += begins ? 1 : -1;
+	if (own->triggers == begins)
+		capture_range_edge(ranges->capture, own->process,
+				   range_families[range->family].source, begins, time);
 }
 
 static void forget_range(struct ranges *ranges, struct process_ranges *own, struct range *range,
 			 int64_t time)
 {
-	if (range->label)
-		window_on_range(ranges->capture, range->thread, range->label, false, time);
+	note_edge(ranges, own, range, false, time);
 	free(range->label);
 	map_remove(&own->open, range);
 }
@@ -93,8 +116,7 @@ static void begin_range(struct ranges *ranges, struct process_ranges *own,
 		begun.part = PART_BACKWARD;
 	else if (begun.family == FAMILY_RECORD_FUNCTION && begun.label)
 		begun.part = step_part_of_label(begun.label);
-	if (begun.label)
-		window_on_range(ranges->capture, begun.thread, begun.label, true, begun.start);
+	note_edge(ranges, own, &begun, true, begun.start);
 	if (steps_begin(&own->steps, begun.part, begun.start))
 		emit(ranges, begun.thread,
 		     inferred_forward_event(own->steps.forward_start, begun.start), 0);
@@ -265,22 +287,28 @@ static void checkpoint(void *state, int64_t now, bool last)
 		list_open(ranges, own, now);
 }
 
-static bool note_attach(void *state, struct traced_thread *thread, struct event *event)
+static void on_process_start(void *state, struct traced_process *process,
+			     struct traced_process *parent)
 {
-	if (event->type->id == TYPE_ATTACH)
-		ranges_of(state, thread->process)->joined_late = true;
-	return true;
+	if (process->attached)
+		ranges_of(state, process)->joined_late = true;
 }
 
 static int validate(const struct capture_options *options, struct error *err)
 {
+	bool by_range = options->capture_range && strcmp(options->capture_range, "nvtx") == 0;
+
+	if (by_range && !options->nvtx_capture)
+		return error_set(err, EINVAL, "--capture-range=nvtx needs --nvtx-capture=NAME");
+	if (!by_range && options->nvtx_capture)
+		return error_set(err, EINVAL, "--nvtx-capture needs --capture-range=nvtx");
 	if (options->step_range &&
 	    !(options->sources & (SOURCE_BIT(SOURCE_NVTX) | SOURCE_BIT(SOURCE_TORCH))))
 		return error_set(err, EINVAL, "--step-range needs nvtx or torch in -t");
 	return 0;
 }
 
-static int start(void *state, struct capture *capture, struct error *err)
+static int load(void *state, struct capture *capture, struct error *err)
 {
 	const struct capture_options *options = capture_options(capture);
 	struct ranges *ranges = state;
@@ -292,13 +320,19 @@ static int start(void *state, struct capture *capture, struct error *err)
 	bpf = ranges->bpf = ranges_bpf__open();
 	if (!bpf)
 		return error_set_errno(err, errno, "cannot open the BPF programs of ranges");
-	capture_prepare_uprobes(capture, bpf->progs.edge_multi, bpf->progs.edge_single);
-	result = capture_load_bpf(capture, bpf->obj, err);
-	if (result == 0)
-		ranges->sites =
-			(struct range_sites){ options->sources, bpf_map__fd(bpf->maps.range_specs),
+	kernel_prepare_uprobes(
+		capture_kernel(capture),
+		(struct uprobe_program){ bpf->progs.edge_multi, bpf->progs.edge_single });
+	result = kernel_load(capture_kernel(capture), bpf->obj, err);
+	if (result < 0)
+		return result;
+	ranges->sites = (struct range_sites){ options->sources, bpf_map__fd(bpf->maps.range_specs),
 					      bpf->progs.edge_multi, bpf->progs.edge_single };
-	return result;
+	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
+		if (capture_wants(capture, source) && options->registry[source]->ranges)
+			range_sites_want(&ranges->sites, options->registry[source]->ranges);
+	}
+	return 0;
 }
 
 static void free_ranges(void *state)
@@ -324,18 +358,16 @@ static void find_sites(void *state, struct binary *binary, struct site_list *sit
 
 const struct module range_module = {
 	.name = "ranges",
-	.sources = SOURCE_BIT(SOURCE_NVTX) | SOURCE_BIT(SOURCE_TORCH) | SOURCE_BIT(SOURCE_PYTHON) |
-		   SOURCE_BIT(SOURCE_PYTHON_GIL),
 	.state_size = sizeof(struct ranges),
 	.validate = validate,
-	.start = start,
+	.load = load,
 	.free = free_ranges,
 	.symbol = take_symbol,
 	.find_sites = find_sites,
 	.first_record = RECORD_RANGE,
 	.last_record = RECORD_RANGE,
 	.record = take_record,
-	.event = note_attach,
+	.process_started = on_process_start,
 	.paused = on_pause,
 	.thread_ended = on_thread_end,
 	.process_ended = on_process_end,

@@ -22,15 +22,3 @@ const struct range_family range_families[FAMILY_COUNT] = {
 		.sentinel = "PyGC_Collect", .missing = "this Python has no symbol for take_gil" },
 };
 /* clang-format on */
-
-const struct range_row *range_row_at(size_t index)
-{
-	static const struct range_table *const tables[] = { &nvtx_ranges, &torch_ranges,
-							    &python_ranges };
-
-	for (size_t i = 0; i < ARRAY_SIZE(tables); index -= tables[i++]->count) {
-		if (index < tables[i]->count)
-			return &tables[i]->rows[index];
-	}
-	return NULL;
-}

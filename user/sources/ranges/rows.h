@@ -69,11 +69,7 @@ struct range_table {
 #define GLOO "_ZN4c10d16ProcessGroupGloo"
 /* clang-format on */
 
-extern const struct range_table nvtx_ranges, torch_ranges, python_ranges;
 extern const struct range_family range_families[FAMILY_COUNT];
-
-/* NULL past the last. */
-const struct range_row *range_row_at(size_t index);
 
 /* A file with this symbol has NVTX rows that are never reached, for the reason that follows. */
 #define NVTX_DORMANT_SYMBOL "__pyx_pw_4nvtx_4_lib_3lib_11DummyDomain_*"

@@ -13,8 +13,15 @@
 #define MAX_PARTS 4
 #define MAX_MATCHES 4096 /* unoptimised code has a copy of NVTX in every translation unit */
 
+void range_sites_want(struct range_sites *sites, const struct range_table *table)
+{
+	for (size_t i = 0; i < table->count; i++)
+		*vec_add(&sites->rows) = &table->rows[i];
+}
+
 void range_sites_free(struct range_sites *sites)
 {
+	vec_free(&sites->rows);
 	map_clear(&sites->specs);
 	map_clear(&sites->nvtx_stubs);
 	vec_free(&sites->matches);
@@ -51,7 +58,6 @@ static void add_match(struct range_sites *sites, struct range_match match)
 void range_sites_symbol(struct range_sites *sites, const struct symbol *symbol)
 {
 	const char *name = symbol->name;
-	const struct range_row *row;
 
 	if (!symbol->defined)
 		return;
@@ -69,9 +75,9 @@ void range_sites_symbol(struct range_sites *sites, const struct symbol *symbol)
 	/* Such a copy is only part of the function, or has lost some of its parameters. */
 	if (!symbol->function || strstr(name, ".part") || strstr(name, ".constprop"))
 		return;
-	for (size_t i = 0; (row = range_row_at(i)); i++) {
-		if (matches(row->symbol, name) && is_wanted(sites, row->family))
-			add_match(sites, (struct range_match){ row, symbol->address, symbol->size,
+	vec_for_each(row, &sites->rows) {
+		if (matches((*row)->symbol, name))
+			add_match(sites, (struct range_match){ *row, symbol->address, symbol->size,
 							       strstr(name, ".cold") != NULL });
 	}
 }
@@ -82,12 +88,12 @@ static void match_usdt(void *context, const struct usdt_point *point)
 		point->has_argument, point->in_memory, point->place, { point->offset }
 	};
 	char *name = xasprintf("%s:%s", point->provider, point->name);
-	const struct range_row *row;
+	struct range_sites *sites = context;
 
-	for (size_t i = 0; (row = range_row_at(i)); i++) {
-		if (row->usdt && strcmp(row->symbol, name) == 0)
-			add_match(context,
-				  (struct range_match){ row, point->address, .argument = argument,
+	vec_for_each(row, &sites->rows) {
+		if ((*row)->usdt && strcmp((*row)->symbol, name) == 0)
+			add_match(sites,
+				  (struct range_match){ *row, point->address, .argument = argument,
 							.semaphore = point->semaphore });
 	}
 	free(name);

@@ -18,6 +18,7 @@ struct range_sites {
 	int specs_fd;
 	struct bpf_program *multi, *single;
 
+	VEC(const struct range_row *) rows;
 	struct map specs; /* the index of each */
 	/* Of the file in hand. */
 	VEC(struct range_match) matches;
@@ -25,6 +26,8 @@ struct range_sites {
 	bool holds[FAMILY_COUNT], nvtx_dormant;
 };
 
+/* Before the prober starts, for each source that is on. */
+void range_sites_want(struct range_sites *sites, const struct range_table *table);
 void range_sites_free(struct range_sites *sites);
 
 /* Give it each symbol of a file, and then the file. */

@@ -1,10 +1,10 @@
-/* --sample=cpu: a timer on each CPU. The stack module turns its records into events. */
+#include "sources/stacks/sampling.h"
+
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "capture/module.h"
 #include "kernel/cpu_timer.h"
 #include "sample.skel.h"
 #include "sources/stacks/options.h"
@@ -48,7 +48,7 @@ static int start(void *state, struct capture *capture, struct error *err)
 	sampling->bpf = sample_bpf__open();
 	if (!sampling->bpf)
 		return error_set_errno(err, errno, "cannot open the BPF program of sampling");
-	result = capture_load_bpf(capture, sampling->bpf->obj, err);
+	result = kernel_load(capture_kernel(capture), sampling->bpf->obj, err);
 	return result < 0 ? result : start_timers(sampling, period, err);
 }
 

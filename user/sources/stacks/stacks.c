@@ -1,16 +1,12 @@
 /* Gives events their stacks: those that BPF copied, and snapshots of what does not move. */
-#include "sources/stacks/stacks.h"
-
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 
+#include "sources/registry.h"
 #include "sources/stacks/options.h"
 #include "sources/stacks/requests.h"
+#include "sources/stacks/sampling.h"
 
 #define TAKES_STACKS (1U << KIND_CALL | 1U << KIND_SYSCALL | 1U << KIND_RANGE | 1U << KIND_PROCESS)
-
-/* Carries a request to the event thread, and goes no further than this module. */
-static const struct event_type request_type = { KIND_PROCESS, "request", "stack", "" };
 
 struct stacks {
 	struct capture *capture;
@@ -22,22 +18,14 @@ struct stacks {
 	struct stack *lent; /* to the event that is on its way out */
 };
 
-void capture_ask_for_stacks(struct capture *capture)
+static void take_request(void *state, struct traced_process *process)
 {
-	capture_post(capture, &(struct event){ .type = &request_type });
-}
+	struct stacks *stacks = state;
 
-void capture_ask_what_was_missed(struct capture *capture, const struct traced_process *process)
-{
-	capture_emit(capture, process->main_thread, &(struct event){ .type = &request_type });
-}
-
-static void take_request(struct stacks *stacks, const struct traced_thread *thread)
-{
-	if (!thread)
+	if (!process)
 		stacks->requests.everyone = true;
 	else if (stacks->settings.wishes & STACK_IF_OPEN)
-		stack_requests_add_process(&stacks->requests, thread->process, "resume");
+		stack_requests_add_process(&stacks->requests, process, "resume");
 }
 
 static void take_record(void *state, struct traced_thread *thread, const struct record *head,
@@ -71,33 +59,18 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 	}
 }
 
-static void on_process_event(struct stacks *stacks, struct traced_process *process,
-			     struct event *event)
-{
-	struct process_stacks *own = stack_store_find(&stacks->store, process);
-
-	if (event->type->id == TYPE_ATTACH && stacks->settings.wishes & STACK_ON_ATTACH)
-		stack_requests_add_process(&stacks->requests, process, "attach");
-	if (own && event->type->id == TYPE_EXIT)
-		event->stack = own->fatal;
-}
-
-static bool add_stack(void *state, struct traced_thread *thread, struct event *event)
+static void add_stack(void *state, struct traced_thread *thread, struct event *event)
 {
 	enum event_kind kind = event->type->kind;
 	struct stacks *stacks = state;
 	struct waiting_stack *waiting;
 	struct process_stacks *own;
 
-	if (event->type == &request_type) {
-		take_request(stacks, thread);
-		return false;
-	}
-	if (!(TAKES_STACKS & 1U << kind) || !event->thread)
-		return true;
-	if (kind == KIND_PROCESS)
-		on_process_event(stacks, thread->process, event);
+	if (!(TAKES_STACKS & 1U << kind) || !thread)
+		return;
 	own = stack_store_find(&stacks->store, thread->process);
+	if (own && event->type->id == TYPE_EXIT)
+		event->stack = own->fatal;
 	waiting = own ? waiting_find(own, event->thread->tid, event->ts) : NULL;
 	/* A snapshot is not of a call that turns out to have ended before it. */
 	if (waiting && waiting->stack &&
@@ -112,7 +85,6 @@ static bool add_stack(void *state, struct traced_thread *thread, struct event *e
 		free(stacks->lent);
 		stacks->lent = waiting_remove(own, waiting);
 	}
-	return true;
 }
 
 static void checkpoint(void *state, int64_t now, bool last)
@@ -156,9 +128,11 @@ static void note_unknown_interpreter(void *state, struct binary *binary, struct 
 static void on_process_start(void *state, struct traced_process *process,
 			     struct traced_process *parent)
 {
-	const struct stacks *stacks = state;
+	struct stacks *stacks = state;
 	struct python_runtime runtime;
 
+	if (process->attached && stacks->settings.wishes & STACK_ON_ATTACH)
+		stack_requests_add_process(&stacks->requests, process, "attach");
 	if (parent && bpf_map_lookup_elem(stacks->runtimes_fd, &parent->image, &runtime) == 0)
 		bpf_map_update_elem(stacks->runtimes_fd, &process->image, &runtime, BPF_ANY);
 }
@@ -193,24 +167,24 @@ static int validate(const struct capture_options *options, struct error *err)
 
 static int start(void *state, struct capture *capture, struct error *err)
 {
-	struct bpf_object *core = capture_core_bpf(capture);
+	struct kernel *kernel = capture_kernel(capture);
 	struct stacks *stacks = state;
 	uint32_t zero = 0;
 	int result;
 
 	stacks->capture = capture;
 	stacks->requests = (struct stack_requests){ capture, &stacks->store };
-	stacks->runtimes_fd = bpf_object__find_map_fd_by_name(core, "python_runtimes");
+	stacks->runtimes_fd = kernel_map_fd(kernel, "python_runtimes");
 	stack_settings_parse(&stacks->settings, capture_options(capture), NULL);
 	sample_period_parse(&stacks->sample_period, capture_options(capture), NULL);
-	result = bpf_map_update_elem(bpf_object__find_map_fd_by_name(core, "stack_settings"), &zero,
+	result = bpf_map_update_elem(kernel_map_fd(kernel, "stack_settings"), &zero,
 				     &stacks->settings, BPF_ANY);
 	if (result < 0)
 		return error_set_errno(err, -result, "cannot tell BPF which stacks to take");
 	if (!(stacks->settings.wishes & STACK_IF_SIGNAL))
 		return 0;
-	return capture_attach(capture, bpf_object__find_program_by_name(core, "on_fatal_signal"),
-			      SOURCE_STACK, err);
+	return kernel_attach(kernel, kernel->object, "on_fatal_signal", SOURCE_STACK,
+			     TRACEPOINT_EVENT, err);
 }
 
 static void free_stacks(void *state)
@@ -222,7 +196,7 @@ static void free_stacks(void *state)
 	free(stacks->lent);
 }
 
-const struct module stack_module = {
+static const struct module stack_module = {
 	.name = "stacks",
 	.state_size = sizeof(struct stacks),
 	.validate = validate,
@@ -233,8 +207,15 @@ const struct module stack_module = {
 	.last_record = RECORD_SAMPLE,
 	.record = take_record,
 	.event = add_stack,
+	.stacks_wanted = take_request,
 	.process_started = on_process_start,
 	.mapped = on_mapping,
 	.process_ended = on_process_end,
 	.checkpoint = checkpoint,
+};
+
+const struct source stack_source = {
+	.name = "stack",
+	.always = true,
+	.modules = { &stack_module, &sample_module },
 };

@@ -1,4 +1,5 @@
-/* The module of what starves a process without a call of its own: quotas, affinity, page faults. */
+#include "sources/system/resources.h"
+
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -28,7 +29,7 @@ static int count_faults(struct resources *resources, struct error *err)
 	resources->bpf = faults_bpf__open();
 	if (!resources->bpf)
 		return error_set_errno(err, errno, "cannot open their BPF program");
-	rc = capture_load_bpf(resources->capture, resources->bpf->obj, err);
+	rc = kernel_load(capture_kernel(resources->capture), resources->bpf->obj, err);
 	for (int cpu = 0; rc == 0 && cpu < libbpf_num_possible_cpus(); cpu++) {
 		int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1,
 				      PERF_FLAG_FD_CLOEXEC);
@@ -105,7 +106,7 @@ static void free_resources(void *state)
 
 const struct module resource_module = {
 	.name = "resources",
-	.sources = SOURCE_BIT(SOURCE_SCHED),
+	.works_without_bpf = true,
 	.state_size = sizeof(struct resources),
 	.start = start,
 	.stop = stop,

@@ -1,5 +1,15 @@
 /* The module of thread states. */
+#include <errno.h>
+
 #include "capture/module.h"
+#include "sched.skel.h"
+#include "sources/registry.h"
+#include "sources/system/resources.h"
+
+struct sched {
+	struct capture *capture;
+	struct sched_bpf *bpf;
+};
 
 static const struct {
 	enum type_id type;
@@ -16,7 +26,7 @@ static void on_record(void *state, struct traced_thread *thread, const struct re
 		      size_t size)
 {
 	const struct sched_record *record = (const void *)head;
-	struct capture *capture = *(struct capture **)state;
+	struct capture *capture = ((struct sched *)state)->capture;
 	struct event event = event_of_record(capture, schema_type(states[head->detail].type), head,
 					     record->start);
 
@@ -35,19 +45,48 @@ static void on_record(void *state, struct traced_thread *thread, const struct re
 	capture_emit(capture, thread, &event);
 }
 
-static int start(void *state, struct capture *capture, struct error *err)
+static int load(void *state, struct capture *capture, struct error *err)
 {
-	*(struct capture **)state = capture;
-	capture_cover(capture, SOURCE_SCHED, STATE_LIVE, NULL);
-	return 0;
+	struct sched *sched = state;
+
+	*sched = (struct sched){ capture, sched_bpf__open() };
+	if (!sched->bpf)
+		return error_set_errno(err, errno, "cannot open the BPF programs of the scheduler");
+	return kernel_load(capture_kernel(capture), sched->bpf->obj, err);
 }
 
-const struct module sched_module = {
+static int start(void *state, struct capture *capture, struct error *err)
+{
+	static const char *const programs[] = { "on_switch", "on_wakeup", "on_waking" };
+	const struct sched *sched = state;
+	int rc = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(programs) && rc == 0; i++)
+		rc = kernel_attach(capture_kernel(capture), sched->bpf->obj, programs[i],
+				   SOURCE_SCHED, TRACEPOINT_EVENT, err);
+	if (rc == 0)
+		capture_cover(capture, SOURCE_SCHED, STATE_LIVE, NULL);
+	return rc;
+}
+
+static void free_state(void *state)
+{
+	sched_bpf__destroy(((struct sched *)state)->bpf);
+}
+
+static const struct module sched_module = {
 	.name = "sched",
-	.sources = SOURCE_BIT(SOURCE_SCHED),
-	.state_size = sizeof(struct capture *),
+	.state_size = sizeof(struct sched),
+	.load = load,
 	.start = start,
+	.free = free_state,
 	.first_record = RECORD_SCHED,
 	.last_record = RECORD_SCHED,
 	.record = on_record,
+};
+
+const struct source sched_source = {
+	.name = "sched",
+	.by_default = true,
+	.modules = { &sched_module, &resource_module },
 };

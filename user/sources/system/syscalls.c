@@ -1,12 +1,13 @@
 /* The module of system calls: the stored ones with their paths, and the counts of the rest. */
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdio.h>
 
 #include "capture/module.h"
 #include "kernel/paths.h"
+#include "sources/registry.h"
 #include "sources/system/syscall_table.h"
+#include "syscalls.skel.h"
 #include "target/memory.h"
 
 #define FUTEX_COMMAND_MASK 0x7f
@@ -41,6 +42,7 @@ struct syscalls {
 	char numbered_names[SYSCALL_SLOTS][16];
 	struct named_file files[FILE_SLOTS]; /* slot for slot as BPF's table */
 	struct named_file open_file;	     /* of the open call that a checkpoint gives next */
+	struct syscalls_bpf *bpf;
 	int counters_fd;
 	struct map reported; /* by syscall_key: the totals that are in the trace already */
 	int64_t counted_at;
@@ -184,13 +186,35 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 	syscalls->counted_at = now;
 }
 
-static int start(void *state, struct capture *capture, struct error *err)
+static int load(void *state, struct capture *capture, struct error *err)
 {
+	struct kernel *kernel = capture_kernel(capture);
 	struct syscalls *syscalls = state;
 
 	syscalls->capture = capture;
-	syscalls->counters_fd =
-		bpf_object__find_map_fd_by_name(capture_core_bpf(capture), "short_syscalls");
+	kernel->control->syscall_threshold = (uint64_t)capture_options(capture)->syscall_threshold;
+	for (int number = 0; number < SYSCALL_SLOTS; number++)
+		kernel->control->syscalls[number] = syscall_describe(number)->spec;
+	syscalls->bpf = syscalls_bpf__open();
+	if (!syscalls->bpf)
+		return error_set_errno(err, errno, "cannot open the BPF programs of system calls");
+	return kernel_load(kernel, syscalls->bpf->obj, err);
+}
+
+static int start(void *state, struct capture *capture, struct error *err)
+{
+	struct kernel *kernel = capture_kernel(capture);
+	struct syscalls *syscalls = state;
+	struct bpf_object *object = syscalls->bpf->obj;
+	int rc = kernel_attach(kernel, object, "on_sys_exit", SOURCE_SYSCALL,
+			       TRACEPOINT_SYSCALL_EXIT, err);
+
+	if (rc == 0)
+		rc = kernel_attach(kernel, object, "on_sys_enter", SOURCE_SYSCALL,
+				   TRACEPOINT_SYSCALL_ENTRY, err);
+	if (rc < 0)
+		return rc;
+	syscalls->counters_fd = bpf_map__fd(syscalls->bpf->maps.short_syscalls);
 	capture_cover(capture, SOURCE_SYSCALL, STATE_LIVE, NULL);
 	return 0;
 }
@@ -203,16 +227,25 @@ static void free_state(void *state)
 		free(syscalls->files[i].path);
 	free(syscalls->open_file.path);
 	map_clear(&syscalls->reported);
+	syscalls_bpf__destroy(syscalls->bpf);
 }
 
-const struct module syscall_module = {
+static const struct module syscall_module = {
 	.name = "syscall",
-	.sources = SOURCE_BIT(SOURCE_SYSCALL),
+	.discovers_code = true,
 	.state_size = sizeof(struct syscalls),
+	.load = load,
 	.start = start,
 	.free = free_state,
 	.first_record = RECORD_SYSCALL,
 	.last_record = RECORD_FILE,
 	.record = on_record,
 	.checkpoint = on_checkpoint,
+};
+
+const struct source syscall_source = {
+	.name = "syscall",
+	.alias = "osrt",
+	.by_default = true,
+	.modules = { &syscall_module },
 };

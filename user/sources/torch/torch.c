@@ -1,4 +1,5 @@
 /* PyTorch: record_function, the backward pass and gloo's collectives. */
+#include "sources/ranges/ranges.h"
 #include "sources/ranges/rows.h"
 #include "sources/registry.h"
 
@@ -28,7 +29,7 @@ static const struct range_row rows[] = {
 };
 /* clang-format on */
 
-const struct range_table torch_ranges = { rows, ARRAY_SIZE(rows) };
+static const struct range_table torch_ranges = { rows, ARRAY_SIZE(rows) };
 
 const char *gloo_operation_name(uint8_t type)
 {
@@ -43,4 +44,13 @@ const char *gloo_operation_name(uint8_t type)
 	return type < ARRAY_SIZE(names) ? names[type] : NULL;
 }
 
-const struct api_table torch_table = { .source = SOURCE_TORCH, .flags = API_GPU_JOBS_ONLY };
+static const struct api_table torch_table = { .source = SOURCE_TORCH, .flags = API_GPU_JOBS_ONLY };
+
+const struct source torch_source = {
+	.name = "torch",
+	.by_default = true,
+	.tables = { &torch_table },
+	.ranges = &torch_ranges,
+	.modules = { &range_module },
+	.capture_range = "nvtx",
+};

@@ -1,8 +1,7 @@
-/* The control path of libibverbs: devices, memory, queues, connections and their errors. */
+#include "sources/verbs/control.h"
+
 #include <arpa/inet.h>
 
-#include "sources/registry.h"
-#include "sources/verbs/verbs.h"
 #include "verbs/abi.h"
 
 enum {

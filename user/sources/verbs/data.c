@@ -1,8 +1,8 @@
-/* The data path of libibverbs: where to probe a provider, and the events that its probes make. */
+#include "sources/verbs/data.h"
+
 #include <errno.h>
 
 #include "sources/verbs/provider.h"
-#include "sources/verbs/verbs.h"
 #include "verbs.skel.h"
 
 /* Of one ibv_wr_* batch. No device has a deeper send queue. */
@@ -113,7 +113,7 @@ static struct custom_site site_of(const struct verbs_bpf *bpf, enum program prog
 
 static int load_programs(struct verbs_data *data, struct capture *capture, struct error *err)
 {
-	bool polls = capture_options(capture)->sources & SOURCE_BIT(SOURCE_VERBS_POLL);
+	bool polls = capture_wants(capture, SOURCE_VERBS_POLL);
 	struct verbs_bpf *bpf = verbs_bpf__open();
 	int rc;
 
@@ -122,13 +122,14 @@ static int load_programs(struct verbs_data *data, struct capture *capture, struc
 	for (enum program program = 0; program < PROGRAM_COUNT; program++) {
 		struct custom_site site = site_of(bpf, program);
 
-		capture_prepare_uprobes(capture, site.multi, site.single);
+		kernel_prepare_uprobes(capture_kernel(capture),
+				       (struct uprobe_program){ site.multi, site.single });
 		if (program >= PROGRAM_POLL_BEGIN && !polls) {
 			bpf_program__set_autoload(site.multi, false);
 			bpf_program__set_autoload(site.single, false);
 		}
 	}
-	rc = capture_load_bpf(capture, bpf->obj, err);
+	rc = kernel_load(capture_kernel(capture), bpf->obj, err);
 	if (rc < 0)
 		verbs_bpf__destroy(bpf);
 	else
@@ -197,7 +198,12 @@ static void emit_post(struct capture *capture, struct traced_thread *thread,
 	event_set(&event, FIELD_WR_ID, (int64_t)post->wr_id);
 	event_set(&event, FIELD_INTERFACE, built ? INTERFACE_WR : INTERFACE_CLASSIC);
 	event_set(&event, FIELD_QPN, post->qpn);
-	capture_emit(capture, thread, &event);
+	/* Another call gives a built request its data, and two more start and complete its batch.
+	 */
+	capture_emit_probed(capture, thread, &event, SOURCE_VERBS,
+			    !built	     ? 1
+			    : post->position ? 2
+					     : 4);
 }
 
 static void drop_batch(struct verbs_data *data, struct batch *batch)
@@ -213,8 +219,6 @@ static void add_to_batch(struct verbs_data *data, struct capture *capture,
 	struct batch_key key = { post->head.image, post->queue };
 	struct batch *batch = map_obtain(&data->batches, &key, sizeof(key), sizeof(*batch), NULL);
 
-	/* Another call gives a request its data, and two more start and complete the batch. */
-	capture_count_traps(capture, thread->process, SOURCE_VERBS, post->position == 0 ? 3 : 1);
 	if (post->position == 0)
 		batch->requests.count = 0;
 	*vec_add(&batch->requests) = *post;
@@ -242,7 +246,7 @@ static void emit_completion(struct capture *capture, struct traced_thread *threa
 		event_set(&event, FIELD_OPCODE, done->opcode);
 	if (!is_brief && !done->status && done->opcode >= OPCODE_RECV)
 		event_set(&event, FIELD_BYTES, done->bytes);
-	capture_emit(capture, thread, &event);
+	capture_emit_probed(capture, thread, &event, SOURCE_VERBS_POLL, 1);
 }
 
 void verbs_data_record(struct verbs_data *data, struct capture *capture,

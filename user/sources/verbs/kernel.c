@@ -1,4 +1,5 @@
-/* The tracepoints of the kernel's RDMA modules, each attached once its module is loaded. */
+#include "sources/verbs/kernel.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -6,7 +7,6 @@
 
 #include "base/text.h"
 #include "rdma.skel.h"
-#include "sources/verbs/verbs.h"
 
 static const struct {
 	const char *path, *prefix;
@@ -52,10 +52,12 @@ static int attach_module(struct rdma_bpf *bpf, struct capture *capture, const ch
 	while ((program = bpf_object__next_program(bpf->obj, program)))
 		bpf_program__set_autoload(program,
 					  text_starts_with(bpf_program__name(program), prefix));
-	rc = capture_load_bpf(capture, bpf->obj, err);
+	rc = kernel_load(capture_kernel(capture), bpf->obj, err);
 	while (rc >= 0 && (program = bpf_object__next_program(bpf->obj, program)))
 		if (bpf_program__autoload(program))
-			rc = capture_attach(capture, program, SOURCE_VERBS, err);
+			rc = kernel_attach(capture_kernel(capture), bpf->obj,
+					   bpf_program__name(program), SOURCE_VERBS,
+					   TRACEPOINT_EVENT, err);
 	return rc;
 }
 

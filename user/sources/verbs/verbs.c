@@ -1,7 +1,8 @@
 /* The verbs module, which joins the control path, the data path and the kernel's tracepoints. */
-#include "sources/verbs/verbs.h"
-
 #include "sources/registry.h"
+#include "sources/verbs/control.h"
+#include "sources/verbs/data.h"
+#include "sources/verbs/kernel.h"
 
 struct verbs_state {
 	struct capture *capture;
@@ -14,7 +15,7 @@ static void verbs_checkpoint(void *context, int64_t now, bool last)
 {
 	struct verbs_state *state = context;
 
-	if (!last && (capture_options(state->capture)->sources & SOURCE_BIT(SOURCE_VERBS)))
+	if (!last && capture_wants(state->capture, SOURCE_VERBS))
 		verbs_kernel_attach(&state->kernel, state->capture);
 }
 
@@ -23,7 +24,7 @@ static int verbs_start(void *context, struct capture *capture, struct error *err
 	struct verbs_state *state = context;
 
 	state->capture = capture;
-	if (capture_options(capture)->sources & SOURCE_BIT(SOURCE_VERBS_POLL))
+	if (capture_wants(capture, SOURCE_VERBS_POLL))
 		log_warning("verbs-poll costs microseconds on every poll, even an empty one.\n"
 			    "A program that polls in a loop, as NCCL does, will be much slower.");
 	verbs_data_start();
@@ -80,9 +81,8 @@ static void verbs_paused(void *context, struct traced_process *process, enum sou
 		verbs_process_ended(context, process, time);
 }
 
-const struct module verbs_module = {
+static const struct module verbs_module = {
 	.name = "verbs",
-	.sources = SOURCE_BIT(SOURCE_VERBS) | SOURCE_BIT(SOURCE_VERBS_POLL),
 	.state_size = sizeof(struct verbs_state),
 	.start = verbs_start,
 	.free = verbs_free,
@@ -94,4 +94,24 @@ const struct module verbs_module = {
 	.paused = verbs_paused,
 	.process_ended = verbs_process_ended,
 	.checkpoint = verbs_checkpoint,
+};
+
+const struct source verbs_source = {
+	.name = "verbs",
+	.by_default = true,
+	.tables = { &verbs_table },
+	.modules = { &verbs_module },
+	.job_libraries = (const char *const[]){ "lib*-rdmav*.so", "libmlx[45].so*", "libefa.so*",
+						"libmana.so*", NULL },
+	/* At full rate, tracing the posts of NCCL's proxy thread would take all of that thread. */
+	.hot_share = 0.02,
+	.hot_reason =
+		"posts were sampled, since tracing them took over 2% of a thread; -t default,verbs keeps them all",
+};
+
+const struct source verbs_poll_source = {
+	.name = "verbs-poll",
+	/* Completions mean little without the queues and posts that they belong to. */
+	.implies = SOURCE_BIT(SOURCE_VERBS),
+	.modules = { &verbs_module },
 };

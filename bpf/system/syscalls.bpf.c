@@ -1,9 +1,5 @@
-/* System calls: the slow ones are stored and the rest counted. Also, code being mapped. */
-#include "copies.h"
-#include "files.h"
-#include "scope.h"
-
-#define MAX_ERRNO 4095
+/* System calls: the slow ones are stored and the rest counted. */
+#include "discovery/mappings.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -19,11 +15,6 @@ struct {
 	__type(key, __u32);
 	__type(value, __u64);
 } named_files SEC(".maps");
-
-static __always_inline bool is_error(long result)
-{
-	return result < 0 && result >= -MAX_ERRNO;
-}
 
 /* Returns false if the table is full, and then the call is stored after all. */
 static __always_inline bool count_short(const struct control *ctl,
@@ -117,65 +108,6 @@ static __always_inline void end_syscall(const struct control *ctl, struct thread
 	call->start = 0;
 }
 
-/* Every microsecond until the loader hears of this is one in which the new code runs unprobed. */
-static __noinline void announce_mapping(struct thread_state *thread, struct pt_regs *regs,
-					__u64 address, bool may_repeat)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct file *file = file_of(task, syscall_argument_4(regs));
-	struct mapping_record *record;
-	__u32 hash;
-
-	if (!file)
-		return;
-	hash = file_key(file) ^ address >> 12;
-	if (may_repeat && thread->progress.last_mapping == hash)
-		return;
-	thread->progress.last_mapping = hash;
-	record = bpf_ringbuf_reserve(&life_ring, sizeof(*record), 0);
-	if (!record) {
-		count_lost(SOURCE_PROCESS);
-		return;
-	}
-	record_init(&record->head, RECORD_MAPPING, thread, bpf_ktime_get_ns());
-	record->start = address;
-	record->size = syscall_argument_1(regs);
-	record->offset = syscall_argument_5(regs);
-	record->seccomp = task->seccomp.mode;
-	read_path(task, file, &record->path);
-	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
-}
-
-static __noinline void announce_untraced_map(const struct control *ctl, struct pt_regs *regs)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct file *file = file_of(task, syscall_argument_4(regs));
-	struct untraced_map_record record = { .head.type = RECORD_UNTRACED_MAP };
-
-	if (!file || !traceable(ctl, task))
-		return;
-	record.head.tid = visible_tgid(ctl, task);
-	record.head.time = bpf_ktime_get_ns();
-	bpf_probe_read_kernel_str(record.name, sizeof(record.name),
-				  BPF_CORE_READ(file, f_path.dentry, d_name.name));
-	emit_life(&record, sizeof(record), false);
-}
-
-enum syscall_end {
-	SYSCALL_ENTRY,
-	SYSCALL_EXIT,
-};
-
-/* Whether an earlier copy has dealt with this end of this call. */
-static __always_inline bool is_dealt_with(struct thread_state *thread, long number,
-					  enum syscall_end end, const int copy)
-{
-	__u32 first_copy = number << 8 | end << 7, last_run = thread->progress.last_run;
-
-	thread->progress.last_run = first_copy + copy;
-	return copy && last_run - first_copy < copy && !has_crossed(thread);
-}
-
 static __always_inline int entered(__u64 *arguments, const int copy)
 {
 	struct pt_regs *regs = (void *)arguments[0];
@@ -226,22 +158,17 @@ static __always_inline int returned(__u64 *arguments, const int copy)
 	if (number < 0 || is_probe_syscall(number))
 		return 0;
 	ctl = running_control();
-	if (!ctl || (number != SYS_MMAP && !(ctl->sources & SOURCE_BIT(SOURCE_SYSCALL))))
+	if (!ctl)
 		return 0;
 	thread = current_thread();
 	dealt_with = thread && is_dealt_with(thread, number, SYSCALL_EXIT, copy);
 	if (thread && !dealt_with) {
-		if (ctl->sources & SOURCE_BIT(SOURCE_SYSCALL))
-			pair_exit(ctl, thread, result);
+		pair_exit(ctl, thread, result);
 		thread->progress.crossings_seen = thread->progress.crossings;
 	}
-	if (number != SYS_MMAP || !(syscall_argument_2(regs) & PROT_EXEC) ||
-	    (syscall_argument_3(regs) & MAP_ANONYMOUS) || is_error(result))
-		return 0;
-	if (thread)
-		announce_mapping(thread, regs, result, dealt_with);
-	else if (ctl->scope == SCOPE_JOBS)
-		announce_untraced_map(ctl, regs);
+	/* Doing discovery's work spares every system call of the machine a second program. */
+	if (number == SYS_MMAP)
+		discover_code(ctl, thread, regs, result, dealt_with);
 	return 0;
 }
 

@@ -2,7 +2,7 @@
  * Each thread is running, runnable or blocked. Every change of state happens under its run queue's
  * lock; sched_waking does not hold it, and so only notes who the waker is.
  */
-#include "frames.h"
+#include "core/frames.h"
 
 #define SOFT_OR_HARD_IRQ 0x00ff0100
 #define KERNEL_STACK_SIZE (32 << 10)

@@ -1,0 +1,25 @@
+#include "probes/state.h"
+
+/* A module's own probes work in pairs that only it knows, so they all go together. */
+static enum probe_group group_of(const struct site *site)
+{
+	return site->is_row ? site->group : GROUP_HOT;
+}
+
+/* As few as can be, since each is slow to close; but a budget detaches group by group. */
+struct probe_set probe_set_for(const struct probes *probes, const struct site *site)
+{
+	unsigned relevant = API_PER_PROCESS | (probes->setup.gpu_jobs_only ? API_GPU_JOBS_ONLY : 0);
+	bool by_group = probes->setup.sources[site->source].pause_reason;
+
+	return (struct probe_set){ by_group ? (int)site->source : EVERY,
+				   by_group ? (int)group_of(site) : EVERY, site->flags & relevant };
+}
+
+bool probe_set_holds(const struct probes *probes, const struct probe_set *set,
+		     const struct site *site)
+{
+	struct probe_set own = probe_set_for(probes, site);
+
+	return set->source == own.source && set->group == own.group && set->flags == own.flags;
+}
