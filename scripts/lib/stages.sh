@@ -28,6 +28,7 @@ stage_style() {
 	ruff=$(PYTHONPATH=tests "$PYTHON" -c 'from support import provision; print(provision.ruff())')
 	"$ruff" check --no-cache
 	"$ruff" format --no-cache --check
+	"$PYTHON" scripts/lib/includes.py
 }
 
 build_sanitized() {
