@@ -19,10 +19,18 @@ def static():
     return build.program(*sources, name="static-nccl", flags=sim.FLAGS, libraries=[sim.driver()])
 
 
-def without_getters():
-    flags = [*sim.FLAGS, "-DncclCommUserRank=someOtherName"]
+def on_variant(flag):
+    flags = [*sim.FLAGS, flag]
     library = build.library("libnccl.so.2", "nccl.c", flags=flags, libraries=[sim.driver()])
     return sim.program("collectives.c", libraries=[library])
+
+
+def without_getters():
+    return on_variant("-DncclCommUserRank=someOtherName")
+
+
+def with_repeating_hashes():
+    return on_variant("-DNCCL_VERSION=22304")
 
 
 def by_rank(trace, output, **fields):
@@ -93,13 +101,30 @@ def test_each_communicator_has_an_identity_and_numbers_of_its_own(out):
     assert sorted(map(sorted, members.values())) == expected
 
 
-def attach_late(out, program):
-    with Job([program, 3, "late"]) as job:
-        job.expect("ready", count=3)
+def attach_late(out, program, scenario="late", ranks=3):
+    with Job([program, ranks, scenario]) as job:
+        job.expect("ready", count=ranks)
         with attach(out, job, "-t", "nccl") as capture:
-            job.resume(3)
-            job.expect("done", count=3)
+            job.resume(2 * ranks)
+            job.wait()
+            capture.finish()
         return by_rank(capture.trace, job.stdout)
+
+
+def places(trace, output):
+    """For each of the workload's processes in order, what was made of it."""
+    pids = [int(line.split()[1]) for line in sorted(output.splitlines()) if line[:4] == "rank"]
+    return pick(map(trace.process, pids), "rank", "world_size", "role", "job")
+
+
+def members_by_count(ranks):
+    """Who called ncclAllReduce together on each communicator, after the count of that call."""
+    members = defaultdict(list)
+    for rank, calls in enumerate(ranks):
+        for call in calls:
+            if call["name"] == "ncclAllReduce":
+                members[call.get("comm")].append((call["count"], rank))
+    return members
 
 
 def test_identity_is_recovered_after_a_late_attach(out):
@@ -108,15 +133,63 @@ def test_identity_is_recovered_after_a_late_attach(out):
     for rank, calls in enumerate(ranks):
         keys = ("seq", "seq_origin", "comm", "comm_rank", "comm_size")
         assert pick(calls, *keys) == [(seq, "attach", comm, rank, 3) for seq in range(1, 6)]
+    found = pick(Trace(out).info["processes"], "role", "rank", "job")
+    job = f"nccl-{int(comm, 16):016x}"
+    assert found == [*(("rank", rank, job) for rank in range(3)), ("launcher", None, None)]
 
 
-def test_an_identity_that_cannot_be_recovered_is_unknown(out, tmp_path):
+def test_an_identity_that_cannot_be_recovered_is_unknown(out):
     for calls in attach_late(out, without_getters()):
         assert pick(calls, "bytes", "comm", "comm_rank", "comm_size") == [(8, None, None, None)] * 5
+    assert {process["rank"] for process in Trace(out).info["processes"]} == {None}
 
-    trace = record(tmp_path / "whole.sltrace", [without_getters(), 3, "late"], "-t", "nccl")
-    for rank, calls in enumerate(by_rank(trace, trace.stdout)):
-        assert set(pick(calls, "comm", "comm_rank", "comm_size")) == {(None, rank, 3)}
+
+def test_without_the_hash_the_unique_id_joins_the_ranks(out):
+    trace = record(out, [without_getters(), 4, "life"], "-t", "nccl")
+    ranks = by_rank(trace, trace.stdout)
+    for rank, calls in enumerate(ranks):
+        assert pick(calls[:4], "comm_rank", "comm_size") == [(rank, 4)] * 4
+    members = [sorted({rank for _, rank in calls}) for calls in members_by_count(ranks).values()]
+    assert sorted(members) == [[0], [0, 1, 2, 3], [0, 1, 2, 3], [0, 2], [1], [1, 3], [2], [3]]
+
+
+@pytest.mark.parametrize("program", [shared, without_getters, with_repeating_hashes])
+def test_two_splits_of_one_colour_stay_apart_and_none_is_taken_for_the_job(out, program):
+    slurm = {"SLURM_JOB_ID": 7, "SLURM_PROCID": 0, "SLURM_NTASKS": 1}
+    trace = record(out, [program(), 4, "splits"], "-t", "nccl", env=slurm)
+    members = members_by_count(by_rank(trace, trace.stdout))
+    groups = {1: ["02", "13"], 2: ["01", "23"], 3: ["02", "13"], 4: ["01", "23"], 5: ["0123"]}
+    expected = [[(n, int(rank)) for rank in ranks] for n in groups for ranks in groups[n]]
+    assert sorted(members.values()) == expected and None not in members
+    assert places(trace, trace.stdout) == [(rank, 4, "rank", "7") for rank in range(4)]
+
+
+def test_after_a_late_attach_the_widest_communicator_gives_the_rank(out):
+    members = members_by_count(attach_late(out, shared(), "splits", 4))
+    assert len(members) == 9
+    ranks = [process for process in Trace(out).info["processes"] if process["role"] == "rank"]
+    assert pick(ranks, "rank", "world_size") == [(rank, 4) for rank in range(4)]
+    assert len({process["job"] for process in ranks}) == 1
+
+
+def test_a_hash_that_is_seen_to_repeat_after_a_late_attach_is_unknown(out):
+    first, *_ = attach_late(out, with_repeating_hashes(), "splits", 4)
+    assert ["comm" in call for call in first] == [True, False, True, False, True]
+
+
+@pytest.mark.parametrize("program", [shared, without_getters])
+def test_a_process_that_drives_several_gpus_is_each_member_and_no_rank(out, program):
+    trace = record(out, [program(), 2, "all-devices"], "-t", "nccl")
+    ranks = by_rank(trace, trace.stdout, name="ncclAllReduce")
+    for calls in ranks:
+        assert pick(calls, "comm_rank", "comm_size") == [(2, 3), (1, 3), (0, 3)]
+    assert [len(calls) for calls in members_by_count(ranks).values()] == [3, 3]
+    assert places(trace, trace.stdout) == [(None, None, None, None)] * 2
+
+
+def test_several_gpus_of_one_process_make_no_rank_after_a_late_attach_either(out):
+    attach_late(out, shared(), "all-devices", 2)
+    assert {process["rank"] for process in Trace(out).info["processes"]} == {None}
 
 
 def test_lost_events_do_not_shift_the_numbers(out):

@@ -91,7 +91,9 @@ def test_the_step_count_is_exact_and_each_step_has_its_parts(trained, rank):
 def test_collectives_agree_across_ranks_and_name_the_line_that_caused_them(launched):
     ranks = [launched.events("range", category="collective", rank=rank) for rank in RANKS]
     first, second = ([(event["name"], event["args"]) for event in events] for events in ranks)
-    assert first == second
+    assert [(name, {**args, "comm_rank": 1}) for name, args in first] == second
+    assert len({args["comm"] for _, args in first}) == 1
+    assert {(args["comm_rank"], args["comm_size"]) for _, args in first} == {(0, 2)}
     assert [args["seq"] for _, args in first] == list(range(1, len(first) + 1))
     assert {(args["group"], args["nranks"]) for _, args in first} == {(0, 2)}
     source = (WORKLOADS / "train.py").read_text().splitlines()

@@ -31,7 +31,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	identity_reset(&identity);
 	identity_take_command(&identity, &text);
 	identity_take_environment(&identity, &text);
-	identity_take_role(&identity, NULL);
 	identity_take_cgroups(&identity, buffer_text(&text));
 	touch(identity.command);
 	touch(identity.job);

@@ -16,6 +16,10 @@
 
 #include "cuda.h"
 
+#ifndef NCCL_VERSION
+#define NCCL_VERSION 22800
+#endif
+
 #define MAX_RANKS 32
 #define MAX_GROUP 128
 /* No rank gets further ahead of one that it waits for than two groups. */
@@ -38,6 +42,7 @@ struct ncclComm {
 	char unused[0x2340];
 	uint64_t commHash;
 	int rank, nRanks;
+	uint64_t name; /* of its meeting */
 	struct meeting *meeting;
 	uint64_t collectives, sends[MAX_RANKS], receives[MAX_RANKS];
 	atomic_int pending;
@@ -185,7 +190,7 @@ static ncclResult_t join(ncclComm_t *made, uint64_t hash, int size, int rank)
 	wake(meeting);
 	*made = malloc(sizeof(**made));
 	**made = (struct ncclComm){
-		.commHash = hash, .rank = rank, .nRanks = size, .meeting = meeting
+		.commHash = hash, .rank = rank, .nRanks = size, .name = hash, .meeting = meeting
 	};
 	return ncclSuccess;
 }
@@ -223,7 +228,7 @@ static ncclResult_t leave(ncclComm_t comm, bool abort)
 
 ncclResult_t ncclGetVersion(int *version)
 {
-	*version = 22800;
+	*version = NCCL_VERSION;
 	return ncclSuccess;
 }
 
@@ -263,6 +268,7 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *part
 			   ncclConfig_t *config)
 {
 	int size = 0, rank = 0;
+	ncclResult_t result;
 
 	if (!comm)
 		return ncclInvalidArgument;
@@ -281,7 +287,11 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *part
 	*part = NULL;
 	if (color == NCCL_SPLIT_NOCOLOR)
 		return ncclSuccess;
-	return join_and_wait(part, mix(mix(comm->commHash, comm->collectives), color), size, rank);
+	result = join_and_wait(part, mix(mix(comm->name, comm->collectives), color), size, rank);
+	/* As in those releases, two splits of one colour have one hash. */
+	if (!result && NCCL_VERSION < 22400)
+		(*part)->commHash = mix(comm->commHash, color);
+	return result;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)

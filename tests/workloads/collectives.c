@@ -85,6 +85,35 @@ static void life(const struct rank *self)
 	OK(cuStreamSynchronize(self->stream));
 }
 
+/* The same two colours twice, for other members each time; then one part is split again. */
+static void splits(const struct rank *self)
+{
+	ncclComm_t world = open_world(self), parts[4];
+
+	OK(ncclCommSplit(world, self->rank % 2, 0, &parts[0], NULL));
+	OK(ncclCommSplit(world, self->rank / 2, 0, &parts[1], NULL));
+	OK(ncclCommSplit(parts[0], 0, 0, &parts[2], NULL));
+	OK(ncclCommSplit(parts[1], 0, 0, &parts[3], NULL));
+	pause_at("ready");
+	for (size_t i = 0; i < 4; i++)
+		all_reduce(self, parts[i], i + 1, 1);
+	all_reduce(self, world, 5, 1);
+}
+
+/* Each process drives three GPUs, and has nothing to do with the others. */
+static void all_devices(const struct rank *self)
+{
+	ncclComm_t own[3];
+
+	OK(ncclCommInitAll(own, 3, NULL));
+	pause_at("ready");
+	OK(ncclGroupStart());
+	for (int i = 2; i >= 0; i--)
+		OK(ncclAllReduce(NULL, NULL, 1, ncclFloat32, ncclSum, own[i], self->stream));
+	OK(ncclGroupEnd());
+	OK(cuStreamSynchronize(self->stream));
+}
+
 static void late(const struct rank *self)
 {
 	ncclComm_t comm = open_world(self);
@@ -115,8 +144,13 @@ static const struct {
 	const char *name;
 	void (*run)(const struct rank *self);
 } scenarios[] = {
-	{ "operations", operations },	{ "life", life }, { "late", late }, { "flood", flood },
+	{ "operations", operations },
+	{ "life", life },
+	{ "late", late },
+	{ "flood", flood },
 	{ "flood-later", flood_later },
+	{ "splits", splits },
+	{ "all-devices", all_devices },
 };
 
 static int run_rank(struct rank *self, const char *scenario)

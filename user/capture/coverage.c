@@ -21,17 +21,23 @@ void coverage_note_unread(struct capture *capture)
 	capture->coverage->incomplete = true;
 }
 
+void coverage_note(struct capture *capture, const struct traced_process *process, const char *state,
+		   const char *path, const char *detail)
+{
+	struct notice *notice = notice_new(NOTICE_COVERAGE, path);
+
+	notice->image = process->image;
+	notice->state = state;
+	notice->mapped = notice->since = capture_now(capture);
+	text_copy(notice->detail, sizeof(notice->detail), detail);
+	mailbox_send(&capture->notices, notice);
+}
+
 void coverage_blind(struct capture *capture, const struct traced_process *process,
 		    const char *detail)
 {
-	struct notice *notice = notice_new(NOTICE_COVERAGE, "");
-
-	notice->image = process->image;
-	notice->state = STATE_FAILED;
-	notice->mapped = notice->since = capture_now(capture);
-	text_copy(notice->detail, sizeof(notice->detail), detail);
 	coverage_note_unread(capture);
-	mailbox_send(&capture->notices, notice);
+	coverage_note(capture, process, STATE_FAILED, "", detail);
 }
 
 static struct event span(enum type_id type, int64_t from, int64_t to)

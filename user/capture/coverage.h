@@ -25,6 +25,10 @@ void coverage_note_unread(struct capture *capture);
 void coverage_gap(struct capture *capture, const struct traced_process *process, const char *path,
 		  const char *reason, int64_t from, int64_t to, uint32_t flags);
 
+/* Something about a process itself cannot be learned from the file at `path`. */
+void coverage_note(struct capture *capture, const struct traced_process *process, const char *state,
+		   const char *path, const char *detail);
+
 /* The tracer cannot open what a process maps, so its calls may go unseen. `detail` says why. */
 void coverage_blind(struct capture *capture, const struct traced_process *process,
 		    const char *detail);

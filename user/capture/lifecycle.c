@@ -2,9 +2,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "capture/mappings.h"
 #include "capture/own_modules.h"
 #include "capture/process_table.h"
+#include "capture/rank_finder.h"
 #include "kernel/paths.h"
 #include "target/memory.h"
 #include "target/procfs.h"
@@ -18,6 +20,7 @@ struct lifecycle {
 	struct capture *capture;
 	struct map pending; /* by image */
 	struct buffer scratch;
+	struct rank_finder ranks;
 };
 
 static struct pending *pending_of(struct lifecycle *life, const struct traced_process *process)
@@ -37,20 +40,20 @@ static void read_cgroup(struct lifecycle *life, struct traced_process *process,
 }
 
 static void finish_identity(struct lifecycle *life, struct traced_process *process,
-			    const struct task_info *task, const struct traced_process *parent)
+			    const struct task_info *task, struct traced_process *parent,
+			    enum process_origin origin, int64_t time)
 {
 	char uid[16];
 
 	snprintf(uid, sizeof(uid), "%u", task->uid);
 	identity_set(&process->identity, "uid", uid);
-	identity_take_role(&process->identity, parent ? &parent->identity : NULL);
 	read_cgroup(life, process, parent);
 	process_announce(process, task);
-	process_publish(process);
+	rank_finder_add(&life->ranks, process, parent, origin, time);
 }
 
 static void identify_running(struct lifecycle *life, struct traced_process *process,
-			     const struct task_info *task)
+			     const struct task_info *task, int64_t time)
 {
 	pid_t pid = process->process.pid, thread = living_thread(pid);
 	char link[32], program[PATH_TEXT_SIZE] = "";
@@ -64,8 +67,8 @@ static void identify_running(struct lifecycle *life, struct traced_process *proc
 		identity_set(&process->identity, "exe", program);
 	if (thread != pid)
 		process_lose_leader(life->capture, process);
-	finish_identity(life, process, task,
-			capture_find_process(life->capture, (pid_t)task->ppid));
+	finish_identity(life, process, task, capture_find_process(life->capture, (pid_t)task->ppid),
+			PROCESS_FOUND, time);
 }
 
 static void start_process(struct lifecycle *life, struct traced_process *process,
@@ -82,9 +85,9 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 		parent = NULL;
 	if (parent) {
 		identity_copy(&process->identity, &parent->identity);
-		finish_identity(life, process, &record->task, parent);
+		finish_identity(life, process, &record->task, parent, PROCESS_FORKED, event.ts);
 	} else {
-		identify_running(life, process, &record->task);
+		identify_running(life, process, &record->task, event.ts);
 	}
 	process->attached = !forked;
 	process_start(capture, process, parent, event.ts);
@@ -149,7 +152,8 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 	buffer_free(&texts[0]);
 	buffer_free(&texts[1]);
 	finish_identity(life, process, &record->task,
-			capture_find_process(capture, (pid_t)record->task.ppid));
+			capture_find_process(capture, (pid_t)record->task.ppid), PROCESS_EXECUTED,
+			event.ts);
 	process->confirmed = true;
 	if (is_new)
 		process_start(capture, process, NULL, event.ts);
@@ -214,12 +218,36 @@ static void forget(struct lifecycle *life, struct pending *pending)
 
 static void on_process_ended(void *state, struct traced_process *process, int64_t time)
 {
-	forget(state, pending_of(state, process));
+	struct lifecycle *life = state;
+
+	forget(life, pending_of(life, process));
+	rank_finder_remove(&life->ranks, process);
+}
+
+static void on_mapped(void *state, struct traced_process *process,
+		      const struct traced_mapping *mapping)
+{
+	rank_finder_note_file(&((struct lifecycle *)state)->ranks, process,
+			      path_basename(binary_path(mapping->binary)));
+}
+
+static void on_communicator(void *state, struct traced_process *process,
+			    const struct membership *membership, int64_t time)
+{
+	rank_finder_note_communicator(&((struct lifecycle *)state)->ranks, process, membership,
+				      time);
+}
+
+static void on_checkpoint(void *state, int64_t now, bool last)
+{
+	rank_finder_checkpoint(&((struct lifecycle *)state)->ranks, now);
 }
 
 static int start(void *state, struct capture *capture, struct error *err)
 {
-	((struct lifecycle *)state)->capture = capture;
+	struct lifecycle *life = state;
+
+	life->capture = life->ranks.capture = capture;
 	if (capture_options(capture)->no_bpf)
 		capture_cover(capture, SOURCE_PROCESS, STATE_SAMPLED,
 			      "--no-bpf: /proc was read five times a second");
@@ -236,6 +264,7 @@ static void free_state(void *state)
 	map_for_each(pending, &life->pending)
 		forget(life, pending);
 	buffer_free(&life->scratch);
+	rank_finder_free(&life->ranks);
 }
 
 const struct module process_module = {
@@ -247,5 +276,8 @@ const struct module process_module = {
 	.first_record = RECORD_THREAD,
 	.last_record = RECORD_RENAME,
 	.record = on_record,
+	.mapped = on_mapped,
+	.communicates = on_communicator,
 	.process_ended = on_process_ended,
+	.checkpoint = on_checkpoint,
 };

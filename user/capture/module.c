@@ -88,6 +88,12 @@ void capture_post(struct capture *capture, const struct event *event)
 	mailbox_send(&capture->posted, event_clone(event));
 }
 
+void capture_note_communicator(struct capture *capture, struct traced_process *process,
+			       const struct membership *membership, int64_t time)
+{
+	for_each_hook(capture, communicates, process, membership, time);
+}
+
 void capture_cover(struct capture *capture, enum source_id source, const char *state,
 		   const char *detail)
 {
@@ -135,7 +141,7 @@ static struct traced_process *process_obtain(struct capture *capture, uint64_t i
 		.comm = process->comm,
 	};
 	identity_reset(&process->identity);
-	process_publish(process);
+	process_place(process, &(struct placement){ -1, -1, -1, .job = (char *)"" });
 	process->main_thread = thread_obtain(capture, process, IMAGE_PID(image));
 	table->live++;
 	return process;

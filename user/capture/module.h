@@ -91,6 +91,9 @@ struct module {
 	 */
 	void (*paused)(void *state, struct traced_process *process, enum source_id source,
 		       int64_t time);
+	/* The process uses a communicator that it had not been seen to use. */
+	void (*communicates)(void *state, struct traced_process *process,
+			     const struct membership *membership, int64_t time);
 	void (*thread_ended)(void *state, struct traced_thread *thread, int64_t time);
 	void (*process_ended)(void *state, struct traced_process *process, int64_t time);
 
@@ -140,6 +143,10 @@ void capture_range_edge(struct capture *capture, const struct traced_process *pr
 
 /* From any thread: a copy of an event of the whole host is emitted soon. */
 void capture_post(struct capture *capture, const struct event *event);
+
+/* Calls the `communicates` hooks, which may revise any process. */
+void capture_note_communicator(struct capture *capture, struct traced_process *process,
+			       const struct membership *membership, int64_t time);
 
 /*
  * From any thread: the state of a source that is not found through files, from now on:

@@ -123,6 +123,7 @@ void processes_reap(struct capture *capture, bool all)
 			process_drop_mappings(process);
 			map_clear(&process->threads);
 			identity_free(&process->identity);
+			free((char *)process->process.job);
 			map_remove(&capture->processes.by_image, process);
 			continue;
 		}

@@ -7,14 +7,22 @@ void process_publish(struct traced_process *process)
 	const struct identity *identity = &process->identity;
 	struct process *shown = &process->process;
 
-	shown->rank = identity->rank;
-	shown->local_rank = identity->local_rank;
-	shown->world_size = identity->world_size;
 	shown->command = identity->command;
-	shown->job = identity->job;
 	shown->attributes = identity->attributes.items;
 	shown->attribute_count = (uint32_t)identity->attributes.count;
 	shown->revision++;
+}
+
+void process_place(struct traced_process *process, const struct placement *placement)
+{
+	struct process *shown = &process->process;
+
+	shown->rank = placement->rank;
+	shown->local_rank = placement->local_rank;
+	shown->world_size = placement->world_size;
+	free((char *)shown->job);
+	shown->job = xstrdup(placement->job);
+	process_publish(process);
 }
 
 void thread_rename(struct traced_thread *thread, const char *comm)

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "records.h"
 #include "target/binary.h"
-#include "target/identity.h"
+#include "target/rank_tree.h"
 #include "trace/event.h"
 
 struct traced_mapping {
@@ -52,6 +52,7 @@ void process_publish(struct traced_process *process);
 
 /* The rest is for the capture's own bookkeeping. */
 
+void process_place(struct traced_process *process, const struct placement *placement);
 void process_announce(struct traced_process *process, const struct task_info *task);
 void thread_rename(struct traced_thread *thread, const char *comm);
 /* Takes over the mapping's reference to its binary. */

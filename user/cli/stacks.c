@@ -51,7 +51,7 @@ static void take_event(void *context, const struct event *event)
 	if (event->type->kind == KIND_SAMPLE)
 		stack_groups_add(&survey->groups, event);
 	if (event->type->kind != KIND_COVERAGE || !*event_text(event, FIELD_DETAIL, "") ||
-	    strcmp(event_text(event, FIELD_SOURCE, ""), stack_source.name) != 0)
+	    !*event_text(event, FIELD_PATH, ""))
 		return;
 	note = xasprintf("%s: %s", event_text(event, FIELD_PATH, ""),
 			 event_text(event, FIELD_DETAIL, ""));

@@ -34,11 +34,11 @@ enum param_role {
 
 /* Names a value that a table's module needs, but that is no field of the event. */
 #define PRIVATE_FIELD(number) (FIELD_IDS + (number))
-#define API_PRIVATE_FIELDS 8
+#define API_PRIVATE_FIELDS 20
 
 /*
  * A parameter with no field is not recorded. Where a field repeats, the values are multiplied:
- * width, height and depth make FIELD_BYTES.
+ * width, height and depth make FIELD_BYTES. Of a value wider than 8 bytes, only a hash is kept.
  */
 struct api_param {
 	enum param_role role;
@@ -55,6 +55,7 @@ struct api_param {
 /* clang-format off */
 #define SKIP                  { PARAM_INTEGER, FIELD_NONE, VALUE_UINT, 8 }
 #define SKIP_BLOCK(size)      { PARAM_BLOCK, FIELD_NONE, VALUE_UINT, size }
+#define BLOCK(field, size)     { PARAM_BLOCK, field, VALUE_HEX, size }
 #define PTR(field)             { PARAM_INTEGER, field, VALUE_HEX, 8 }
 #define SIZE(field)            { PARAM_INTEGER, field, VALUE_UINT, 8 }
 #define LONG(field)            { PARAM_INTEGER, field, VALUE_INT, 8 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "probes/abi.h"
@@ -78,10 +79,23 @@ static struct place fetch(struct builder *builder, uint8_t from, int32_t offset,
 			       1 << (spec->fetch_count - 1) };
 }
 
+/* Successive fetches fill successive words. */
+static struct place fetch_whole(struct builder *builder, uint8_t from, int32_t offset,
+				uint32_t size)
+{
+	struct place place = fetch(builder, from, offset, MIN(size, CALL_FETCH_SIZE));
+
+	for (uint32_t done = CALL_FETCH_SIZE; done < size; done += CALL_FETCH_SIZE)
+		place.fetches |= fetch(builder, from, offset + (int32_t)done,
+				       MIN(size - done, CALL_FETCH_SIZE))
+					 .fetches;
+	return place;
+}
+
 static struct place locate(struct builder *builder, struct abi_place where, uint32_t size)
 {
 	if (where.on_stack)
-		return fetch(builder, WORD_STACK_POINTER, (int32_t)where.offset, size);
+		return fetch_whole(builder, WORD_STACK_POINTER, (int32_t)where.offset, size);
 	return (struct place){ (int32_t)where.offset };
 }
 
@@ -116,7 +130,12 @@ static void place_parameters(struct builder *builder, size_t count)
 		if (!is_c_parameter(param))
 			continue;
 		where = abi_next(ABI_NATIVE, &cursor, param);
-		if (is_needed(function, i, ++position))
+		if (!is_needed(function, i, ++position))
+			continue;
+		if (param->role == PARAM_BLOCK && ABI_NATIVE == ABI_ARM64)
+			builder->places[i] = fetch_whole(
+				builder, locate(builder, where, WORD).at / WORD, 0, param->size);
+		else
 			builder->places[i] =
 				locate(builder, where,
 				       param->role == PARAM_DIM3 ? 3 * param->size : param->size);
@@ -136,8 +155,8 @@ static void place_members(struct builder *builder, size_t count, bool on_return)
 
 		if (is_member(param) && (param->role == PARAM_OUT) == on_return &&
 		    base.at != NOWHERE && anchor >= 0) {
-			*place =
-				fetch(builder, base.at / WORD, anchor + param->offset, param->size);
+			*place = fetch_whole(builder, base.at / WORD, anchor + param->offset,
+					     param->size);
 			place->fetches |= base.fetches;
 		}
 		if (param->role == PARAM_RESULT)
@@ -345,6 +364,11 @@ void plan_decode(const struct call_plan *plan, const struct call_record *record,
 		}
 		if (slot->kind == SLOT_TEXT) {
 			value->text = text;
+			continue;
+		}
+		if (slot->size > WORD) {
+			value->u =
+				hash_bytes(&record->words[(uint32_t)slot->at / WORD], slot->size);
 			continue;
 		}
 		if (slot->kind == SLOT_RESULT)

@@ -69,6 +69,16 @@ void binary_each_note(const struct binary *binary, const char *name,
 void binary_each_symbol(const struct binary *binary,
 			void (*visit)(void *context, const struct symbol *symbol), void *context);
 
+/* A variable by its name, or an exported function by the start of its name. */
+struct symbol_query {
+	const char *name;
+	uint64_t least_size, most_size; /* only the names of those that fit are read */
+	bool function;
+};
+
+/* One that is not found is not `defined`, and has address 0. */
+struct symbol binary_find_symbol(const struct binary *binary, const struct symbol_query *query);
+
 /* Visits the strings of one tag of the dynamic section, such as DT_NEEDED. */
 void binary_each_dynamic(const struct binary *binary, int64_t tag,
 			 void (*visit)(void *context, const char *text), void *context);

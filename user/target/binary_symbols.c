@@ -1,6 +1,7 @@
 /* A binary's symbol tables, which are streamed and never held whole. */
 #include <string.h>
 
+#include "base/text.h"
 #include "target/binary_state.h"
 #include "target/offload.h"
 
@@ -98,7 +99,21 @@ static int compare_names(const void *left, const void *right)
 	return COMPARE(((const Elf64_Sym *)left)->st_name, ((const Elf64_Sym *)right)->st_name);
 }
 
-void binary_each_symbol(const struct binary *binary,
+/* Returns how many of the entries may answer the query, which are moved to the front. */
+static size_t keep_candidates(Elf64_Sym *entries, size_t count, const struct symbol_query *query)
+{
+	size_t kept = 0;
+
+	for (const Elf64_Sym *entry = entries; entry < entries + count; entry++) {
+		if (entry->st_shndx != SHN_UNDEF && is_function(entry) == query->function &&
+		    entry->st_size >= query->least_size && entry->st_size <= query->most_size)
+			entries[kept++] = *entry;
+	}
+	return kept;
+}
+
+/* `query` is NULL for all of them. */
+static void each_symbol(const struct binary *binary, const struct symbol_query *query,
 			void (*visit)(void *context, const struct symbol *symbol), void *context)
 {
 	Elf64_Sym *entries = NULL;
@@ -106,7 +121,8 @@ void binary_each_symbol(const struct binary *binary,
 	struct symbol_table table;
 
 	for (size_t kind = 0; kind < ARRAY_SIZE(symbol_tables); kind++) {
-		if (!find_symbol_table(binary, symbol_tables[kind], &table))
+		if ((query && query->function && symbol_tables[kind] != SHT_DYNSYM) ||
+		    !find_symbol_table(binary, symbol_tables[kind], &table))
 			continue;
 		*window =
 			(struct name_window){ binary, table.names.sh_offset, table.names.sh_size };
@@ -115,6 +131,7 @@ void binary_each_symbol(const struct binary *binary,
 		     first += SYMBOLS_A_READ) {
 			size_t count = read_symbols(binary, &table, first, entries);
 
+			count = query ? keep_candidates(entries, count, query) : count;
 			qsort(entries, count, sizeof(*entries), compare_names);
 			for (const Elf64_Sym *entry = entries; entry < entries + count; entry++)
 				visit(context, &(struct symbol){ name_at(window, entry->st_name),
@@ -125,6 +142,31 @@ void binary_each_symbol(const struct binary *binary,
 	}
 	free(window);
 	free(entries);
+}
+
+void binary_each_symbol(const struct binary *binary,
+			void (*visit)(void *context, const struct symbol *symbol), void *context)
+{
+	each_symbol(binary, NULL, visit, context);
+}
+
+static void note_match(void *context, const struct symbol *symbol)
+{
+	struct symbol *found = context;
+
+	if (found->defined || (symbol->function ? !text_starts_with(symbol->name, found->name)
+						: strcmp(symbol->name, found->name) != 0))
+		return;
+	*found = (struct symbol){ found->name, symbol->address, symbol->size, symbol->function,
+				  true };
+}
+
+struct symbol binary_find_symbol(const struct binary *binary, const struct symbol_query *query)
+{
+	struct symbol found = { query->name };
+
+	each_symbol(binary, query, note_match, &found);
+	return found;
 }
 
 /* Of aliases, the exported one sorts last, which is the one that a search finds. */

@@ -1,5 +1,6 @@
 #include "target/identity.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -16,12 +17,13 @@ enum variable_role {
 static const struct {
 	const char *name;
 	enum variable_role role;
+	bool of_mpi;
 } allowed[] = {
 	{ "RANK", IS_RANK },
-	{ "OMPI_COMM_WORLD_RANK", IS_RANK },
-	{ "MV2_COMM_WORLD_RANK", IS_RANK },
-	{ "PMIX_RANK", IS_RANK },
-	{ "PMI_RANK", IS_RANK },
+	{ "OMPI_COMM_WORLD_RANK", IS_RANK, .of_mpi = true },
+	{ "MV2_COMM_WORLD_RANK", IS_RANK, .of_mpi = true },
+	{ "PMIX_RANK", IS_RANK, .of_mpi = true },
+	{ "PMI_RANK", IS_RANK, .of_mpi = true },
 	{ "SLURM_PROCID", IS_RANK },
 	{ "LOCAL_RANK", IS_LOCAL_RANK },
 	{ "OMPI_COMM_WORLD_LOCAL_RANK", IS_LOCAL_RANK },
@@ -81,11 +83,7 @@ void identity_free(struct identity *identity)
 void identity_reset(struct identity *identity)
 {
 	identity_free(identity);
-	*identity = (struct identity){ .rank = -1,
-				       .local_rank = -1,
-				       .world_size = -1,
-				       .command = xstrdup(""),
-				       .job = xstrdup("") };
+	*identity = (struct identity){ { -1, -1, -1 }, .command = xstrdup(""), .job = xstrdup("") };
 }
 
 void identity_copy(struct identity *to, const struct identity *from)
@@ -99,17 +97,24 @@ void identity_copy(struct identity *to, const struct identity *from)
 		identity_set(to, attribute->key, attribute->value);
 }
 
-void identity_set(struct identity *identity, const char *key, const char *value)
+bool identity_set(struct identity *identity, const char *key, const char *value)
 {
-	char *copy = xasprintf("%.*s", IDENTITY_VALUE_LIMIT, value);
+	const char *old = identity_get(identity, key);
+	char *copy;
 
+	if (old && value ? strncmp(old, value, IDENTITY_VALUE_LIMIT) == 0 : old == value)
+		return false;
+	copy = value ? xasprintf("%.*s", IDENTITY_VALUE_LIMIT, value) : NULL;
 	vec_for_each(attribute, &identity->attributes) {
-		if (strcmp(attribute->key, key) == 0) {
-			replace((char **)&attribute->value, copy);
-			return;
-		}
+		if (strcmp(attribute->key, key) != 0)
+			continue;
+		replace((char **)&attribute->value, copy);
+		if (!copy)
+			*attribute = identity->attributes.items[--identity->attributes.count];
+		return true;
 	}
 	*vec_add(&identity->attributes) = (struct attribute){ key, copy };
+	return true;
 }
 
 const char *identity_get(const struct identity *identity, const char *key)
@@ -139,59 +144,119 @@ void identity_take_command(struct identity *identity, struct buffer *arguments)
 	}
 }
 
-static char *name_job(const struct identity *identity)
+static bool names_something(const char *id)
 {
-	static const char *const schedulers[] = { "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
-						  "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE" };
+	return id && *id && strcmp(id, "none") != 0;
+}
+
+static bool master_address(const struct identity *identity, char *to, size_t size)
+{
 	const char *address = identity_get(identity, "MASTER_ADDR");
 	const char *port = identity_get(identity, "MASTER_PORT");
 
-	for (size_t i = 0; i < ARRAY_SIZE(schedulers); i++) {
-		const char *id = identity_get(identity, schedulers[i]);
-
-		if (id && *id && strcmp(id, "none") != 0)
-			return xstrdup(id);
-	}
-	return address && port ? xasprintf("%s:%s", address, port) : xstrdup("");
+	return address && port && snprintf(to, size, "%s:%s", address, port) > 0;
 }
 
-void identity_take_environment(struct identity *identity, struct buffer *environment)
+static void name_job(struct identity *identity)
 {
-	int32_t *const numbers[] = { NULL, &identity->rank, &identity->local_rank,
-				     &identity->world_size };
-	const char *at = buffer_text(environment), *end = at + environment->size;
+	static const char *const schedulers[] = { "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
+						  "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE" };
+	char address[2 * IDENTITY_VALUE_LIMIT + 2] = "";
+	const char *id = NULL;
 
-	for (; at < end; at += strlen(at) + 1) {
-		size_t length = strcspn(at, "=");
+	for (size_t i = 0; i < ARRAY_SIZE(schedulers) && !names_something(id); i++)
+		id = identity_get(identity, schedulers[i]);
+	master_address(identity, address, sizeof(address));
+	identity->job_is_scheduled = names_something(id);
+	replace(&identity->job, xstrdup(names_something(id) ? id : address));
+}
 
-		for (size_t i = 0; i < ARRAY_SIZE(allowed) && at[length]; i++) {
-			if (strncmp(at, allowed[i].name, length) == 0 && !allowed[i].name[length])
-				identity_set(identity, allowed[i].name, at + length + 1);
+void identity_job_mark(const struct identity *identity, char *mark, size_t size)
+{
+	static const char *const launches[] = { "PMIX_NAMESPACE", "SLURM_STEP_ID" };
+
+	*mark = '\0';
+	if (master_address(identity, mark, size))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(launches) && !*mark; i++) {
+		const char *id = identity_get(identity, launches[i]);
+
+		text_copy(mark, size, id ? id : "");
+	}
+}
+
+static const char *allowed_name(const char *entry)
+{
+	size_t length = strcspn(entry, "=");
+
+	for (size_t i = 0; i < ARRAY_SIZE(allowed) && entry[length]; i++) {
+		if (strncmp(entry, allowed[i].name, length) == 0 && !allowed[i].name[length])
+			return allowed[i].name;
+	}
+	return NULL;
+}
+
+bool identity_keeps(const char *entry)
+{
+	return allowed_name(entry);
+}
+
+static int32_t number_in(const struct identity *identity, const char *variable)
+{
+	const char *text = identity_get(identity, variable);
+	int64_t value;
+
+	return text && parse_integer(text, 0, INT32_MAX, &value) ? (int32_t)value : -1;
+}
+
+static void take_hint(struct identity *identity)
+{
+	struct rank_hint *hint = &identity->hint;
+	int32_t *const numbers[] = { NULL, &hint->rank, &hint->local_rank, &hint->world_size };
+
+	*hint = (struct rank_hint){ -1, -1, -1 };
+	for (size_t i = 0; i < ARRAY_SIZE(allowed) && !identity->launcher; i++) {
+		int32_t *number = numbers[allowed[i].role];
+
+		if (!number || *number >= 0)
+			continue;
+		*number = number_in(identity, allowed[i].name);
+		if (*number >= 0 && allowed[i].role == IS_RANK) {
+			hint->variable = allowed[i].name;
+			hint->strength = (int)(ARRAY_SIZE(allowed) - i);
+			hint->of_mpi = allowed[i].of_mpi;
 		}
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(allowed) && !identity->launcher; i++) {
-		const char *text = identity_get(identity, allowed[i].name);
-		int32_t *number = numbers[allowed[i].role];
-		int64_t value;
-
-		if (!number || *number >= 0 || !text || !parse_integer(text, 0, INT32_MAX, &value))
-			continue;
-		*number = (int32_t)value;
-		if (allowed[i].role == IS_RANK)
-			identity->rank_variable = allowed[i].name;
-	}
-	replace(&identity->job, name_job(identity));
 }
 
-void identity_take_role(struct identity *identity, const struct identity *parent)
+bool identity_take_environment(struct identity *identity, struct buffer *environment)
 {
-	bool inherited = parent && parent->rank == identity->rank &&
-			 parent->rank_variable == identity->rank_variable;
+	const char *at = buffer_text(environment), *end = at + environment->size;
+	bool changed = false;
 
-	if (identity->rank >= 0)
-		identity_set(identity, "role", inherited ? "worker" : "rank");
-	else if (identity->launcher)
-		identity_set(identity, "role", "launcher");
+	/* setproctitle fills with NULs what the title leaves of the arguments and the environment.
+	 */
+	identity->environment_wiped = environment->size > 1 && !end[-1] && !end[-2];
+	for (; at < end; at += strlen(at) + 1) {
+		const char *name = allowed_name(at);
+
+		changed |= name && identity_set(identity, name, at + strlen(name) + 1);
+	}
+	take_hint(identity);
+	name_job(identity);
+	return changed;
+}
+
+int32_t identity_local_rank(const struct identity *identity, int32_t rank, int32_t world_size)
+{
+	const struct rank_hint *hint = &identity->hint;
+	int32_t given_rank = number_in(identity, "RANK");
+	int32_t local_rank = number_in(identity, "LOCAL_RANK");
+
+	if (hint->rank == rank && hint->world_size == world_size)
+		return hint->local_rank;
+	/* Lightning sets it without RANK. */
+	return (given_rank < 0 || given_rank == rank) && local_rank < world_size ? local_rank : -1;
 }
 
 /* Container runtimes put a 64-digit id in the path, and the kubelet "pod" and a UUID. */

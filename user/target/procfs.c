@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -76,6 +77,15 @@ void each_numbered(const char *directory, void (*visit)(void *context, pid_t id)
 	}
 	if (list)
 		closedir(list);
+}
+
+uint64_t network_namespace_of(pid_t pid)
+{
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/net", pid);
+	return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 static bool is_living(pid_t tid)

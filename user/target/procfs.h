@@ -27,6 +27,9 @@ uint64_t labelled_number(const char *text, const char *label);
 /* Visits the entries of a directory whose names are numbers. */
 void each_numbered(const char *directory, void (*visit)(void *context, pid_t id), void *context);
 
+/* The inode of a process's network namespace, or 0. */
+uint64_t network_namespace_of(pid_t pid);
+
 /* `pid`, or if its main thread has exited, another thread: /proc shows no memory through the first.
  */
 pid_t living_thread(pid_t pid);

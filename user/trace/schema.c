@@ -43,6 +43,7 @@ static struct event_type types[TYPE_IDS] = {
 	[TYPE_ATTACH] = { KIND_PROCESS, "attach", "process", "" },
 	[TYPE_FORK] = { KIND_PROCESS, "fork", "process", "", WITH(INT(FIELD_PARENT_PID)) },
 	[TYPE_EXEC] = { KIND_PROCESS, "exec", "process", "", WITH(TEXT(FIELD_PATH)) },
+	[TYPE_IDENTITY] = { KIND_PROCESS, "identity", "process", "" },
 	[TYPE_SIGNAL] = { KIND_PROCESS, "signal", "process", "",
 		WITH(SIGNAL_FIELDS, INT(FIELD_CODE)) },
 	[TYPE_OOM_KILL] = { KIND_PROCESS, "oom_kill", "process", "", WITH(TEXT(FIELD_CGROUP)) },
@@ -71,7 +72,8 @@ static struct event_type types[TYPE_IDS] = {
 		WITH(TEXT(FIELD_NAME)) },
 	[TYPE_GLOO_COLLECTIVE] = { KIND_RANGE, "collective", "torch", "collective",
 		WITH(TEXT(FIELD_NAME), TEXT(FIELD_BACKEND), INT(FIELD_GROUP), INT(FIELD_NRANKS),
-		     UINT(FIELD_SEQ), TEXT(FIELD_SEQ_ORIGIN), BOOL(FIELD_ASYNC), BOOL(FIELD_FAILED)) },
+		     UINT(FIELD_SEQ), TEXT(FIELD_SEQ_ORIGIN), BOOL(FIELD_ASYNC), BOOL(FIELD_FAILED),
+		     HEX(FIELD_COMM), INT(FIELD_COMM_RANK), INT(FIELD_COMM_SIZE)) },
 	[TYPE_GC] = { KIND_RANGE, "gc", "python", "gc", WITH(INT(FIELD_GENERATION)) },
 	[TYPE_GIL_WAIT] = { KIND_RANGE, "gil_wait", "python-gil", "gil" },
 

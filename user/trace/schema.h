@@ -117,6 +117,7 @@ enum type_id {
 	TYPE_ATTACH,
 	TYPE_FORK,
 	TYPE_EXEC,
+	TYPE_IDENTITY, /* its rank, job or role has been revised */
 	TYPE_SIGNAL,
 	TYPE_OOM_KILL,
 	TYPE_EXIT,
@@ -179,8 +180,9 @@ enum type_id {
 #define CLASS_SYNC CLASS(10)
 #define CLASS_ALLOC CLASS(11)
 #define CLASS_FREE CLASS(12)
-#define CLASS_ASYNC CLASS(13) /* a CUDA call that takes its turn on a stream, and need not block   \
-			       */
+#define CLASS_ASYNC                                                                                \
+	CLASS(13) /* a CUDA call that takes its turn on a stream, and need not block               \
+		   */
 #define CLASS_POLL CLASS(14)
 #define CLASS_COLLECTIVE CLASS(15) /* NCCL's is its enqueue; gloo's lasts until it completes */
 #define CLASS_SEND CLASS(16)
@@ -265,6 +267,7 @@ enum type_id {
 #define STATUS_SUCCESS "SUCCESS" /* of a completion */
 #define STATUS_FLUSHED "WR_FLUSH_ERR"
 #define ATTRIBUTE_ROLE "role"
+#define ATTRIBUTE_RANK_FROM "rank_from"
 #define ATTRIBUTE_CGROUP "cgroup"
 #define ATTRIBUTE_RESTARTS "TORCHELASTIC_RESTART_COUNT"
 #define ATTRIBUTE_VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES"
@@ -272,6 +275,8 @@ enum type_id {
 #define ROLE_RANK "rank"
 #define ROLE_WORKER "worker"
 #define ROLE_LAUNCHER "launcher"
+#define RANK_FROM_GROUP "process_group" /* or else it is the name of a variable */
+#define RANK_FROM_COMMUNICATOR "communicator"
 
 /* The numbers of these four enumerations are in trace files: append only. */
 enum event_kind {

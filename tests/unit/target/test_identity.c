@@ -15,8 +15,7 @@ static struct buffer strings(const char *text)
 	return buffer;
 }
 
-static struct identity identify(const char *command, const char *environment,
-				const struct identity *parent)
+static struct identity identify(const char *command, const char *environment)
 {
 	struct buffer arguments = strings(command), variables = strings(environment);
 	struct identity identity = { 0 };
@@ -24,7 +23,6 @@ static struct identity identify(const char *command, const char *environment,
 	identity_reset(&identity);
 	identity_take_command(&identity, &arguments);
 	identity_take_environment(&identity, &variables);
-	identity_take_role(&identity, parent);
 	buffer_free(&arguments);
 	buffer_free(&variables);
 	return identity;
@@ -50,42 +48,37 @@ static void test_secrets_are_masked_and_the_rest_is_kept(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct identity identity = identify(cases[i][0], "", NULL);
+		struct identity identity = identify(cases[i][0], "");
 
 		assert_string_equal(identity.command, cases[i][1]);
 		identity_free(&identity);
 	}
 }
 
-static void test_torchrun_under_slurm_is_no_rank_but_its_children_are(void **state)
+static void test_later_variables_add_to_the_first_and_only_from_the_allowlist(void **state)
 {
-	struct identity launcher = identify("/v/bin/python|/v/bin/torchrun|train.py",
-					    "SLURM_PROCID=1|SLURM_JOB_ID=42", NULL);
-	struct identity rank = identify(
-		"python|train.py",
-		"SLURM_PROCID=1|SLURM_JOB_ID=42|RANK=9|WORLD_SIZE=16|AWS_SECRET=x", &launcher);
-	struct identity worker = identify("python|-c|pass", "RANK=9", &rank);
+	struct identity identity = identify("python", "SLURM_PROCID=1|SLURM_JOB_ID=42|POD_NAME=p");
+	struct buffer later = strings("RANK=9|WORLD_SIZE=16|AWS_SECRET=x|RANKS=3");
 
-	assert_int_equal(launcher.rank, -1);
-	assert_string_equal(identity_get(&launcher, "role"), "launcher");
-	assert_int_equal(rank.rank, 9);
-	assert_int_equal(rank.world_size, 16);
-	assert_string_equal(rank.job, "42");
-	assert_string_equal(identity_get(&rank, "role"), "rank");
-	assert_null(identity_get(&rank, "AWS_SECRET"));
-	assert_string_equal(identity_get(&worker, "role"), "worker");
-	identity_free(&launcher);
-	identity_free(&rank);
-	identity_free(&worker);
+	assert_int_equal(identity.hint.rank, 1);
+	assert_true(identity_take_environment(&identity, &later));
+	assert_false(identity_take_environment(&identity, &later));
+	assert_int_equal(identity.hint.rank, 9);
+	assert_int_equal(identity.hint.world_size, 16);
+	assert_string_equal(identity.job, "42");
+	assert_string_equal(identity_get(&identity, "POD_NAME"), "p");
+	assert_int_equal(identity.attributes.count, 5);
+	identity_free(&identity);
+	buffer_free(&later);
 }
 
 static void test_a_run_id_of_none_names_no_job(void **state)
 {
 	struct identity identity = identify(
-		"python", "TORCHELASTIC_RUN_ID=none|MASTER_ADDR=n1|MASTER_PORT=29500|RANK=x", NULL);
+		"python", "TORCHELASTIC_RUN_ID=none|MASTER_ADDR=n1|MASTER_PORT=29500|RANK=x");
 
 	assert_string_equal(identity.job, "n1:29500");
-	assert_int_equal(identity.rank, -1);
+	assert_int_equal(identity.hint.rank, -1);
 	identity_free(&identity);
 }
 
@@ -96,7 +89,7 @@ static void test_pod_and_container_come_from_the_cgroup(void **state)
 	char cgroups[] =
 		"0::/kubepods.slice/kubepods-pod12345678_aaaa_bbbb_cccc_1234567890ab.slice/"
 		"cri-containerd-" CONTAINER ".scope\n";
-	struct identity identity = identify("python", "", NULL);
+	struct identity identity = identify("python", "");
 
 	identity_take_cgroups(&identity, cgroups);
 	assert_string_equal(identity_get(&identity, "pod_uid"),
@@ -109,7 +102,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_secrets_are_masked_and_the_rest_is_kept),
-		cmocka_unit_test(test_torchrun_under_slurm_is_no_rank_but_its_children_are),
+		cmocka_unit_test(test_later_variables_add_to_the_first_and_only_from_the_allowlist),
 		cmocka_unit_test(test_a_run_id_of_none_names_no_job),
 		cmocka_unit_test(test_pod_and_container_come_from_the_cgroup),
 	};

@@ -1,7 +1,11 @@
 /* NCCL's functions, and the module that gives each call its communicator and its number in it. */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/clock.h"
+#include "capture/capture.h"
 #include "capture/module.h"
-#include "sources/nccl/layout.h"
+#include "sources/nccl/communicators.h"
 #include "sources/registry.h"
 
 enum nccl_tag {
@@ -10,6 +14,9 @@ enum nccl_tag {
 	TAG_SEND,
 	TAG_RECEIVE,
 	TAG_CREATE,
+	TAG_CREATE_ALL,
+	TAG_SPLIT,
+	TAG_SHRINK,
 	TAG_END,
 };
 
@@ -18,7 +25,14 @@ enum {
 	FROM_ATTACH
 };
 
-#define LAST_SEQ PRIVATE_FIELD(0)
+#define PRIVATE_SEQ PRIVATE_FIELD(0)
+/* It holds an address and a secret, so not even its hash is a field unless that must be. */
+#define UNIQUE_ID PRIVATE_FIELD(1)
+#define UNIQUE_ID_SIZE 128
+#define HANDLE_OF(rank) PRIVATE_FIELD(1 + (rank)) /* from ncclCommInitAll */
+#define MAX_HANDLES 16
+
+#define RESULT_IN_PROGRESS 7
 
 /* clang-format off */
 static const struct enum_name results[] = {
@@ -45,7 +59,12 @@ static const struct enum_name origins[] = { { FROM_CREATE, SEQ_FROM_CREATE }, { 
 #define RANK_AND_SIZE(read) \
 	IDENTITY(read, FIELD_COMM_RANK, VALUE_INT, rank), IDENTITY(read, FIELD_COMM_SIZE, VALUE_INT, size)
 #define COMM     PTR(FIELD_COMM_HANDLE), IDENTITY(MEMBER_AT, FIELD_COMM, VALUE_HEX, hash), RANK_AND_SIZE(MEMBER_AT)
-#define NEW_COMM SKIP, OUT_FOLLOW(FIELD_COMM_HANDLE, 0), IDENTITY(OUT_MEMBER_AT, FIELD_COMM, VALUE_HEX, hash)
+#define HANDLE   OUT_FOLLOW(FIELD_COMM_HANDLE, 0), IDENTITY(OUT_MEMBER_AT, FIELD_COMM, VALUE_HEX, hash)
+#define NEW_COMM SKIP, HANDLE
+#define NEW_PART(tag) NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT), SEQUENCE(PRIVATE_SEQ, tag, 1, 0)
+#define OTHER(rank)   OUT_MEMBER(HANDLE_OF(rank), VALUE_HEX, 8, 8 * (rank))
+#define THREE(rank)   OTHER(rank), OTHER((rank) + 1), OTHER((rank) + 2)
+#define MORE_HANDLES  THREE(1), THREE(4), THREE(7), THREE(10), THREE(13)
 #define DATA     SIZE(FIELD_COUNT), ENUM(FIELD_DTYPE, types), COMPUTED(FIELD_BYTES, VALUE_UINT)
 #define OP       ENUM(FIELD_OP, reductions)
 #define ROOT     INT(FIELD_ROOT)
@@ -74,17 +93,17 @@ static const struct api_function functions[] = {
 	EXCHANGE("ncclRecv", TAG_RECEIVE),
 	{ "ncclGroupStart", CATEGORY_GROUP, GROUP_WAIT, END_RETURN },
 	{ "ncclGroupEnd",   CATEGORY_GROUP, GROUP_WAIT, END_RETURN },
-	LIFE("ncclCommInitRank",         TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), SKIP_BLOCK(128), INT(FIELD_COMM_RANK)),
-	LIFE("ncclCommInitRankConfig",   TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), SKIP_BLOCK(128), INT(FIELD_COMM_RANK)),
-	LIFE("ncclCommInitRankScalable", TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), INT(FIELD_COMM_RANK)),
-	LIFE("ncclCommInitAll",          TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), CONSTANT(FIELD_COMM_RANK, 0)),
-	LIFE("ncclCommSplit",            TAG_CREATE, PTR(FIELD_PARENT_HANDLE), INT(FIELD_COLOR), INT(FIELD_KEY), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
-	LIFE("ncclCommShrink",           TAG_CREATE, PTR(FIELD_PARENT_HANDLE), SKIP, INT(FIELD_EXCLUDED), NEW_COMM, RANK_AND_SIZE(OUT_MEMBER_AT)),
+	LIFE("ncclCommInitRank",         TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), BLOCK(UNIQUE_ID, UNIQUE_ID_SIZE), INT(FIELD_COMM_RANK)),
+	LIFE("ncclCommInitRankConfig",   TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), BLOCK(UNIQUE_ID, UNIQUE_ID_SIZE), INT(FIELD_COMM_RANK)),
+	LIFE("ncclCommInitRankScalable", TAG_CREATE, NEW_COMM, INT(FIELD_COMM_SIZE), INT(FIELD_COMM_RANK), SKIP, SKIP, MEMBER(UNIQUE_ID, VALUE_HEX, UNIQUE_ID_SIZE, 0)),
+	LIFE("ncclCommInitAll",          TAG_CREATE_ALL, SKIP, MORE_HANDLES, HANDLE, INT(FIELD_COMM_SIZE), CONSTANT(FIELD_COMM_RANK, 0)),
+	LIFE("ncclCommSplit",            TAG_SPLIT,  PTR(FIELD_PARENT_HANDLE), INT(FIELD_COLOR), INT(FIELD_KEY), NEW_PART(TAG_SPLIT)),
+	LIFE("ncclCommShrink",           TAG_SHRINK, PTR(FIELD_PARENT_HANDLE), SKIP, INT(FIELD_EXCLUDED), NEW_PART(TAG_SHRINK)),
 	LIFE("ncclCommFinalize",         TAG_OTHER,  COMM),
 	LIFE("ncclCommRevoke",           TAG_OTHER,  COMM),
 	/* Their own numbers say where the next communicator at this address starts. */
-	LIFE("ncclCommAbort",            TAG_END,    COMM, SEQUENCE(LAST_SEQ, TAG_COLLECTIVE, 1, 0)),
-	LIFE("ncclCommDestroy",          TAG_END,    COMM, SEQUENCE(LAST_SEQ, TAG_COLLECTIVE, 1, 0)),
+	LIFE("ncclCommAbort",            TAG_END,    COMM, SEQUENCE(PRIVATE_SEQ, TAG_COLLECTIVE, 1, 0)),
+	LIFE("ncclCommDestroy",          TAG_END,    COMM, SEQUENCE(PRIVATE_SEQ, TAG_COLLECTIVE, 1, 0)),
 };
 /* clang-format on */
 
@@ -98,24 +117,14 @@ static const struct api_table nccl_table = {
 	.inspect = nccl_inspect,
 };
 
-/* The kernel counts calls for each address. These are the first and next of its present user. */
-struct numbering {
-	uint64_t first, next;
-};
-
-struct communicator {
-	struct nccl_identity identity; /* a hash or a size of 0 is unknown */
-	bool seen_created;
-	struct map numberings; /* by tag and peer */
-};
-
 struct nccl_process {
 	bool creates; /* it was seen to start making a communicator */
 	bool paused;  /* some of its calls have gone uncounted */
-	struct map communicators;
+	struct communicators communicators;
 };
 
 struct nccl_state {
+	struct capture *capture;
 	uint64_t since; /* a process that started after this has no past */
 	struct map processes;
 };
@@ -124,19 +133,10 @@ static int nccl_start(void *context, struct capture *capture, struct error *err)
 {
 	struct nccl_state *state = context;
 
+	state->capture = capture;
 	if (capture_options(capture)->scope != SCOPE_COMMAND)
 		state->since = (uint64_t)clock_read(CLOCK_BOOTTIME);
 	return 0;
-}
-
-static void reuse_address(struct communicator *comm)
-{
-	struct numbering *numbering;
-
-	comm->identity = (struct nccl_identity){ 0 };
-	comm->seen_created = false;
-	map_for_each(numbering, &comm->numberings)
-		numbering->first = numbering->next;
 }
 
 static void put(struct call *call, int field, uint64_t value, bool known)
@@ -147,37 +147,112 @@ static void put(struct call *call, int field, uint64_t value, bool known)
 		call_unset(call, field);
 }
 
-/* A communicator that is still being built reads as zeros, and a wrong pointer as anything. */
-static void identify(struct communicator *comm, struct call *call)
+static uint64_t value_of(const struct call *call, int field)
 {
-	struct nccl_identity *known = &comm->identity;
-	uint64_t hash = 0, rank = 0, size = 0;
+	uint64_t value = 0;
 
-	call_get(call, FIELD_COMM, &hash);
-	call_get(call, FIELD_COMM_RANK, &rank);
-	call_get(call, FIELD_COMM_SIZE, &size);
-	if (rank < size && size <= INT32_MAX) {
-		if (hash && known->hash && hash != known->hash)
-			reuse_address(comm);
-		*known = (struct nccl_identity){ hash, (int32_t)rank, (int32_t)size };
-	}
-	put(call, FIELD_COMM, known->hash, known->hash);
-	put(call, FIELD_COMM_RANK, (uint64_t)known->rank, known->size);
-	put(call, FIELD_COMM_SIZE, (uint64_t)known->size, known->size);
+	call_get(call, field, &value);
+	return value;
 }
 
-static void number(struct communicator *comm, struct call *call)
+static struct nccl_identity identity_in(const struct call *call)
 {
-	uint64_t key[2] = { call->function->tag == TAG_END ? TAG_COLLECTIVE : call->function->tag };
-	struct numbering *numbering;
-	uint64_t before;
+	return (struct nccl_identity){ value_of(call, FIELD_COMM),
+				       (int32_t)value_of(call, FIELD_COMM_RANK),
+				       (int32_t)value_of(call, FIELD_COMM_SIZE) };
+}
 
-	if (!call_get(call, FIELD_SEQ, &before) && !call_get(call, LAST_SEQ, &before))
+static void note_membership(struct nccl_state *state, const struct call *call,
+			    struct membership member, uint64_t id)
+{
+	if (id)
+		snprintf(member.name, sizeof(member.name), "nccl-%016" PRIx64, id);
+	if (member.rank >= 0 && member.rank < member.size)
+		capture_note_communicator(state->capture, call->thread->process, &member,
+					  event_end(&call->event));
+}
+
+/* A part of another communicator is never the whole job. */
+static void introduce(struct nccl_state *state, struct nccl_process *process,
+		      struct communicator *comm, const struct call *call)
+{
+	enum introduction how = communicator_introduce(&process->communicators, comm);
+	bool several = how == INTRODUCED_AMONG_SEVERAL || call->function->tag == TAG_CREATE_ALL;
+
+	if (how != INTRODUCED_BEFORE && !comm->creation.is_part)
+		note_membership(state, call,
+				(struct membership){ comm->identity.rank, comm->identity.size,
+						     comm->creation.id != 0, several },
+				communicator_id(comm));
+}
+
+static struct creation creation_from_parent(struct nccl_process *process, const struct call *call)
+{
+	uint64_t kind = (uint64_t)call->function->tag;
+	struct communicator *parent =
+		communicator_at(&process->communicators, value_of(call, FIELD_PARENT_HANDLE));
+	uint64_t number = communicator_number(parent, kind, 0, value_of(call, PRIVATE_SEQ));
+
+	return creation_of_part(parent, parent->seen_created ? number : 0, kind,
+				(int64_t)value_of(call, FIELD_COLOR), call->library->version);
+}
+
+static struct creation creation_in(struct nccl_state *state, struct nccl_process *process,
+				   const struct call *call)
+{
+	const struct capture_info *info = capture_info(state->capture);
+	const uint64_t moment[] = { hash_bytes(info->boot_id, strlen(info->boot_id)),
+				    (uint64_t)call->thread->thread.tid, call->record->start };
+	struct nccl_identity given = identity_in(call);
+	int tag = call->function->tag;
+
+	if (tag == TAG_SPLIT || tag == TAG_SHRINK)
+		return creation_from_parent(process, call);
+	if (given.rank < 0 || given.rank >= given.size)
+		given.size = 0;
+	return (struct creation){ tag == TAG_CREATE ? value_of(call, UNIQUE_ID)
+						    : hash_bytes(moment, sizeof(moment)),
+				  given.rank, given.size };
+}
+
+static void create(struct nccl_state *state, struct nccl_process *process, const struct call *call)
+{
+	struct communicators *all = &process->communicators;
+	struct creation creation = creation_in(state, process, call);
+	uint64_t handle = value_of(call, FIELD_COMM_HANDLE), result;
+	bool has_returned = call_get(call, FIELD_RET, &result);
+
+	process->creates = true;
+	if (handle)
+		communicator_create(communicator_at(all, handle), &creation);
+	else if (has_returned && (!result || result == RESULT_IN_PROGRESS) &&
+		 (int64_t)value_of(call, FIELD_COLOR) >= 0)
+		communicator_expect(all, &creation);
+	/* A job that hangs while its ranks meet has no communicator yet. */
+	else if (!has_returned && call->function->tag == TAG_CREATE)
+		note_membership(state, call,
+				(struct membership){ creation.rank, creation.size, true }, 0);
+	if (call->function->tag != TAG_CREATE_ALL)
 		return;
-	call_get(call, FIELD_PEER, &key[1]);
-	numbering = map_obtain(&comm->numberings, key, sizeof(key), sizeof(*numbering), NULL);
-	numbering->next = MAX(numbering->next, before + 1);
-	put(call, FIELD_SEQ, before - numbering->first + 1, before >= numbering->first);
+	while (++creation.rank < MIN(creation.size, MAX_HANDLES)) {
+		if (call_get(call, HANDLE_OF(creation.rank), &handle))
+			communicator_create(communicator_at(all, handle), &creation);
+	}
+}
+
+static void describe(struct communicator *comm, struct call *call)
+{
+	int kind = call->function->tag == TAG_END ? TAG_COLLECTIVE : call->function->tag;
+	const struct nccl_identity *identity = &comm->identity;
+	uint64_t id = communicator_id(comm), before, number;
+
+	put(call, FIELD_COMM, id, id);
+	put(call, FIELD_COMM_RANK, (uint64_t)identity->rank, identity->size);
+	put(call, FIELD_COMM_SIZE, (uint64_t)identity->size, identity->size);
+	if (!call_get(call, call->function->tag == TAG_END ? PRIVATE_SEQ : FIELD_SEQ, &before))
+		return;
+	number = communicator_number(comm, (uint64_t)kind, value_of(call, FIELD_PEER), before);
+	put(call, FIELD_SEQ, number, number);
 }
 
 static void measure(struct call *call)
@@ -203,24 +278,21 @@ static bool nccl_call(void *context, struct call *call)
 		return true;
 	measure(call);
 	process = map_obtain_id(&state->processes, traced->image, sizeof(*process), NULL);
-	process->creates |= tag == TAG_CREATE;
+	if (tag >= TAG_CREATE && tag <= TAG_SHRINK)
+		create(state, process, call);
 	if (!call_get(call, FIELD_COMM_HANDLE, &handle))
 		return true;
 
-	comm = map_obtain_id(&process->communicators, handle, sizeof(*comm), NULL);
-	if (tag == TAG_CREATE) {
-		reuse_address(comm);
-		comm->seen_created = true;
-	}
-	identify(comm, call);
-	number(comm, call);
-	/* A non-blocking creation shows no handle, and ncclCommInitAll only its first. */
-	seen_whole = comm->seen_created ||
-		     (process->creates && traced->process.start_time >= state->since);
-	if (seen_whole && !process->paused)
+	comm = communicator_at(&process->communicators, handle);
+	seen_whole = process->creates && traced->process.start_time >= state->since;
+	if (handle)
+		communicator_update(&process->communicators, comm, identity_in(call), seen_whole);
+	introduce(state, process, comm, call);
+	describe(comm, call);
+	if ((comm->seen_created || seen_whole) && !process->paused)
 		put(call, FIELD_SEQ_ORIGIN, FROM_CREATE, true);
 	if (tag == TAG_END && !(call->event.flags & EVENT_OPEN))
-		reuse_address(comm);
+		communicator_end(comm);
 	return true;
 }
 
@@ -238,11 +310,7 @@ static void nccl_paused(void *context, struct traced_process *traced, enum sourc
 
 static void forget_process(struct nccl_state *state, struct nccl_process *process)
 {
-	struct communicator *comm;
-
-	map_for_each(comm, &process->communicators)
-		map_clear(&comm->numberings);
-	map_clear(&process->communicators);
+	communicators_free(&process->communicators);
 	map_remove(&state->processes, process);
 }
 

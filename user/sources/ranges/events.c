@@ -71,10 +71,14 @@ static void describe_collective(struct event *event, const struct range *range)
 {
 	event_set_text(event, FIELD_NAME, gloo_operation_name(range->values[0]));
 	event_set_text(event, FIELD_BACKEND, "gloo");
-	if (range->ranks) {
-		event_set(event, FIELD_GROUP, range->group);
-		event_set(event, FIELD_NRANKS, range->ranks);
+	if (range->group.size) {
+		event_set(event, FIELD_GROUP, range->group.number);
+		event_set(event, FIELD_NRANKS, range->group.size);
+		event_set(event, FIELD_COMM_RANK, range->group.rank);
+		event_set(event, FIELD_COMM_SIZE, range->group.size);
 	}
+	if (range->group.id)
+		event_set(event, FIELD_COMM, (int64_t)range->group.id);
 	event_set(event, FIELD_SEQ, (int64_t)range->values[1]);
 	event_set_text(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
 	set_flag(event, FIELD_ASYNC, true);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/module.h"
+#include "sources/ranges/gloo_groups.h"
 #include "sources/ranges/rows.h"
 #include "sources/ranges/steps.h"
 
@@ -12,8 +13,7 @@ struct range {
 	uint64_t values[2];
 	char *label; /* or NULL */
 	enum step_part part;
-	int64_t group; /* of a collective, if `ranks` is not 0 */
-	uint32_t ranks;
+	struct gloo_group group; /* of a collective */
 	bool failed, end_guessed;
 	int64_t missed_at; /* when it was found that BPF has seen its end, or 0 */
 };

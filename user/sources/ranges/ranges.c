@@ -12,7 +12,7 @@
 struct process_ranges {
 	struct traced_process *process;
 	struct map open;   /* struct range by struct range_key, oldest first */
-	struct map groups; /* the number of each collective group, by address */
+	struct map groups; /* as gloo_groups.h keeps them */
 	struct steps steps;
 	int64_t latest;	  /* record */
 	int64_t triggers; /* the open ranges that --nvtx-capture names */
@@ -144,15 +144,12 @@ static void end_range(struct ranges *ranges, struct process_ranges *own, struct 
 	forget_range(ranges, own, range, time);
 }
 
-static void join_group(struct process_ranges *own, struct range *range, const __u64 *values)
+static void join_group(struct ranges *ranges, struct process_ranges *own, struct range *range,
+		       const __u64 *values, int64_t time)
 {
-	bool added;
-	int64_t *number = map_obtain_id(&own->groups, values[0], sizeof(*number), &added);
+	const struct gloo_enqueue enqueue = { values[0], values[1], range->values[1], time };
 
-	if (added)
-		*number = (int64_t)map_count(&own->groups) - 1;
-	range->group = *number;
-	range->ranks = (uint32_t)values[1];
+	range->group = gloo_group_of(&own->groups, ranges->capture, own->process, &enqueue);
 }
 
 static void take_record(void *state, struct traced_thread *thread, const struct record *head,
@@ -179,7 +176,7 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 		if (record->role == RANGE_END)
 			end_range(ranges, own, open, record, time);
 		else
-			join_group(own, open, record->values);
+			join_group(ranges, own, open, record->values, time);
 	}
 }
 

@@ -21,9 +21,9 @@ static const struct range_row rows[] = {
 	  { [RANGE_KEY] = ARG(0), [RANGE_FIRST] = ARG(3), [RANGE_SECOND] = ARG(4) } },
 	{ GLOO "9AsyncWorkC2ESt6vector*6OpTypeEm*", FAMILY_GLOO, RANGE_BEGIN,
 	  { [RANGE_KEY] = ARG(0), [RANGE_FIRST] = ARG(2), [RANGE_SECOND] = ARG(3) } },
-	/* Its group, and Backend::size_. */
+	/* Its group, and Backend::rank_ with size_. */
 	{ GLOO "7enqueueE*", FAMILY_GLOO, RANGE_DETAIL,
-	  { [RANGE_KEY] = ARG_AT(1, 0, 0), [RANGE_FIRST] = ARG(0), [RANGE_SECOND] = ARG_AT(0, 20, 0) } },
+	  { [RANGE_KEY] = ARG_AT(1, 0, 0), [RANGE_FIRST] = ARG(0), [RANGE_SECOND] = ARG_AT(0, 16, 0) } },
 	{ GLOO "9AsyncWork14finishWorkGlooEv", FAMILY_GLOO, RANGE_END, { [RANGE_KEY] = ARG(0) } },
 	{ GLOO "9AsyncWork19finishWorkGlooErrorE*", FAMILY_GLOO, RANGE_END, { [RANGE_KEY] = ARG(0) }, .failed = true },
 };
