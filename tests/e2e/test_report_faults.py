@@ -124,7 +124,11 @@ def test_a_gpu_that_is_slowed_by_heat_is_found(out):
 @pytest.mark.parametrize("habit", ["checkpoint", "compile", "pipeline"])
 def test_a_healthy_job_gets_no_warning(out, habit):
     assert injection.run_stand_in(out, habit, VICTIM, strength=20) == []
-    assert sidelight("report", out).stdout.startswith("No problem was found in 3 ranks on 1 host.")
+    assert sidelight("report", out).stdout.startswith(
+        "cannot judge: no other rank has steps of the same work as ranks 0-2"
+        if habit == "pipeline"
+        else "No problem was found in 3 ranks on 1 host."
+    )
 
 
 def test_a_change_of_affinity_is_recorded(out):

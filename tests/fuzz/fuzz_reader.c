@@ -69,18 +69,19 @@ static void drop_row(struct rows *rows, const struct cell *cells, size_t count)
 	}
 }
 
-static void summarize(struct trace_reader *reader)
+static void summarize(struct trace_reader *reader, struct model *model)
 {
 	struct stats_run run = { .by_rank = true };
 	struct rows rows = { drop_row };
 	struct omissions omissions = { 0 };
-	struct overview overview = { 0 };
+	struct overview overview = { model };
 	const struct stats_report *report;
 
 	for (size_t i = 0; (report = stats_report_at(i)); i++)
 		stats_run_include(&run, report, report->list ? &rows : NULL);
 	for (const struct event *event; (event = trace_reader_next(reader));) {
 		check_event(event);
+		model_note(model, event);
 		stats_run_add(&run, event);
 		omissions_add(&omissions, event);
 		overview_add(&overview, event);
@@ -96,9 +97,9 @@ static void summarize(struct trace_reader *reader)
 	buffer_free(&rows.notes);
 }
 
-static void filter_and_compare(struct trace_reader *reader)
+static void filter_and_compare(struct trace_reader *reader, struct model *model)
 {
-	struct profile profile = { 0 };
+	struct run_summary run = { 0 };
 	struct filter filter = { 0 };
 	struct diff diff = { 0 };
 	const struct event *event;
@@ -106,43 +107,56 @@ static void filter_and_compare(struct trace_reader *reader)
 	spans_parse(&filter.steps, "1-");
 	spans_parse(&filter.ranks, "0");
 	while ((event = trace_reader_next(reader))) {
-		filter_survey(&filter, event);
-		profile_survey(&profile, event, true);
+		model_note(model, event);
+		filter_survey(&filter, model, event);
+		run_survey(&run, model, event, true);
 	}
-	profile_plan(&profile, reader, (struct span){ INT64_MIN, INT64_MAX }, false);
-	if (!profile.steps)
-		profile_ignore_steps(&profile);
-	if (filter_prepare(&filter, reader, NULL) < 0)
+	model_meet_all(model);
+	model_arrange(model);
+	run_plan(&run, model, (struct span){ INT64_MIN, INT64_MAX }, false);
+	if (!run.steps)
+		run_ignore_steps(&run);
+	if (filter_prepare(&filter, reader, model, NULL) < 0)
 		trace_reader_rewind(reader);
 	while ((event = trace_reader_next(reader))) {
 		if (filter_passes(&filter, event))
-			profile_add(&profile, event);
+			run_add(&run, event);
 	}
-	diff_compare(&diff, &profile, &profile, 0);
+	diff_compare(&diff, &run, &run, 0);
 	diff_free(&diff);
-	profile_free(&profile);
+	run_free(&run);
 	filter_free(&filter);
 }
 
-static void diagnose(struct trace_reader *reader)
+static void judge(struct trace_reader *reader, struct model *model)
 {
-	struct diagnosis *diagnosis =
-		diagnosis_new(&(struct diagnosis_options){ .hang_after = 1000, .pictures = true });
 	struct report report;
 	int64_t end = 0;
 
-	for (const struct event *event; (event = trace_reader_next(reader));)
-		diagnosis_add(diagnosis, event);
-	diagnosis_checkpoint(diagnosis);
-	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
-		const struct capture_status *capture = trace_reader_capture(reader, i);
-
-		diagnosis_end_capture(diagnosis, capture->info, capture->end);
-		end = MAX(end, capture->end);
+	for (const struct event *event; (event = trace_reader_next(reader));) {
+		if (!model_repeats(model, event))
+			model_add(model, event);
 	}
-	diagnosis_report(diagnosis, end, &report);
-	diagnosis_free(diagnosis);
+	model_checkpoint(model);
+	for (size_t i = 0; i < trace_reader_capture_count(reader); i++)
+		end = MAX(end, trace_reader_capture(reader, i)->end);
+	diagnose(model, end, true, &report);
 	report_free(&report);
+}
+
+static void read_all_ways(struct trace_reader *reader)
+{
+	void (*const ways[])(struct trace_reader *, struct model *) = { summarize, judge,
+									filter_and_compare };
+	struct model model = { .hang_after = 1000, .hang_after_attach = 1000 };
+
+	model_read_from(&model, reader);
+	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
+		ways[i](reader, &model);
+		trace_reader_rewind(reader);
+		model_rewind(&model);
+	}
+	model_free(&model);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -159,11 +173,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (write(fd, file.data, file.size) != (ssize_t)file.size)
 		abort();
 	if (trace_reader_open(&reader, (const char *const *)&path, 1, NULL) == 0) {
-		summarize(reader);
-		trace_reader_rewind(reader);
-		diagnose(reader);
-		trace_reader_rewind(reader);
-		filter_and_compare(reader);
+		read_all_ways(reader);
 		trace_reader_close(reader);
 	}
 	buffer_free(&file);

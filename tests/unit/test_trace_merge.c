@@ -43,6 +43,7 @@ static void close_all(struct trace_reader *reader, struct scratch *files, size_t
 /* More hosts than the reader keeps descriptors for. Host N starts N ns after the first. */
 static void test_hosts_interleave_on_wall_clock_time(void **state)
 {
+	static struct model model;
 	enum {
 		HOSTS = 250,
 		ROUNDS = 4
@@ -76,7 +77,9 @@ static void test_hosts_interleave_on_wall_clock_time(void **state)
 	}
 	assert_int_equal(seen, HOSTS * ROUNDS);
 	assert_int_equal(trace_reader_process_count(reader), HOSTS);
-	assert_int_equal(trace_clock_uncertainty(reader), (HOSTS - 1) + (HOSTS - 2));
+	model_read_from(&model, reader);
+	assert_int_equal(model_clock_uncertainty(&model), (HOSTS - 1) + (HOSTS - 2));
+	model_free(&model);
 	assert_true(trace_is_complete(reader));
 	close_all(reader, files, HOSTS);
 }

@@ -106,51 +106,10 @@ void describe_condition(const struct trace_reader *reader, struct buffer *out)
 			faults.count - DESCRIBED_FAULTS);
 }
 
-/* Maps each host to the largest bound that its captures give, where unknown is the largest. */
-static void gather_hosts(const struct trace_reader *reader, struct map *hosts)
+void describe_clocks(const struct model *model, struct buffer *out)
 {
-	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
-		const struct capture_info *info = trace_reader_capture(reader, i)->info;
-		char *key = xasprintf("%s %s", info->host, info->boot_id);
-		uint64_t *bound = map_obtain_text(hosts, key, sizeof(*bound), NULL);
-
-		*bound = MAX(*bound, (uint64_t)MAX(info->clock_uncertainty, -1));
-		free(key);
-	}
-}
-
-size_t trace_host_count(const struct trace_reader *reader)
-{
-	struct map hosts = { 0 };
-	size_t count;
-
-	gather_hosts(reader, &hosts);
-	count = map_count(&hosts);
-	map_clear(&hosts);
-	return count;
-}
-
-int64_t trace_clock_uncertainty(const struct trace_reader *reader)
-{
-	uint64_t worst = 0, second = 0;
-	struct map hosts = { 0 };
-	const uint64_t *bound;
-
-	gather_hosts(reader, &hosts);
-	map_for_each(bound, &hosts) {
-		second = MAX(second, MIN(worst, *bound));
-		worst = MAX(worst, *bound);
-	}
-	if (map_count(&hosts) < 2)
-		worst = 0;
-	map_clear(&hosts);
-	return worst == UINT64_MAX ? -1 : (int64_t)(worst + second);
-}
-
-void describe_clocks(const struct trace_reader *reader, struct buffer *out)
-{
-	int64_t uncertainty = trace_clock_uncertainty(reader);
-	size_t hosts = trace_host_count(reader);
+	int64_t uncertainty = model_clock_uncertainty(model);
+	size_t hosts = map_count(&model->hosts);
 
 	if (hosts < 2)
 		return;

@@ -156,9 +156,9 @@ static void survey(struct input *input, struct run_summary *run)
 	trace_reader_rewind(input->reader);
 	while ((event = input_next_unfiltered(input))) {
 		if (event->thread && filter_passes_process(filter, event->thread->process))
-			run_survey(run, event, filter_passes(filter, event));
+			run_survey(run, input->model, event, filter_passes(filter, event));
 	}
-	run_plan(run, input->reader, filter->time.count ? *filter->time.items : within,
+	run_plan(run, input->model, filter->time.count ? *filter->time.items : within,
 		 filter->steps.count);
 	input_rewind(input);
 }

@@ -197,7 +197,7 @@ static int write_output(struct request *request, struct input *input, struct err
 static int run_export(int argc, char **argv, struct error *err)
 {
 	struct request request = { 0 };
-	struct input input = { 0 };
+	struct input input = { .as_recorded = true };
 	int status = read_options(&request, &input, argc, argv, err);
 
 	if (!status && !request.exporter) {

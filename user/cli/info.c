@@ -20,6 +20,7 @@ static void gather(struct input *input, struct overview *overview, struct info *
 	overview_finish(overview);
 
 	info->reader = reader;
+	info->model = input->model;
 	info->overview = overview;
 	info->omissions = &input->omissions;
 	info->events = input->events;
@@ -69,7 +70,7 @@ static void explain_emptiness(const struct input *input, const struct info *info
 static int describe(struct input *input, bool json, bool everything, struct error *err)
 {
 	struct info info = { .everything = everything };
-	struct overview overview = { 0 };
+	struct overview overview = { input->model };
 	struct sink sink;
 	int result = sink_open(&sink, &(struct sink_options){ 0 }, err);
 
@@ -96,7 +97,7 @@ static int run_info(int argc, char **argv, struct error *err)
 		{ 0 },
 	};
 	bool json = false, everything = false;
-	struct input input = { 0 };
+	struct input input = { .as_recorded = true };
 	int status = STATUS_DONE, option;
 
 	while (status == STATUS_DONE &&

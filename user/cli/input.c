@@ -96,6 +96,8 @@ static inline const struct event *read_event(struct input *input, const char *ac
 
 int input_open(struct input *input, char *const *paths, int count, struct error *err)
 {
+	int result;
+
 	if (count <= 0) {
 		usage_error(err, "name a trace file, or a directory of them.");
 		if (input->joined_option)
@@ -112,11 +114,17 @@ int input_open(struct input *input, char *const *paths, int count, struct error 
 	for (size_t i = 0; i < input->path_count; i++)
 		input->paths[i] = trace_reader_file(input->reader, i)->path;
 
-	if (filter_needs_survey(&input->filter)) {
+	input->model = xcalloc(1, sizeof(*input->model));
+	model_read_from(input->model, input->reader);
+	if (filter_needs_survey(&input->filter) ||
+	    ((input->needs_ranks || input->filter.ranks.count) &&
+	     model_must_learn_ranks(input->model))) {
 		for (const struct event *event; (event = input_next_unfiltered(input));)
-			filter_survey(&input->filter, event);
+			filter_survey(&input->filter, input->model, event);
 	}
-	if (filter_prepare(&input->filter, input->reader, err) == 0)
+	result = filter_prepare(&input->filter, input->reader, input->model, err);
+	model_rewind(input->model);
+	if (result == 0)
 		return STATUS_DONE;
 	if (input->label)
 		error_advise(err, "That is in %s.", paths[0]);
@@ -136,12 +144,20 @@ void input_preload(struct input *input)
 const struct event *input_next(struct input *input)
 {
 	const struct event *event;
+	bool repeats;
 
-	do
-		event = read_event(input, input->activity);
-	while (event && input->filter.active && !filter_passes(&input->filter, event));
-	if (!event)
-		return NULL;
+	do {
+		do
+			event = read_event(input, input->activity);
+		while (event && input->filter.active && !filter_passes(&input->filter, event));
+		if (!event)
+			return NULL;
+		repeats = input->model->captures_overlap && model_repeats(input->model, event);
+	} while (repeats && !input->as_recorded);
+	if (input->in_full)
+		model_add(input->model, event);
+	else if (!repeats)
+		model_note(input->model, event);
 	input->events += event->type->kind != KIND_COVERAGE;
 	if (event->type->kind >= KIND_GAP)
 		omissions_add(&input->omissions, event);
@@ -150,7 +166,18 @@ const struct event *input_next(struct input *input)
 
 const struct event *input_next_unfiltered(struct input *input)
 {
-	return read_event(input, "finding ranges");
+	const struct event *event;
+
+	do
+		event = read_event(input, "finding ranges");
+	while (event && model_repeats(input->model, event));
+	if (event) {
+		model_note(input->model, event);
+	} else {
+		model_meet_all(input->model);
+		model_arrange(input->model);
+	}
+	return event;
 }
 
 void input_rewind(struct input *input)
@@ -158,6 +185,7 @@ void input_rewind(struct input *input)
 	hide_progress(input);
 	trace_reader_rewind(input->reader);
 	trace_reader_seek(input->reader, input->filter.seek.first, input->filter.seek.last);
+	model_rewind(input->model);
 	omissions_free(&input->omissions);
 	input->events = 0;
 }
@@ -211,7 +239,7 @@ void input_warn(const struct input *input)
 		buffer_printf(&lines,
 			      "%s events outside the capture range were left out, as asked.\n",
 			      format_count(input->omissions.filtered).text);
-	describe_clocks(input->reader, &lines);
+	describe_clocks(input->model, &lines);
 	log_lines(input, log_note, &lines);
 }
 
@@ -220,6 +248,9 @@ void input_close(struct input *input)
 	hide_progress(input);
 	omissions_free(&input->omissions);
 	filter_free(&input->filter);
+	if (input->model)
+		model_free(input->model);
+	free(input->model);
 	trace_reader_close(input->reader);
 	free(input->paths);
 	*input = (struct input){ 0 };

@@ -45,11 +45,17 @@ enum input_option {
 struct input {
 	struct filter filter;
 	struct trace_reader *reader;
-	const char **paths; /* of the files, with directories expanded */
+	struct model *model; /* of the events of this pass */
+	const char **paths;  /* of the files, with directories expanded */
 	size_t path_count;
 	const char *activity; /* for the progress line; NULL is "reading" */
 	const char *label;    /* begins each message, where a command has two inputs */
 	bool no_progress;     /* set it while printing to a terminal as events come */
+
+	/* Before input_open(). */
+	bool needs_ranks; /* model_rank() must be right from the first event on */
+	bool as_recorded; /* also give the events that captures which overlap have in common */
+	bool in_full;	  /* the model takes every event, not only those that say who is who */
 
 	/* Of the events that passed the filter, in this pass. */
 	uint64_t events; /* without coverage, which describes the capture and not the job */
@@ -75,7 +81,8 @@ void input_preload(struct input *input);
 /* The next event that passes the filter, valid until the next call, or NULL at the end. */
 const struct event *input_next(struct input *input);
 
-/* For a pass that applies the filter itself. It counts nothing. */
+/* For a pass that applies the filter itself. It counts nothing, and arranges the model at its end.
+ */
 const struct event *input_next_unfiltered(struct input *input);
 
 /* Starts another pass over exactly the same events, even if the files have grown. */

@@ -11,7 +11,7 @@
 #define HANG_AFTER (30 * NS_PER_S)
 /* Whoever attaches to a job that seems hung will not record it for long. */
 #define HANG_AFTER_ATTACH (2 * NS_PER_S)
-#define STEP_BUDGET (1 << 21)
+#define STEP_BUDGET (1 << 20)
 
 enum {
 	OPTION_JSON = 256,
@@ -22,51 +22,38 @@ enum {
 
 struct request {
 	struct input input;
-	struct diagnosis_options options;
+	int64_t hang_after;
 	const char *html;
 	bool json, everything;
 };
 
-void report_from_input(struct input *input, const struct diagnosis_options *options,
+void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 		       struct report *report)
 {
-	struct diagnosis_options chosen = *options;
-	struct diagnosis *diagnosis;
+	struct model *model = input->model;
 	int64_t end = 0;
 
-	if (!chosen.hang_after)
-		chosen.hang_after = HANG_AFTER;
-	if (!chosen.hang_after_attach)
-		chosen.hang_after_attach = MIN(chosen.hang_after, HANG_AFTER_ATTACH);
-	if (!chosen.step_budget)
-		chosen.step_budget = STEP_BUDGET;
-	diagnosis = diagnosis_new(&chosen);
+	model->hang_after = hang_after ? hang_after : HANG_AFTER;
+	model->hang_after_attach = MIN(model->hang_after, HANG_AFTER_ATTACH);
+	model->step_budget = STEP_BUDGET;
+	input->in_full = true;
 	input_preload(input);
-	for (const struct event *event; (event = input_next(input));)
-		diagnosis_add(diagnosis, event);
-	diagnosis_checkpoint(diagnosis);
-	for (size_t i = 0; i < trace_reader_capture_count(input->reader); i++) {
-		const struct capture_status *capture = trace_reader_capture(input->reader, i);
-
-		diagnosis_end_capture(diagnosis, capture->info, capture->end);
-		end = MAX(end, capture->end);
-	}
+	while (input_next(input))
+		;
+	model_checkpoint(model);
+	for (size_t i = 0; i < trace_reader_capture_count(input->reader); i++)
+		end = MAX(end, trace_reader_capture(input->reader, i)->end);
 	/* What a rank did after the chosen time was not read, and its silence there means nothing.
 	 */
 	if (input->filter.active)
 		end = MIN(end, input->filter.seek.last);
-	diagnosis_report(diagnosis, end, report);
-	diagnosis_free(diagnosis);
+	diagnose(model, end, pictures, report);
 
-	if (!report->rank_count)
-		buffer_add_text(&report->not_covered,
-				"no process has a rank or used a GPU: 'sidelight "
-				"info' shows what the trace holds\n");
 	if (input->filter.active)
 		buffer_add_text(&report->not_covered, "whatever the filters left out\n");
 	describe_condition(input->reader, &report->not_covered);
 	omissions_describe(&input->omissions, &report->not_covered);
-	describe_clocks(input->reader, &report->not_covered);
+	describe_clocks(model, &report->not_covered);
 }
 
 static int print_report(const struct request *request, const struct report *report,
@@ -97,8 +84,7 @@ static int write_report(struct request *request, struct error *err)
 		return STATUS_FAILED;
 	if (request->html)
 		give_to_invoking_user(&page);
-	request->options.pictures = request->html != NULL;
-	report_from_input(input, &request->options, &report);
+	report_from_input(input, request->hang_after, request->html != NULL, &report);
 	input_warn_of_files(input);
 	if (request->html) {
 		report_print_html(&report, &page.buffer);
@@ -115,7 +101,7 @@ static int write_report(struct request *request, struct error *err)
 
 static int take_option(struct request *request, int option, struct error *err)
 {
-	int64_t *hang_after = &request->options.hang_after;
+	int64_t *hang_after = &request->hang_after;
 
 	switch (option) {
 	case OPTION_JSON:
@@ -169,8 +155,9 @@ const struct command report_command = {
 	.summary = "name the rank and the cause when a job is slow, hung or dead",
 	.help = "usage: sidelight report [--json] [--html OUT] [--hang-after TIME] [--all] [FILTERS] FILE...\n"
 		"\n"
-		"Says which rank is at fault, why, what it cost and what to try. Then shows where each\n"
-		"rank's step went, and what the traces did not cover. Give it the traces of all hosts.\n"
+		"Says which rank is at fault, why, what it cost and what to try; or that the job is\n"
+		"healthy; or why it cannot be judged. Then shows where each rank's step went, and\n"
+		"what the traces did not cover. Give it the traces of all hosts.\n"
 		"\n"
 		"      --json                   print it as one JSON object\n"
 		"      --html OUT               also write it as one page, with charts, that works offline\n"

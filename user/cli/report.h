@@ -5,8 +5,8 @@
 #include "cli/input.h"
 
 /*
- * Reads an opened input to its end, and runs every rule on it. Options that are 0 get the defaults
+ * Reads an opened input to its end, and runs every rule on it. A `hang_after` of 0 is the default
  * of `sidelight report`. The caller frees the report.
  */
-void report_from_input(struct input *input, const struct diagnosis_options *options,
+void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 		       struct report *report);

@@ -109,7 +109,7 @@ static int save_report(const struct snapshot *snapshot, struct error *err)
 	int rc = -EINVAL;
 
 	if (input_open(&input, &snapshot->path, 1, err) == STATUS_DONE) {
-		report_from_input(&input, &(struct diagnosis_options){ 0 }, &report);
+		report_from_input(&input, 0, false, &report);
 		report_print_text(&report, false, &text);
 		report_free(&report);
 		rc = save(snapshot, snapshot->report_path, &text, NULL, err);

@@ -8,6 +8,7 @@
 
 struct info {
 	const struct trace_reader *reader;
+	const struct model *model;
 	const struct overview *overview;
 	struct omissions *omissions;
 	uint64_t events;

@@ -52,7 +52,7 @@ static void put_life(struct json *json, const struct life *life)
 	json_begin_object(json, NULL);
 	json_int(json, "pid", process->pid);
 	json_text(json, "comm", process->comm);
-	json_known(json, "rank", process->rank);
+	json_known(json, "rank", life->rank);
 	json_known(json, "exit_code", life->exit_code);
 	json_known(json, "signal", life->signal);
 	json_bool(json, "exited", life->exited);
@@ -62,8 +62,8 @@ static void put_life(struct json *json, const struct life *life)
 	json_known(json, "ppid", process->ppid);
 	json_known(json, "local_rank", process->local_rank);
 	json_known(json, "world_size", process->world_size);
-	put_known_text(json, "job", process->job);
-	put_known_text(json, "role", process_role(process));
+	put_known_text(json, "job", life->job);
+	put_known_text(json, "role", life->role);
 	json_text(json, "command", process->command);
 	json_uint(json, "events", life->events);
 	put_attributes(json, process->attributes, process->attribute_count);
@@ -117,7 +117,7 @@ static void put_library(struct json *json, const struct library *library)
 	json_end_object(json);
 }
 
-static void put_open(struct json *json, const struct event *event)
+static void put_open(struct json *json, const struct model *model, const struct event *event)
 {
 	const struct process *process = event->thread->process;
 
@@ -127,7 +127,7 @@ static void put_open(struct json *json, const struct event *event)
 	json_int(json, "ts", event->ts);
 	json_int(json, "dur", event->dur);
 	json_text(json, "host", process->capture->host);
-	json_known(json, "rank", process->rank);
+	json_known(json, "rank", model_rank(model, process));
 	json_int(json, "pid", process->pid);
 	json_int(json, "tid", event->thread->tid);
 	json_end_object(json);
@@ -149,8 +149,8 @@ static void put_totals(struct json *json, const struct info *info)
 	json_int(json, "ts", info->start);
 	json_int(json, "dur", info->end - info->start);
 	json_uint(json, "bytes", info->bytes);
-	json_uint(json, "hosts", trace_host_count(info->reader));
-	json_known(json, "clock_uncertainty", trace_clock_uncertainty(info->reader));
+	json_uint(json, "hosts", map_count(&info->model->hosts));
+	json_known(json, "clock_uncertainty", model_clock_uncertainty(info->model));
 	json_uint(json, "open_count", info->overview->open_count);
 }
 
@@ -180,7 +180,7 @@ void info_print_json(const struct info *info, struct sink *sink)
 	json_end_array(&json);
 	json_begin_array(&json, "open");
 	vec_for_each(event, &overview->open)
-		put_open(&json, *event);
+		put_open(&json, info->model, *event);
 	json_end_array(&json);
 	json_end_object(&json);
 	json_end_line(&json);

@@ -105,9 +105,9 @@ static void print_totals(const struct info *info, struct buffer *out)
 	if (info->omissions->filtered)
 		buffer_printf(out, "Left out   %s, outside the capture range\n",
 			      format_count(info->omissions->filtered).text);
-	if (trace_host_count(info->reader) > 1) {
+	if (map_count(&info->model->hosts) > 1) {
 		buffer_add_text(out, "Clocks     ");
-		describe_clocks(info->reader, out);
+		describe_clocks(info->model, out);
 	}
 	if (trace_reader_capture_count(info->reader))
 		print_settings(trace_reader_capture(info->reader, 0)->info, out);
@@ -186,8 +186,8 @@ static void row_life(struct rows *rows, const struct life *life, bool everything
 		snprintf(shortened, sizeof(shortened), "%.*s...", length, command);
 		command = shortened;
 	}
-	row_known_id(rows, process->rank);
-	row_text(rows, or_unknown(process_role(process)));
+	row_known_id(rows, life->rank);
+	row_text(rows, or_unknown(life->role));
 	row_text(rows, process->capture->host);
 	row_id(rows, process->pid);
 	row_int(rows, (int64_t)life->events);
@@ -340,7 +340,7 @@ static void print_open(const struct info *info, struct sink *sink)
 
 		if (!has_room(&section))
 			break;
-		row_known_id(rows, event->thread->process->rank);
+		row_known_id(rows, model_rank(info->model, event->thread->process));
 		row_id(rows, event->thread->process->pid);
 		row_id(rows, event->thread->tid);
 		row_text(rows, length.text);

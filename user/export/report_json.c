@@ -95,9 +95,10 @@ static void put_row(struct json *json, const struct step_table *table, const str
 	for (enum time_part part = 0; part < TIME_PARTS; part++) {
 		char key[32];
 
-		snprintf(key, sizeof(key), "%s_ns", time_part_name(part));
-		json_int(json, key, row->parts[part]);
+		snprintf(key, sizeof(key), "%s_ns", time_parts[part].name);
+		json_known(json, key, row->parts[part]);
 	}
+	json_int(json, "between_steps_ns", row->between);
 	if (row->heat) {
 		json_begin_array(json, "late_us");
 		for (size_t i = 0; i < table->columns.count; i++)
@@ -128,6 +129,15 @@ static void put_table(struct json *json, const struct step_table *table)
 
 static void put_pictures(struct json *json, const struct report *report)
 {
+	json_begin_array(json, "parts");
+	for (enum time_part part = TIME_PARTS; part-- > 0;) {
+		json_begin_array(json, NULL);
+		json_text(json, NULL, time_parts[part].name);
+		json_text(json, NULL, time_parts[part].title);
+		json_text(json, NULL, time_parts[part].colour);
+		json_end_array(json);
+	}
+	json_end_array(json);
 	json_begin_array(json, "series");
 	vec_for_each(series, &report->series) {
 		json_begin_object(json, NULL);
@@ -170,9 +180,20 @@ static void put_omissions(struct json *json, const struct report *report)
 		json_end_object(json);
 	}
 	json_end_array(json);
+	json_begin_array(json, "not_judged");
+	vec_for_each(unjudged, &report->unjudged) {
+		json_begin_object(json, NULL);
+		json_text(json, "check", unjudged->check);
+		put_text(json, "job", unjudged->job);
+		json_int(json, "attempt", unjudged->attempt);
+		json_bool(json, "decisive", unjudged->decisive);
+		json_text(json, "reason", unjudged->reason);
+		put_text(json, "advice", unjudged->advice);
+		json_end_object(json);
+	}
+	json_end_array(json);
 	json_begin_array(json, "not_covered");
-	if (report->not_covered.size)
-		buffer_add(&lines, report->not_covered.data, report->not_covered.size);
+	report_list_omissions(report, true, &lines);
 	for (char *line = buffer_text(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
 		*end = '\0';
 		json_text(json, NULL, line);
@@ -184,6 +205,7 @@ static void put_omissions(struct json *json, const struct report *report)
 void report_to_json(const struct report *report, struct json *json)
 {
 	json_begin_object(json, NULL);
+	json_text(json, "verdict", verdict_name(report->verdict));
 	json_begin_array(json, "findings");
 	vec_for_each(finding, &report->findings)
 		put_finding(json, finding);
@@ -196,7 +218,7 @@ void report_to_json(const struct report *report, struct json *json)
 		put_table(json, table);
 	json_end_array(json);
 	put_omissions(json, report);
-	if (report->series.count || report->places.count)
+	if (report->pictures)
 		put_pictures(json, report);
 	json_end_object(json);
 }

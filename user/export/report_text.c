@@ -141,12 +141,9 @@ static void add_milliseconds(struct buffer *out, int64_t ns)
 
 static void add_table(struct buffer *out, const struct step_table *table, bool everything)
 {
-	static const char *const titles[TIME_PARTS] = { "wait",	      "throttled", "run queue",
-							"gc",	      "faults",	   "io",
-							"dataloader", "alloc",	   "other" };
 	size_t count = table->rows.count, shown = everything ? count : MIN(count, ROWS_SHOWN);
 	struct rank_row *rows;
-	bool used[TIME_PARTS] = { [TIME_WAIT] = true, [TIME_OTHER] = true };
+	bool used[TIME_PARTS] = { [TIME_WAIT] = true, [TIME_OTHER] = true }, gaps = false;
 
 	if (!count)
 		return;
@@ -166,9 +163,11 @@ static void add_table(struct buffer *out, const struct step_table *table, bool e
 		for (size_t i = 0; i < shown; i++)
 			used[part] |= rows[i].parts[part] >= 50000;
 		if (used[part])
-			buffer_printf(out, " %10s", titles[part]);
+			buffer_printf(out, " %10s", time_parts[part].title);
 	}
-	buffer_add_text(out, "  host, pid\n");
+	for (size_t i = 0; i < shown; i++)
+		gaps |= rows[i].between >= rows[i].step / 100 && rows[i].between >= 50000;
+	buffer_printf(out, "%s  host, pid\n", gaps ? "  | between" : "");
 	for (const struct rank_row *row = rows; row < rows + shown; row++) {
 		buffer_printf(out, row->rank < 0 ? "     -" : "%6d", row->rank);
 		buffer_printf(out, " %6zu", row->steps);
@@ -178,10 +177,19 @@ static void add_table(struct buffer *out, const struct step_table *table, bool e
 			if (used[part])
 				add_milliseconds(out, row->parts[part]);
 		}
+		if (gaps)
+			add_milliseconds(out, row->between);
 		buffer_add_text(out, "  ");
 		text_escape(out, row->host);
 		buffer_printf(out, ", %d\n", row->pid);
 	}
+	if (used[TIME_UNSEEN])
+		buffer_add_text(
+			out, "Unseen time may be work or waiting: the trace cannot tell which.\n");
+	if (gaps)
+		buffer_add_text(
+			out,
+			"The time between two steps is no part of either, but counts towards being late.\n");
 	if (shown < count)
 		buffer_printf(out, "These are the latest %zu of %zu ranks; --all shows the rest.\n",
 			      shown, count);
@@ -189,15 +197,14 @@ static void add_table(struct buffer *out, const struct step_table *table, bool e
 	free(rows);
 }
 
-static void add_not_covered(struct buffer *out, const struct buffer *source)
+static void add_not_covered(struct buffer *out, const struct report *report)
 {
 	struct buffer lines = { 0 };
 
 	buffer_add_text(
 		out,
 		"Not covered:\n  what ran on the GPU, and when: only the host's calls are seen\n");
-	if (source->size)
-		buffer_add(&lines, source->data, source->size);
+	report_list_omissions(report, report->verdict != VERDICT_CANNOT_JUDGE, &lines);
 	for (char *line = buffer_text(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
 		*end = '\0';
 		buffer_add_text(out, "  ");
@@ -207,20 +214,51 @@ static void add_not_covered(struct buffer *out, const struct buffer *source)
 	buffer_free(&lines);
 }
 
+static void add_verdict(struct buffer *out, const struct report *report, bool everything)
+{
+	struct buffer text = { 0 };
+	size_t count = 0;
+
+	if (report->verdict == VERDICT_HEALTHY)
+		buffer_printf(
+			out,
+			"No problem was found in %zu rank%s on %zu host%s.\n"
+			"That rules out a hang, a death and a late rank, but not slowness that all ranks share.\n\n",
+			report->rank_count, report->rank_count == 1 ? "" : "s", report->host_count,
+			report->host_count == 1 ? "" : "s");
+	vec_for_each(unjudged, &report->unjudged) {
+		if (report->verdict != VERDICT_CANNOT_JUDGE || !unjudged->decisive ||
+		    (++count > FINDINGS_SHOWN && !everything))
+			continue;
+		buffer_add_text(out, "cannot judge: ");
+		text_escape(out, unjudged->reason);
+		buffer_add_text(out, ".\n");
+		add_line(out, "check", unjudged->check);
+		describe_subject(&text, &(struct finding){ .pid = -1,
+							   .host = "",
+							   .job = unjudged->job,
+							   .attempt = unjudged->attempt });
+		add_buffer(out, "who", &text);
+		add_line(out, "try", unjudged->advice);
+		buffer_add_text(out, "\n");
+	}
+	if (count > FINDINGS_SHOWN && !everything)
+		buffer_printf(out, "--all shows %zu more checks that could not run.\n\n",
+			      count - FINDINGS_SHOWN);
+	buffer_free(&text);
+}
+
 void report_print_text(const struct report *report, bool everything, struct buffer *out)
 {
 	size_t count = report->findings.count,
 	       shown = everything ? count : MIN(count, FINDINGS_SHOWN);
 
-	if (!count || report->findings.items[0].severity == SEVERITY_INFO)
-		buffer_printf(out, "No problem was found in %zu rank%s on %zu host%s.\n\n",
-			      report->rank_count, report->rank_count == 1 ? "" : "s",
-			      report->host_count, report->host_count == 1 ? "" : "s");
+	add_verdict(out, report, everything);
 	for (size_t i = 0; i < shown; i++)
 		add_finding(out, &report->findings.items[i], everything);
 	if (shown < count)
 		buffer_printf(out, "--all shows %zu more findings.\n\n", count - shown);
 	vec_for_each(table, &report->tables)
 		add_table(out, table, everything);
-	add_not_covered(out, &report->not_covered);
+	add_not_covered(out, report);
 }

@@ -1,5 +1,6 @@
 #include "job/call_site.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -49,4 +50,18 @@ const struct frame *call_site(const struct stack *stack)
 		}
 	}
 	return site;
+}
+
+void describe_site(const struct stack *stack, struct buffer *out)
+{
+	const struct frame *site = call_site(stack);
+
+	if (!site)
+		return;
+	if (site->python)
+		buffer_printf(out, "%s (%s:%u)", site->function, site->file, site->line);
+	else if (*site->function)
+		buffer_printf(out, "%s (%s)", site->function, path_basename(site->file));
+	else
+		buffer_printf(out, "%s+0x%" PRIx64, path_basename(site->file), site->offset);
 }

@@ -1,6 +1,7 @@
 /* The one frame of a stack that its owner could change. */
 #pragma once
 
+#include "base/buffer.h"
 #include "trace/event.h"
 
 /*
@@ -8,3 +9,6 @@
  * failing that, the innermost native one outside GPU and system libraries. NULL for no stack.
  */
 const struct frame *call_site(const struct stack *stack);
+
+/* Appends that frame as "function (file:line)", if there is a stack. */
+void describe_site(const struct stack *stack, struct buffer *out);

@@ -1,8 +1,8 @@
 /* Follows each rank through each communicator's sequence, and notes where ranks first differ. */
 #include <inttypes.h>
 
-#include "analysis/label.h"
 #include "base/text.h"
+#include "job/call_site.h"
 #include "job/model.h"
 
 /* A rank can be this far ahead of another and still be compared with it. */
@@ -10,6 +10,35 @@
 #define COMM_LIMIT 4096
 #define VARIANT_LIMIT 8
 #define PEER_LIMIT 4096
+#define TEXT_LIMIT 4096
+
+struct member_key {
+	uint64_t comm;
+	int64_t comm_rank;
+	uint64_t is_gloo;
+};
+
+struct collective collective_of(const struct event *event)
+{
+	/* NCCL's calls only enqueue. gloo's range lasts from then until the operation is over. */
+	bool completed = event->type->kind == KIND_RANGE &&
+			 !(event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN)) &&
+			 !event_int(event, FIELD_FAILED, 0);
+
+	return (struct collective){
+		.operation = { event_name(event), event_label(event, FIELD_DTYPE),
+			       event_label(event, FIELD_OP), event_int(event, FIELD_COUNT, -1),
+			       event_int(event, FIELD_ROOT, -1) },
+		.comm = (uint64_t)event_int(event, FIELD_COMM, 0),
+		.comm_rank = event_int(event, FIELD_COMM_RANK, -1),
+		.comm_size = event_int(event, FIELD_COMM_SIZE, event_int(event, FIELD_NRANKS, -1)),
+		.seq = event_int(event, FIELD_SEQ, -1),
+		.counted = event_says(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE),
+		.enqueued = event->ts,
+		.started = TIME_UNKNOWN,
+		.completed = completed ? event_end(event) : TIME_UNKNOWN,
+	};
+}
 
 bool operations_equal(const struct operation *a, const struct operation *b)
 {
@@ -31,62 +60,84 @@ void describe_operation(const struct operation *operation, struct buffer *out)
 	buffer_add_text(out, ")");
 }
 
-/*
- * gloo's groups are numbered by each process for itself, in order of first use. So only those of
- * the whole job can be told to be the same, and only by ranks that were seen from their start.
- */
-static bool name_communicator(const struct job_process *process, const struct event *event,
-			      struct buffer *name)
+static const char *comm_text(struct communicator *comm, const char *text)
 {
-	int at = type_field(event->type, FIELD_COMM);
+	const void *known = map_find_text(&comm->texts, text);
 
-	name->size = 0;
-	if (event->type->kind == KIND_RANGE) {
-		if (process->attached ||
-		    event_int(event, FIELD_NRANKS, 0) != process->job->world_size)
-			return false;
-		buffer_printf(name, "gloo group %" PRId64, event_int(event, FIELD_GROUP, 0));
-		return true;
-	}
-	if (!event_has_at(event, at) || event->type->fields[at].type == VALUE_TEXT)
-		return false;
-	buffer_printf(name, "0x%" PRIx64, event->values[at].u);
-	return true;
+	if (known)
+		return map_key(known);
+	return map_intern(&comm->texts, map_count(&comm->texts) < TEXT_LIMIT ? text : "");
 }
 
-static struct member *member_of(struct diagnosis *diagnosis, struct job_process *process,
-				const struct event *event)
+/* NULL if there is none under this name, or if another process already is that rank in it. */
+static struct communicator *with_room(struct communicator **named, const struct member_key *key)
 {
-	struct buffer *name = &diagnosis->scratch;
-	struct map *comms = &process->job->comms;
-	struct communicator *comm;
-	struct member *member;
-	bool added;
+	return *named && !map_find_id(&(*named)->members, (uint64_t)key->comm_rank) ? *named : NULL;
+}
 
-	if (!name_communicator(process, event, name))
-		return NULL;
-	comm = map_find(comms, name->data, name->size);
-	if (!comm && map_count(comms) >= COMM_LIMIT)
-		return NULL;
-	if (!comm) {
-		comm = map_obtain(comms, name->data, name->size, sizeof(*comm), NULL);
-		comm->name = map_key(comm);
-		comm->size = event_int(event, FIELD_COMM_SIZE, event_int(event, FIELD_NRANKS, -1));
+/* An id of gloo's is unique only within its job. NCCL's is everywhere, and so can join two. */
+static struct communicator *find_communicator(struct model *model, const struct job_process *process,
+					      const struct member_key *key, const struct event *event)
+{
+	struct communicator **in_job, **anywhere, *comm;
+	struct buffer *name = &model->scratch;
+
+	name->size = 0;
+	buffer_printf(name, "%s0x%" PRIx64, key->is_gloo ? "gloo " : "", key->comm);
+	anywhere = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
+	buffer_printf(name, " %d %s", process->restarts, process->job_name);
+	in_job = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
+	comm = with_room(*in_job || key->is_gloo ? in_job : anywhere, key);
+	if (comm)
+		return *in_job = comm;
+
+	comm = map_obtain_id(&model->comms, model->comm_serial++, sizeof(*comm), NULL);
+	name->size = 0;
+	if (key->is_gloo)
+		buffer_printf(name, "gloo group %" PRId64, event_int(event, FIELD_GROUP, 0));
+	else
+		buffer_printf(name, "0x%" PRIx64, key->comm);
+	comm->name = comm_text(comm, buffer_text(name));
+	comm->id = key->comm;
+	comm->joins_jobs = !key->is_gloo;
+	return *in_job = *anywhere = comm;
+}
+
+/*
+ * Without an id, gloo's groups have only the numbers that each process gives them, in order of first
+ * use. Then only those of the whole job are known to be the same, in ranks seen from their start.
+ */
+static struct member *member_of(struct model *model, struct job_process *process,
+				const struct collective *collective, const struct event *event)
+{
+	struct member_key key = { collective->comm,
+				  collective->comm_rank < 0 ? process->given_rank : collective->comm_rank,
+				  event->type->kind == KIND_RANGE };
+	struct member *member;
+
+	if (!event_has(event, FIELD_COMM)) {
+		if (!key.is_gloo || process->attached || collective->comm_size != process->world_size)
+			return NULL;
+		key.comm = (uint64_t)event_int(event, FIELD_GROUP, 0);
 	}
-	member = map_obtain_id(&process->members, (uintptr_t)comm, sizeof(*member), &added);
-	if (added) {
-		comm->members++;
-		member->comm = comm;
-		member->comm_rank = event_int(event, FIELD_COMM_RANK, process->rank);
-		member->seq = -1;
-		member->counted = !process->attached;
-	}
-	/* Ranks that their launcher forked have no variable to say who they are. */
-	if (process->rank < 0 && member->comm_rank <= INT32_MAX)
-		process->rank = (int32_t)MAX(member->comm_rank, -1);
-	/* One process that drives several GPUs is followed through the first of them. */
-	return event_int(event, FIELD_COMM_RANK, member->comm_rank) == member->comm_rank ? member
-											 : NULL;
+	member = map_find(&process->members, &key, sizeof(key));
+	if (member || map_count(&model->comms) >= COMM_LIMIT || map_count(&process->members) >= COMM_LIMIT)
+		return member;
+	member = map_obtain(&process->members, &key, sizeof(key), sizeof(*member), NULL);
+	*member = (struct member){
+		.comm = find_communicator(model, process, &key, event),
+		.process = process,
+		.comm_rank = key.comm_rank,
+		.place = key.comm_rank < 0 ? -2 - (int64_t)process->index : key.comm_rank,
+		.joined = event->ts,
+		.counted = !process->attached,
+		.last.seq = -1,
+		.where = "",
+	};
+	member->comm->size = MAX(member->comm->size, collective->comm_size);
+	*(struct member **)map_obtain_id(&member->comm->members, (uint64_t)member->place,
+					 sizeof(void *), NULL) = member;
+	return member;
 }
 
 static void note_divergence(struct communicator *comm, const struct sequence_slot *slot,
@@ -128,40 +179,34 @@ static void compare_with_others(struct communicator *comm, int64_t seq,
 		slot->first.ranks++;
 }
 
-static void take_collective(struct diagnosis *diagnosis, struct job_process *process,
-			    struct member *member, const struct event *event, int64_t seq)
+static void take_collective(struct model *model, struct member *member, struct collective collective,
+			    const struct stack *stack)
 {
-	struct job *job = process->job;
-	const char *name = event_name(event);
+	struct communicator *comm = member->comm;
+	struct operation *operation = &collective.operation;
 	struct variant variant = {
-		.operation = { job_text(job, strcmp(name, "ncclBcast") ? name : "ncclBroadcast"),
-			       job_text(job, event_label(event, FIELD_DTYPE)),
-			       job_text(job, event_label(event, FIELD_OP)),
-			       event_int(event, FIELD_COUNT, -1),
-			       event_int(event, FIELD_ROOT, -1) },
 		.ranks = 1,
-		.rank = process->rank,
-		.pid = process->pid,
-		.host = process->host,
-		.time = event->ts,
-		.run = seq == member->seq + 1 ? member->run : 0,
-		.before = member->last,
+		.process = member->process->index,
+		.comm_rank = member->comm_rank,
+		.time = collective.enqueued,
+		.run = collective.seq == member->last.seq + 1 ? member->run : 0,
+		.before = member->last.operation,
 	};
 
-	diagnosis->scratch.size = 0;
-	describe_site(event->stack, &diagnosis->scratch);
-	variant.where = job_text(job, buffer_text(&diagnosis->scratch));
-	member->run = operations_equal(&member->last, &variant.operation) ? variant.run + 1 : 1;
-	member->last = variant.operation;
-	member->seq = seq;
-	member->time = event->ts;
-	member->where = variant.where;
+	operation->name = comm_text(comm, operation->name);
+	operation->dtype = comm_text(comm, operation->dtype);
+	operation->reduction = comm_text(comm, operation->reduction);
+	variant.operation = *operation;
+	model->scratch.size = 0;
+	describe_site(stack, &model->scratch);
+	member->where = variant.where = comm_text(comm, buffer_text(&model->scratch));
+	member->run = operations_equal(&variant.before, operation) ? variant.run + 1 : 1;
+	member->last = collective;
 	if (!member->counted)
 		return;
-	process->history.current.key =
-		(hash_bytes(member->comm->name, strlen(member->comm->name)) + (uint64_t)seq * 2) |
-		1;
-	compare_with_others(member->comm, seq, &variant);
+	member->process->history.current.key =
+		(hash_bytes(&comm->id, sizeof(comm->id)) + (uint64_t)collective.seq * 2) | 1;
+	compare_with_others(comm, collective.seq, &variant);
 }
 
 static void take_exchange(struct member *member, const struct event *event, int64_t seq)
@@ -172,48 +217,56 @@ static void take_exchange(struct member *member, const struct event *event, int6
 		return;
 	exchange = map_obtain_id(&member->peers, (uint64_t)event_int(event, FIELD_PEER, -1),
 				 sizeof(*exchange), NULL);
-	*(text_ends_with(event->type->name, "Send") ? &exchange->sends : &exchange->receives) = seq;
+	*(event_is(event, CLASS_SEND) ? &exchange->sends : &exchange->receives) =
+		(struct exchange_count){ seq, event->ts };
 }
 
-void comm_take(struct diagnosis *diagnosis, struct job_process *process, const struct event *event,
-	       enum role role)
+void collectives_take(struct model *model, struct job_process *process, const struct event *event)
 {
-	struct member *member = member_of(diagnosis, process, event);
-	int64_t seq = event_int(event, FIELD_SEQ, -1);
-	const char *name = event->type->name;
+	struct collective collective = collective_of(event);
+	struct member *member = member_of(model, process, &collective, event);
 
-	if (!member)
-		return;
-	if (role == ROLE_COMM) {
-		bool ends = text_ends_with(name, "Destroy") || text_ends_with(name, "Finalize");
-
-		member->left |= ends;
-		member->counted |= !ends && !text_ends_with(name, "Abort") && member->seq < 0;
-		return;
+	if (member && event_is(event, CLASS_COMM)) {
+		member->left |= event_is(event, CLASS_COMM_END);
+		member->counted |=
+			!event_is(event, CLASS_COMM_END | CLASS_COMM_ABORT) && member->last.seq < 0;
+	} else if (member && collective.seq >= 0 && collective.seq < INT64_MAX) {
+		member->counted = collective.counted;
+		if (event_is(event, CLASS_P2P))
+			take_exchange(member, event, collective.seq);
+		else if (collective.seq > member->last.seq || !member->counted)
+			take_collective(model, member, collective, event->stack);
+		/* An open collective comes again at each checkpoint, and when it ends. */
+		else if (collective.seq == member->last.seq)
+			member->last.completed = collective.completed;
 	}
-	if (seq < 0 || seq == INT64_MAX)
-		return;
-	member->counted = strcmp(event_label(event, FIELD_SEQ_ORIGIN), "create") == 0;
-	if (role == ROLE_P2P)
-		take_exchange(member, event, seq);
-	/* An open collective comes again at each checkpoint, and when it ends. */
-	else if (seq > member->seq || !member->counted)
-		take_collective(diagnosis, process, member, event, seq);
 }
 
-void comm_leave_all(struct job_process *process)
+static void free_communicator(struct model *model, struct communicator *comm)
+{
+	struct communicator **named;
+
+	map_for_each(named, &model->comm_names) {
+		if (!*named || *named == comm)
+			map_remove(&model->comm_names, named);
+	}
+	free(comm->slots);
+	vec_free(&comm->variants);
+	map_clear(&comm->texts);
+	map_remove(&model->comms, comm);
+}
+
+void collectives_leave(struct model *model, struct job_process *process)
 {
 	struct member *member;
 
 	map_for_each(member, &process->members) {
-		struct communicator *comm = member->comm;
+		struct map *members = &member->comm->members;
 
 		map_clear(&member->peers);
-		if (--comm->members)
-			continue;
-		free(comm->slots);
-		vec_free(&comm->variants);
-		map_remove(&process->job->comms, comm);
+		map_remove(members, map_find_id(members, (uint64_t)member->place));
+		if (!map_count(members))
+			free_communicator(model, member->comm);
 	}
 	map_clear(&process->members);
 }

@@ -1,18 +1,17 @@
 /* The history of each port and GPU, at a resolution that falls as it grows. */
-#include "analysis/label.h"
 #include "job/model.h"
-#include "job/xid.h"
 
 #define DEVICE_LIMIT 256
 #define READING_LIMIT 256
-#define XID_LIMIT 16 /* of each origin, lest one job's bug crowd out a GPU's fault */
+#define XID_LIMIT 256
+#define XIDS_OF_A_NUMBER 8 /* lest one job's bug crowd out a GPU's fault */
 
-static const char *const port_fields[DEVICE_COUNTERS] = {
-	"tx_bytes", "rx_bytes",	   "tx_packets", "rx_packets", "errors",
-	"drops",    "retransmits", "congestion", "xmit_wait",  "link_downs",
+static const enum field_id port_fields[DEVICE_COUNTERS] = {
+	FIELD_TX_BYTES, FIELD_RX_BYTES,	   FIELD_TX_PACKETS, FIELD_RX_PACKETS, FIELD_ERRORS,
+	FIELD_DROPS,	FIELD_RETRANSMITS, FIELD_CONGESTION, FIELD_XMIT_WAIT,  FIELD_LINK_DOWNS,
 };
-static const char *const gpu_fields[DEVICE_COUNTERS] = { "utilization", "sm_mhz", "power_mw",
-							 "temperature" };
+static const enum field_id gpu_fields[DEVICE_COUNTERS] = { FIELD_UTILIZATION, FIELD_SM_MHZ,
+							   FIELD_POWER_MW, FIELD_TEMPERATURE };
 
 static void merge(struct reading *into, const struct reading *next)
 {
@@ -57,10 +56,9 @@ static void append(struct device *device, const struct reading *reading)
 
 static void read_port(struct device *device, const struct event *event, struct reading *reading)
 {
-	const char *link = event_label(event, FIELD_LINK);
-	bool down = *link && strcmp(link, "up") != 0;
+	bool down = event_int(event, FIELD_LINK, LINK_UP) != LINK_UP;
 
-	device->rdma = strcmp(event->type->name, "rdma_port") == 0;
+	device->rdma = event->type->id == TYPE_RDMA_PORT;
 	device->inexact |= event_int(event, FIELD_RESET, 0) || event_int(event, FIELD_SATURATED, 0);
 	if (down && device->was_up && !device->link_down && !reading->sums[PORT_LINK_DOWNS])
 		reading->sums[PORT_LINK_DOWNS] = 1;
@@ -68,15 +66,23 @@ static void read_port(struct device *device, const struct event *event, struct r
 	device->was_up |= !down;
 }
 
-static void read_gpu(const struct event *event, struct reading *reading)
+/* The reasons are nvidia-smi's own words. */
+unsigned gpu_throttles(const struct event *event)
 {
 	const char *reasons = event_label(event, FIELD_THROTTLE);
-	bool brake = strstr(reasons, "hw_power_brake_slowdown");
 	bool thermal = strstr(reasons, "thermal_slowdown");
+	bool brake = strstr(reasons, "hw_power_brake_slowdown") ||
+		     (!thermal && strstr(reasons, "hw_slowdown"));
+	bool cap = strstr(reasons, "sw_power_cap");
 
-	reading->sums[GPU_THERMAL] = thermal;
-	reading->sums[GPU_POWER_BRAKE] = brake || (!thermal && strstr(reasons, "hw_slowdown"));
-	reading->sums[GPU_POWER_CAP] = strstr(reasons, "sw_power_cap") != NULL;
+	return (unsigned)thermal << GPU_THERMAL | (unsigned)brake << GPU_POWER_BRAKE |
+	       (unsigned)cap << GPU_POWER_CAP;
+}
+
+static void read_gpu(const struct event *event, struct reading *reading)
+{
+	for (enum gpu_counter counter = GPU_THERMAL; counter <= GPU_POWER_CAP; counter++)
+		reading->sums[counter] = gpu_throttles(event) >> counter & 1;
 }
 
 static void take_xid(struct job_host *host, const struct event *event)
@@ -84,24 +90,25 @@ static void take_xid(struct job_host *host, const struct event *event)
 	size_t alike = 0;
 
 	vec_for_each(known, &host->xids) {
-		alike += xid_of(*known)->origin == xid_of(event)->origin;
-		if (event_int(*known, FIELD_XID, 0) == event_int(event, FIELD_XID, 0) &&
-		    strcmp(event_label(*known, FIELD_DEVICE), event_label(event, FIELD_DEVICE)) ==
-			    0)
+		if (event_int(*known, FIELD_XID, 0) != event_int(event, FIELD_XID, 0))
+			continue;
+		if (event_says(*known, FIELD_DEVICE, event_label(event, FIELD_DEVICE)))
 			return;
+		alike++;
 	}
-	if (alike < XID_LIMIT)
+	if (alike < XIDS_OF_A_NUMBER && host->xids.count < XID_LIMIT)
 		*vec_add(&host->xids) = event_clone(event);
 }
 
-void devices_take(struct job_host *host, const struct event *event, enum role role)
+void devices_take(struct job_host *host, const struct event *event)
 {
-	const char *const *fields = role == ROLE_PORT ? port_fields : gpu_fields;
-	struct map *devices = role == ROLE_PORT ? &host->ports : &host->gpus;
+	bool is_port = event_is(event, CLASS_PORT);
+	const enum field_id *fields = is_port ? port_fields : gpu_fields;
+	struct map *devices = is_port ? &host->ports : &host->gpus;
 	struct reading reading = { event->ts, event_end(event), 1 };
 	struct device *device;
 
-	if (role == ROLE_XID) {
+	if (event->type->id == TYPE_XID) {
 		take_xid(host, event);
 		return;
 	}
@@ -110,12 +117,12 @@ void devices_take(struct job_host *host, const struct event *event, enum role ro
 	device = map_obtain_text(devices, event_label(event, FIELD_DEVICE), sizeof(*device), NULL);
 	device->name = map_key(device);
 	for (size_t i = 0; i < DEVICE_COUNTERS && fields[i]; i++) {
-		int64_t value = event_integer(event, fields[i], -1);
+		int64_t value = event_int(event, fields[i], -1);
 
 		device->known |= (uint32_t)(value >= 0) << i;
 		reading.sums[i] = MAX(value, 0);
 	}
-	if (role == ROLE_PORT)
+	if (is_port)
 		read_port(device, event, &reading);
 	else
 		read_gpu(event, &reading);

@@ -12,20 +12,16 @@
 
 #define LISTED_SPANS 12
 
-int64_t event_step(const struct event *event)
-{
-	return event_is(event, CLASS_STEP) && event->thread ? event_int(event, FIELD_STEP, -1) : -1;
-}
-
 /* Half open, so that an event that only touches a step's boundary belongs to one step. */
 static struct span span_of(const struct event *event)
 {
 	return (struct span){ event->ts, event_end(event) - (event->dur > 0) };
 }
 
-static void add_window(struct windows *windows, const struct event *event, bool join)
+static void add_window(struct windows *windows, uint32_t process, const struct event *event,
+		       bool join)
 {
-	span_set *own = vec_at(&windows->own, event->thread->process->index);
+	span_set *own = vec_at(&windows->own, process);
 	struct span span = span_of(event);
 	size_t before = own->count;
 
@@ -55,24 +51,26 @@ bool filter_needs_survey(const struct filter *filter)
 	return filter->steps.count || filter->range_name;
 }
 
-static void survey_range(struct filter *filter, const struct event *event)
+static void survey_range(struct filter *filter, uint32_t process, const struct event *event)
 {
 	bool all = filter->range_instance == FILTER_ALL_INSTANCES;
-	uint64_t seen = ++*vec_at(&filter->instances, event->thread->process->index);
+	uint64_t seen = ++*vec_at(&filter->instances, process);
 
 	filter->most_instances = MAX(filter->most_instances, seen);
 	if (all || seen <= (uint64_t)filter->range_instance + NESTING_ALLOWANCE)
-		add_window(&filter->range_windows, event, all);
+		add_window(&filter->range_windows, process, event, all);
 }
 
-void filter_survey(struct filter *filter, const struct event *event)
+void filter_survey(struct filter *filter, struct model *model, const struct event *event)
 {
+	uint32_t process;
 	int64_t step;
 
 	if (event->type->kind != KIND_RANGE || !event->thread)
 		return;
+	process = model_meet(model, event->thread->process, event->ts)->index;
 	if (filter->range_name && is_wanted_range(filter, event))
-		survey_range(filter, event);
+		survey_range(filter, process, event);
 	step = event_step(event);
 	if (step < 0)
 		return;
@@ -81,7 +79,7 @@ void filter_survey(struct filter *filter, const struct event *event)
 	filter->steps_seen.items->first = MIN(filter->steps_seen.items->first, step);
 	filter->steps_seen.items->last = MAX(filter->steps_seen.items->last, step);
 	if (spans_overlap(&filter->steps, step, step))
-		add_window(&filter->step_windows, event, true);
+		add_window(&filter->step_windows, process, event, true);
 }
 
 static int compare_instances(const void *left, const void *right)
@@ -99,43 +97,24 @@ static void keep_instance(span_set *own, size_t instance)
 	own->count = instance < own->count;
 }
 
-struct rank_key rank_key_of(const struct process *process)
+static void assign_windows(struct windows *windows, const struct model *model)
 {
-	return (struct rank_key){ hash_bytes(process->job, strlen(process->job)),
-				  process->capture->index, process->rank };
-}
-
-static const span_set **rank_windows(struct map *ranks, const struct process *process)
-{
-	const struct rank_key key = rank_key_of(process);
-
-	return map_obtain(ranks, &key, sizeof(key), sizeof(const span_set *), NULL);
-}
-
-static void assign_windows(struct windows *windows, const struct trace_reader *reader)
-{
-	struct map ranks = { 0 };
-	size_t index = 0;
-
-	while (windows->own.count < trace_reader_process_count(reader))
-		(void)vec_add(&windows->own);
+	(void)vec_at(&windows->own, map_count(&model->processes));
 	vec_for_each(own, &windows->own) {
-		const struct process *process = trace_reader_process(reader, index++);
-
 		spans_tidy(own);
 		vec_for_each(span, own)
 			spans_add(&windows->all, span->first, span->last);
-		if (own->count && process->rank >= 0)
-			*rank_windows(&ranks, process) = own;
 	}
 	spans_tidy(&windows->all);
-	vec_for_each(own, &windows->own) {
-		const struct process *process = trace_reader_process(reader, windows->of.count);
-		const span_set *chosen = own->count ? own : *rank_windows(&ranks, process);
+	for (size_t i = 0; i < trace_reader_process_count(model->reader); i++) {
+		const struct job_process *process =
+			model_process(model, trace_reader_process(model->reader, i));
+		const span_set *own = &windows->own.items[process->index];
 
-		*vec_add(&windows->of) = chosen ? chosen : &windows->all;
+		if (!own->count && process->leader)
+			own = &windows->own.items[process->leader->index];
+		*vec_add(&windows->of) = own->count ? own : &windows->all;
 	}
-	map_clear(&ranks);
 }
 
 static void narrow_seek(struct filter *filter, const span_set *set)
@@ -174,8 +153,7 @@ static int explain_missing_range(const struct filter *filter, struct error *err)
 			 filter->range_name);
 }
 
-static int prepare_windows(struct filter *filter, const struct trace_reader *reader,
-			   struct error *err)
+static int prepare_windows(struct filter *filter, const struct model *model, struct error *err)
 {
 	if (MAX(filter->step_windows.count, filter->range_windows.count) > FILTER_WINDOW_LIMIT)
 		return error_set(err, E2BIG,
@@ -183,7 +161,7 @@ static int prepare_windows(struct filter *filter, const struct trace_reader *rea
 				 "Choose one instance, or a span with --filter-time.",
 				 FILTER_WINDOW_LIMIT);
 	if (filter->steps.count) {
-		assign_windows(&filter->step_windows, reader);
+		assign_windows(&filter->step_windows, model);
 		if (!filter->step_windows.all.count) {
 			explain_missing("step", &filter->steps, &filter->steps_seen, err);
 			if (!filter->steps_seen.count)
@@ -197,7 +175,7 @@ static int prepare_windows(struct filter *filter, const struct trace_reader *rea
 			if (filter->range_instance != FILTER_ALL_INSTANCES)
 				keep_instance(own, (size_t)filter->range_instance);
 		}
-		assign_windows(&filter->range_windows, reader);
+		assign_windows(&filter->range_windows, model);
 		if (!filter->range_windows.all.count)
 			return explain_missing_range(filter, err);
 	}
@@ -209,9 +187,17 @@ static bool is_listed(const span_set *set, int64_t number)
 	return !set->count || spans_overlap(set, number, number);
 }
 
+static int32_t rank_of(const struct filter *filter, const struct process *process)
+{
+	return process->index < filter->process_ranks.count
+		       ? filter->process_ranks.items[process->index]
+		       : process->rank;
+}
+
 bool filter_passes_process(const struct filter *filter, const struct process *process)
 {
-	return is_listed(&filter->ranks, process->rank) && is_listed(&filter->pids, process->pid);
+	return is_listed(&filter->ranks, rank_of(filter, process)) &&
+	       is_listed(&filter->pids, process->pid);
 }
 
 static int explain_no_process(const struct filter *filter, const struct trace_reader *reader,
@@ -222,10 +208,11 @@ static int explain_no_process(const struct filter *filter, const struct trace_re
 
 	for (size_t i = 0; i < trace_reader_process_count(reader); i++) {
 		const struct process *process = trace_reader_process(reader, i);
+		int32_t rank = rank_of(filter, process);
 
-		if (process->rank >= 0)
-			spans_add(&ranks, process->rank, process->rank);
-		if (is_listed(&filter->ranks, process->rank)) {
+		if (rank >= 0)
+			spans_add(&ranks, rank, rank);
+		if (is_listed(&filter->ranks, rank)) {
 			spans_add(&pids, process->pid, process->pid);
 			rank_found = true;
 		}
@@ -271,13 +258,16 @@ static int prepare_processes(struct filter *filter, struct trace_reader *reader,
 	return choose_captures(filter, reader) ? 0 : explain_no_process(filter, reader, err);
 }
 
-int filter_prepare(struct filter *filter, struct trace_reader *reader, struct error *err)
+int filter_prepare(struct filter *filter, struct trace_reader *reader, const struct model *model,
+		   struct error *err)
 {
 	bool by_process = filter->ranks.count || filter->pids.count;
-	int result = prepare_windows(filter, reader, err);
+	int result = prepare_windows(filter, model, err);
 
 	if (result < 0)
 		return result;
+	vec_for_each(rank, &model->read_ranks)
+		*vec_add(&filter->process_ranks) = *rank;
 	filter->active = by_process || filter->time.count || filter_needs_survey(filter);
 	filter->seek = (struct span){ INT64_MIN, INT64_MAX };
 	narrow_seek(filter, &filter->time);
@@ -333,6 +323,7 @@ void filter_free(struct filter *filter)
 	vec_free(&filter->steps_seen);
 	vec_free(&filter->instances);
 	vec_free(&filter->captures);
+	vec_free(&filter->process_ranks);
 	free(filter->range_name);
 	free_windows(&filter->step_windows);
 	free_windows(&filter->range_windows);

@@ -7,16 +7,15 @@
  */
 #pragma once
 
-#include "trace/reader.h"
-#include "trace/spans.h"
+#include "job/model.h"
 
 #define FILTER_ALL_INSTANCES (-1)
 #define FILTER_WINDOW_LIMIT (1U << 22)
 
 /* The time that steps, or ranges, choose. */
 struct windows {
-	VEC(span_set) own;	  /* by process index */
-	VEC(const span_set *) of; /* by process index: those that apply */
+	VEC(span_set) own;	  /* by the index of a model's process */
+	VEC(const span_set *) of; /* by the index of a reader's process: those that apply */
 	span_set all;
 	size_t count;
 };
@@ -30,11 +29,12 @@ struct filter {
 
 	/* Learned from the trace. */
 	span_set steps_seen;
-	VEC(uint64_t) instances; /* of the range, by process index */
+	VEC(uint64_t) instances; /* of the range, by the index of a model's process */
 	bool active;
 	struct span seek;
-	uint64_t most_instances; /* of the range, in any one process */
-	VEC(bool) captures;	 /* by index; empty: any */
+	uint64_t most_instances;    /* of the range, in any one process */
+	VEC(int32_t) process_ranks; /* by the index of a reader's process */
+	VEC(bool) captures;	    /* by index; empty: any */
 	struct windows step_windows, range_windows;
 };
 
@@ -44,24 +44,16 @@ bool filter_set_range(struct filter *filter, const char *text); /* NAME[@DOMAIN]
 
 /* Whether filter_prepare() needs filter_survey() to have seen every event of the reader first. */
 bool filter_needs_survey(const struct filter *filter);
-void filter_survey(struct filter *filter, const struct event *event);
+void filter_survey(struct filter *filter, struct model *model, const struct event *event);
 
-/* Leaves the reader at its start, seeking. Fails if something asked for is not in the trace. */
-int filter_prepare(struct filter *filter, struct trace_reader *reader, struct error *err);
+/*
+ * After a survey the model must be arranged. Leaves the reader at its start, seeking. Fails if
+ * something asked for is not in the trace.
+ */
+int filter_prepare(struct filter *filter, struct trace_reader *reader, const struct model *model,
+		   struct error *err);
 
 bool filter_passes(const struct filter *filter, const struct event *event);
 bool filter_passes_process(const struct filter *filter, const struct process *process);
 
 void filter_free(struct filter *filter);
-
-/* The number of a step's range, or -1 for any other event. */
-int64_t event_step(const struct event *event);
-
-/* Equal, as bytes, for a rank's own process and its workers. */
-struct rank_key {
-	uint64_t job;
-	uint32_t capture;
-	int32_t rank;
-};
-
-struct rank_key rank_key_of(const struct process *process);

@@ -2,8 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analysis/label.h"
-#include "base/text.h"
 #include "job/intake.h"
 
 #define KEPT_LIMIT 64
@@ -13,10 +11,11 @@
 /* An enqueue that takes this long has found the GPU's queue full. */
 #define BLOCKED_ENQUEUE NS_PER_MS
 
-static struct activity kept_of(const struct intake *in)
+static void keep(const struct intake *in, activity_list *list)
 {
-	return (struct activity){ event_clone(in->event), in->meaning->role,
-				  in->thread->drives || in->thread->is_main };
+	if (list->count < KEPT_LIMIT)
+		*vec_add(list) = (struct activity){ event_clone(in->event),
+						    in->thread->drives || in->thread->is_main };
 }
 
 static void drop_snapshots(struct job_process *process)
@@ -32,26 +31,47 @@ static void note_progress(const struct intake *in)
 	in->thread->drives = true;
 	process->progress_count++;
 	process->last_progress = event_end(in->event);
-	drop_kept(&process->unfinished);
+	drop_activities(&process->unfinished);
 	if (process->snapshot || process->waiting_snapshot)
 		drop_snapshots(process);
 }
 
-/* Returns when the wait was over, which can be long before its thread got a CPU to notice. */
-static int64_t take_wait(const struct intake *in)
+/* The GPU had work from the last enqueue until a wait that found it still busy. */
+static int64_t hidden_since(const struct step_history *history, int64_t enqueue, int64_t wait)
+{
+	return enqueue && enqueue < wait ? wait - MAX(enqueue, history->current.turn_start) : 0;
+}
+
+static bool is_launch(const struct event *event)
+{
+	return event_is(event, CLASS_ENQUEUE) ||
+	       (event_is(event, CLASS_COPY) && event_is(event, CLASS_ASYNC));
+}
+
+/* A wait can be over long before its thread gets a CPU to notice. */
+static void take_wait(const struct intake *in)
 {
 	const struct job_thread *thread = in->thread;
 	struct step_history *history = in->history;
-	int64_t start = in->event->ts, end = event_end(in->event);
+	int64_t start = in->event->ts, end = event_end(in->event), hidden = 0;
 
 	if (thread->runnable_start >= start && end - thread->runnable_end < RESUME_TIME)
 		end = MIN(end, thread->runnable_start);
 	history_mark(history, TIME_WAIT, start, end);
-	if (end - start >= REAL_WAIT && history->last_enqueue && history->last_enqueue < start)
-		history->current.hidden +=
-			start - MAX(history->last_enqueue, history->current.start);
+	history->sources |= in->event->type->source_bit;
+	if (end - start >= REAL_WAIT)
+		hidden = hidden_since(history, history->last_enqueue, start);
+	history->current.hidden += hidden;
+	history->current.by_launches += hidden;
 	history->last_enqueue = 0;
-	return end;
+	if (is_launch(in->event)) {
+		history->current.by_launches += end - start;
+		return;
+	}
+	if (end - start >= REAL_WAIT)
+		history->current.by_launches -=
+			hidden_since(history, history->last_collective, start);
+	history->last_collective = 0;
 }
 
 static void take_sync(const struct intake *in)
@@ -62,18 +82,27 @@ static void take_sync(const struct intake *in)
 		return;
 	in->thread->drives = true;
 	take_wait(in);
-	tally(in, TALLY_SYNC, in->event->type->name);
+	tally(in, TIME_WAIT, in->event->type->name);
 	if (in->history->awaits_sync)
-		history_close(in->diagnosis, in->process, NULL, event_end(in->event));
+		history_close(in->model, in->process, NULL, event_end(in->event));
 	in->history->awaits_sync = false;
+}
+
+static void take_group(const struct intake *in)
+{
+	if (in->event->dur >= BLOCKED_ENQUEUE)
+		take_wait(in);
 }
 
 static void take_enqueue(const struct intake *in)
 {
-	if (in->event->dur >= BLOCKED_ENQUEUE)
-		take_wait(in);
+	take_group(in);
 	in->history->last_enqueue = event_end(in->event);
-	in->history->current.launches += in->meaning->role == ROLE_LAUNCH;
+	if (!is_launch(in->event))
+		in->history->last_collective = event_end(in->event);
+	in->history->current.launches += event_is(in->event, CLASS_ENQUEUE);
+	if (in->thread->device >= 0 && in->thread->device < 64)
+		in->process->gpus |= UINT64_C(1) << in->thread->device;
 	note_progress(in);
 }
 
@@ -82,9 +111,8 @@ static void take_copy(const struct intake *in)
 {
 	const struct event *event = in->event;
 
-	if (event->dur >= REAL_WAIT &&
-	    (!strstr(event->type->name, "Async") ||
-	     strcmp(event_label(event, FIELD_DIRECTION), "DeviceToHost") == 0)) {
+	if (event->dur >= REAL_WAIT && (!event_is(event, CLASS_ASYNC) ||
+					event_says(event, FIELD_DIRECTION, DIRECTION_TO_HOST))) {
 		note_progress(in);
 		take_sync(in);
 	} else if (in->thread->drives || in->thread->is_main) {
@@ -96,74 +124,76 @@ static void take_allocation(const struct intake *in)
 {
 	mark(in, TIME_ALLOC);
 	/* Taking from a stream's pool in every step is what the pool is for. */
-	if (!strstr(in->event->type->name, "Async"))
-		tally(in, TALLY_ALLOC, in->event->type->name);
+	if (!event_is(in->event, CLASS_ASYNC))
+		tally(in, TIME_ALLOC, in->event->type->name);
 }
 
-static void take_communication(const struct intake *in)
+static void take_device(const struct intake *in)
 {
-	enum role role = in->meaning->role;
-
-	if (!integer_at(in->event, in->meaning->ret, 0) || role != ROLE_COMM)
-		comm_take(in->diagnosis, in->process, in->event, role);
-	if (role == ROLE_COMM) {
-		/* Aborting a communicator is how a hang is given up on. */
-		if (!text_ends_with(in->event->type->name, "Abort"))
-			note_progress(in);
-		return;
-	}
-	take_enqueue(in);
-	in->history->awaits_sync = in->history->meets_others = true;
-	in->history->current.exchanges += role == ROLE_P2P;
+	if (!event_int(in->event, FIELD_RET, 0))
+		in->thread->device = event_int(in->event, FIELD_DEVICE, -1);
 }
 
-static void take_group(const struct intake *in)
+static void take_communicator(const struct intake *in)
 {
-	if (in->event->dur >= BLOCKED_ENQUEUE)
-		take_wait(in);
+	if (!event_int(in->event, FIELD_RET, 0))
+		collectives_take(in->model, in->process, in->event);
+	/* Aborting a communicator is how a hang is given up on. */
+	if (!event_is(in->event, CLASS_COMM_ABORT))
+		note_progress(in);
 }
 
-static void take_gloo(const struct intake *in)
+static void take_collective(const struct intake *in)
 {
-	comm_take(in->diagnosis, in->process, in->event, ROLE_GLOO);
+	struct step_history *history = in->history;
+
+	collectives_take(in->model, in->process, in->event);
 	if (event_int(in->event, FIELD_FAILED, 0)) {
 		in->process->collective_failed = true;
 		return;
 	}
+	note_exchange(history, in->event);
+	if (in->event->type->kind == KIND_CALL) {
+		take_enqueue(in);
+		history->awaits_sync = true;
+		history->current.exchanges += event_is(in->event, CLASS_P2P);
+		return;
+	}
 	note_progress(in);
-	/* The caller is woken only after the range has ended, and so its sleep arrives later. */
+	/* gloo's caller is woken only after the range has ended, and so its sleep arrives later. */
 	mark(in, MARK_COLLECTIVE);
-	in->history->meets_others = true;
-	if (in->history->has_sched)
-		in->history->awaits_wake = true;
-	else
-		history_close(in->diagnosis, in->process, NULL, event_end(in->event));
+	if (history->has_sched) {
+		history->awaits_wake = true;
+		history->sources |= sources_showing(CLASS_SCHED);
+	} else {
+		history_close(in->model, in->process, NULL, event_end(in->event));
+	}
 }
 
 static void take_step(const struct intake *in)
 {
 	note_progress(in);
-	history_close(in->diagnosis, in->process, in->event, event_end(in->event));
+	in->history->sources |= in->event->type->source_bit;
+	history_close(in->model, in->process, in->event, event_end(in->event));
 }
 
-static void take_dataloader(const struct intake *in)
+/* A range that time_parts.def makes a part. */
+static void take_range(const struct intake *in)
 {
-	mark(in, TIME_DATALOADER);
-	if (in->thread->drives)
-		tally(in, TALLY_DATALOADER, event_name(in->event));
-}
+	const struct event *event = in->event;
+	char generation[48];
 
-/* Whichever thread collects, it holds the GIL. */
-static void take_gc(const struct intake *in)
-{
-	char name[48];
-
-	if (!in->process->progress_count)
-		return;
-	history_mark(in->history, TIME_GC, in->event->ts, event_end(in->event));
-	snprintf(name, sizeof(name), "generation %" PRId64,
-		 event_int(in->event, FIELD_GENERATION, -1));
-	tally(in, TALLY_GC, name);
+	for (enum time_part part = 0; part < TIME_PARTS; part++) {
+		if (!event_is(event, time_parts[part].classes) ||
+		    !(time_parts[part].any_thread ? in->process->progress_count
+						  : in->thread->drives))
+			continue;
+		history_mark(in->history, part, event->ts, event_end(event));
+		snprintf(generation, sizeof(generation), "generation %" PRId64,
+			 event_int(event, FIELD_GENERATION, -1));
+		tally(in, part,
+		      event_has(event, FIELD_GENERATION) ? generation : event_name(event));
+	}
 }
 
 static void take_life(const struct intake *in)
@@ -171,129 +201,131 @@ static void take_life(const struct intake *in)
 	failures_take_life(in->process, in->event);
 }
 
-static void take_verbs_error(const struct intake *in)
+typedef void taker(const struct intake *in);
+
+static taker *taker_of(const struct event_type *type)
 {
-	failures_take_verbs(in->process, in->event);
-}
+	static taker *const by_id[TYPE_IDS] = {
+		[TYPE_RUNNING] = take_running,	       [TYPE_RUNNABLE] = take_runnable,
+		[TYPE_BLOCKED] = take_blocked,	       [TYPE_MAJOR_FAULT] = take_major_fault,
+		[TYPE_CPU_THROTTLED] = take_throttled, [TYPE_AFFINITY] = take_affinity,
+		[TYPE_SNAPSHOT] = take_snapshot,
+	};
+	static const struct {
+		uint64_t classes;
+		taker *take;
+	} by_class[] = {
+		{ CLASS_ENQUEUE, take_enqueue },
+		{ CLASS_COPY, take_copy },
+		{ CLASS_SYNC, take_sync },
+		{ CLASS_IO | CLASS_FILE, take_file_io },
+		{ CLASS_COLLECTIVE | CLASS_P2P, take_collective },
+		{ CLASS_ALLOC | CLASS_FREE, take_allocation },
+		{ CLASS_NCCL_GROUP, take_group },
+		{ CLASS_SET_DEVICE, take_device },
+		{ CLASS_COMM, take_communicator },
+		{ CLASS_STEP, take_step },
+		{ CLASS_LIFE, take_life },
+	};
 
-static void (*const takers[ROLE_COUNT])(const struct intake *in) = {
-	[ROLE_LAUNCH] = take_enqueue,
-	[ROLE_COPY] = take_copy,
-	[ROLE_SYNC] = take_sync,
-	[ROLE_ALLOC] = take_allocation,
-	[ROLE_FREE] = take_allocation,
-	[ROLE_COLLECTIVE] = take_communication,
-	[ROLE_P2P] = take_communication,
-	[ROLE_COMM] = take_communication,
-	[ROLE_NCCL_GROUP] = take_group,
-	[ROLE_GLOO] = take_gloo,
-	[ROLE_STEP] = take_step,
-	[ROLE_DATALOADER] = take_dataloader,
-	[ROLE_GC] = take_gc,
-	[ROLE_FILE_IO] = take_file_io,
-	[ROLE_RUNNING] = take_running,
-	[ROLE_RUNNABLE] = take_runnable,
-	[ROLE_BLOCKED] = take_blocked,
-	[ROLE_MAJOR_FAULT] = take_major_fault,
-	[ROLE_THROTTLED] = take_throttled,
-	[ROLE_AFFINITY] = take_affinity,
-	[ROLE_SNAPSHOT] = take_snapshot,
-	[ROLE_LIFE] = take_life,
-	[ROLE_VERBS_ERROR] = take_verbs_error,
-};
-
-/* Gaps and coverage: what the rules must not read anything into. */
-static void take_omission(struct diagnosis *diagnosis, const struct event *event)
-{
-	const char *source = event_label(event, FIELD_SOURCE),
-		   *state = event_label(event, FIELD_STATE);
-	bool counts = !*source || strcmp(source, "nccl") == 0 || strcmp(source, "torch") == 0;
-	struct job_process *process;
-	struct job_host *host;
-
-	if (!counts && strcmp(source, "cuda-runtime") != 0 && strcmp(source, "cuda-driver") != 0)
-		return;
-	if (!event->thread) {
-		host = host_of(diagnosis, event->capture);
-		if (event->type->kind == KIND_GAP && strcmp(event->type->name, "unprobed") != 0)
-			host->lost_until = MAX(host->lost_until, event_end(event));
-		return;
+	for (size_t i = 0; !by_id[type->id] && i < ARRAY_SIZE(by_class); i++) {
+		if (type_is(type, by_class[i].classes))
+			return by_class[i].take;
 	}
-	process = thread_of_event(diagnosis, event)->process;
-	process->watched |= strcmp(state, "live") == 0;
-	if (event->type->kind == KIND_COVERAGE && strcmp(state, "paused") != 0)
-		return;
-	/* That a late attach misses the past is no news. */
-	if (process->attached && !process->progress_count &&
-	    strcmp(event->type->name, "unprobed") == 0)
-		return;
-	process->blind_until = MAX(process->blind_until, event_end(event));
-	if (counts)
-		process->uncounted_until = MAX(process->uncounted_until, event_end(event));
+	return type->kind == KIND_RANGE ? take_range : by_id[type->id];
 }
 
 static bool can_be_stuck_in(const struct intake *in)
 {
 	enum event_kind kind = in->event->type->kind;
 
-	return kind == KIND_CALL || in->meaning->role == ROLE_GLOO ||
+	return kind == KIND_CALL || event_is(in->event, CLASS_COLLECTIVE) ||
 	       (kind <= KIND_SCHED && (in->thread->drives || in->thread->is_main));
 }
 
 static void take_unended(const struct intake *in)
 {
-	struct job_process *process = in->process;
-	enum role role = in->meaning->role;
-
-	if (role == ROLE_GLOO || role == ROLE_COLLECTIVE || role == ROLE_P2P || role == ROLE_COMM)
-		comm_take(in->diagnosis, process, in->event, role);
-	if ((in->event->flags & EVENT_OPEN) && can_be_stuck_in(in) &&
-	    process->incoming.count < KEPT_LIMIT)
-		*vec_add(&process->incoming) = kept_of(in);
+	if (event_is(in->event, CLASS_COLLECTIVE | CLASS_P2P | CLASS_COMM))
+		collectives_take(in->model, in->process, in->event);
+	if ((in->event->flags & EVENT_OPEN) && can_be_stuck_in(in))
+		keep(in, &in->process->incoming);
 }
 
-void diagnosis_add(struct diagnosis *diagnosis, const struct event *event)
+static void take_ended(const struct intake *in)
 {
-	const struct meaning *meaning = meaning_of(diagnosis, event->type);
-	struct intake in = { diagnosis, event, meaning };
-	enum role role = meaning->role;
-	struct job_process *process;
+	taker *take = taker_of(in->event->type);
 
-	if (role == ROLE_GAP || role == ROLE_COVERAGE)
-		take_omission(diagnosis, event);
-	else if (role >= ROLE_PORT)
-		devices_take(host_of(diagnosis, event->capture), event, role);
-	if (role == ROLE_NONE || role >= ROLE_PORT || !event->thread)
-		return;
-	/* What NCCL or the runtime does inside a call is that call's, unless it is a collective. */
-	if ((event->flags & EVENT_NESTED) && role != ROLE_COLLECTIVE && role != ROLE_P2P)
-		return;
-	in.thread = thread_of_event(diagnosis, event);
-	in.process = process = in.thread->process;
-	in.history = &process->history;
-	if (meaning->is_gpu_call && !(event->flags & EVENT_OPEN)) {
+	in->process->shown_sources |= in->event->type->source_bit;
+	if (take)
+		take(in);
+}
+
+/* After the hang that an earlier capture ended in, only a sign of life says anything new. */
+static bool is_still_stuck(const struct intake *in)
+{
+	if (in->event->type->kind == KIND_PROCESS)
+		return false;
+	if ((in->event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN)) ||
+	    !event_is(in->event, CLASS_ENQUEUE | CLASS_COLLECTIVE | CLASS_P2P | CLASS_STEP))
+		return true;
+	process_start_afresh(in->process, in->event->ts);
+	return false;
+}
+
+static void take_event(const struct intake *in)
+{
+	const struct event *event = in->event;
+	struct job_process *process = in->process;
+
+	if (event->type->kind == KIND_CALL && !(event->flags & EVENT_OPEN)) {
 		process->last_calls[process->call_count++ % LAST_CALLS] =
 			(struct last_call){ event->type, event->ts };
-		failures_take_call(process, event, meaning);
+		failures_take_call(process, event);
 	}
 	if (event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN))
-		take_unended(&in);
-	else if (takers[role])
-		takers[role](&in);
-	if (event->dur >= diagnosis->options.hang_after_attach && !(event->flags & EVENT_OPEN) &&
-	    event->type->kind != KIND_SCHED && can_be_stuck_in(&in) &&
-	    process->last_progress != event_end(event) && process->unfinished.count < KEPT_LIMIT)
-		*vec_add(&process->unfinished) = kept_of(&in);
+		take_unended(in);
+	else
+		take_ended(in);
+	if (event->dur >= in->model->hang_after_attach && in->model->hang_after_attach &&
+	    !(event->flags & EVENT_OPEN) && event->type->kind != KIND_SCHED &&
+	    can_be_stuck_in(in) && process->last_progress != event_end(event))
+		keep(in, &process->unfinished);
 }
 
-void diagnosis_checkpoint(struct diagnosis *diagnosis)
+void model_add(struct model *model, const struct event *event)
+{
+	const struct event_type *type = event->type;
+	struct intake in = { model, event };
+
+	if (event->thread) {
+		in.thread = thread_of_event(model, event);
+		in.process = in.thread->process;
+		in.history = &in.process->history;
+	}
+	if (type->kind >= KIND_GAP || type->id == TYPE_BUDGET)
+		unseen_take(capture_of(model, event->capture), in.process, event);
+	else if (type_is(type, CLASS_PORT) || type->id == TYPE_GPU || type->id == TYPE_XID)
+		devices_take(capture_of(model, event->capture)->host, event);
+	else if (!in.process || type_is(type, CLASS_POLL) || type->id == TYPE_GIL_WAIT)
+		return;
+	else if (type_is(type, CLASS_VERBS))
+		failures_take_verbs(in.process, event);
+	/* What NCCL or the runtime does inside a call is that call's, unless it is a collective. */
+	else if ((event->flags & EVENT_NESTED) && !type_is(type, CLASS_COLLECTIVE | CLASS_P2P))
+		in.process->shown_sources |= type->source_bit;
+	else if (!in.process->stuck_until || !is_still_stuck(&in))
+		take_event(&in);
+}
+
+void model_checkpoint(struct model *model)
 {
 	struct job_process *process;
 
-	map_for_each(process, &diagnosis->processes) {
-		drop_kept(&process->open);
-		vec_for_each(kept, &process->incoming)
-			*vec_add(&process->open) = *kept;
-		process->incoming.count = 0;
+	map_for_each(process, &model->processes) {
+		activity_list emptied = process->open;
+
+		drop_activities(&emptied);
+		process->open = process->incoming;
+		process->incoming = emptied;
 	}
 }

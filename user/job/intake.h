@@ -6,9 +6,8 @@
 #define SHORTEST_MARK (10 * NS_PER_US)
 
 struct intake {
-	struct diagnosis *diagnosis;
+	struct model *model;
 	const struct event *event;
-	const struct meaning *meaning;
 	struct job_thread *thread;
 	struct job_process *process;
 	struct step_history *history;
@@ -20,9 +19,16 @@ static inline void mark(const struct intake *in, int kind)
 		history_mark(in->history, kind, in->event->ts, event_end(in->event));
 }
 
-static inline void tally(const struct intake *in, enum tally_kind kind, const char *name)
+static inline void tally(const struct intake *in, enum time_part part, const char *name)
 {
-	history_tally(in->diagnosis, in->process, kind, name, in->event, in->event->dur);
+	history_tally(in->model, in->process, part, name, in->event, in->event->dur);
+}
+
+/* The process has met another rank, as this event shows. */
+static inline void note_exchange(struct step_history *history, const struct event *event)
+{
+	history->meets_others = history->current.communicates = true;
+	history->sources |= event->type->source_bit;
 }
 
 /* intake_system.c */

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analysis/label.h"
 #include "base/text.h"
 #include "job/intake.h"
+#include "job/waits.h"
 
 #define FAULT_BURST NS_PER_MS
 /* A thread that was asleep in a snapshot and has since run for this long is somewhere else. */
@@ -12,16 +12,16 @@
 
 void take_file_io(const struct intake *in)
 {
-	const char *path = event_label(in->event, FIELD_PATH), *name = in->event->type->name;
+	const char *path = event_label(in->event, FIELD_PATH);
 
 	if (*path != '/' || text_starts_with(path, "/dev/"))
 		return;
 	if (in->thread->drives || !in->process->progress_count)
-		tally(in, TALLY_FILE, path);
+		tally(in, TIME_IO, path);
 	if (!in->thread->drives)
 		return;
 	mark(in, TIME_IO);
-	if (strstr(name, "write"))
+	if (event_is(in->event, CLASS_WRITE))
 		in->history->written += (uint64_t)event_int(in->event, FIELD_BYTES, 0);
 }
 
@@ -53,7 +53,14 @@ void take_runnable(const struct intake *in)
 	if (!*comm)
 		return;
 	snprintf(name, sizeof(name), pid < 0 ? "%.16s" : "%.16s (pid %" PRId64 ")", comm, pid);
-	tally(in, TALLY_PREEMPTOR, name);
+	tally(in, TIME_CPU_CONTENTION, name);
+}
+
+/* A worker has its rank's number, and does none of a rank's work. */
+static bool are_other_ranks(const struct job_process *a, const struct job_process *b)
+{
+	return a && a != b && a->progress_count && strcmp(a->job_name, b->job_name) == 0 &&
+	       (a->rank != b->rank || (a->rank < 0 && a->ppid == b->ppid));
 }
 
 void take_blocked(const struct intake *in)
@@ -70,15 +77,17 @@ void take_blocked(const struct intake *in)
 	/* A barrier that is no collective, such as MPI's, shows as a sleep that another rank ends.
 	 */
 	waker = host_process(in->process->host, event_int(event, FIELD_WOKEN_BY_PID, -1));
-	if (waker && waker->job == in->process->job && waker->progress_count &&
-	    waker->rank != in->process->rank && in->thread->disk_end != event_end(event)) {
+	if (are_other_ranks(waker, in->process) && in->thread->disk_end != event_end(event)) {
 		mark(in, TIME_WAIT);
-		in->history->meets_others = waker->history.meets_others = true;
+		note_exchange(in->history, event);
+		note_exchange(&waker->history, event);
+	} else if (is_transport_thread(event_label(event, FIELD_WOKEN_BY_COMM))) {
+		mark(in, TIME_UNSEEN);
 	} else {
 		mark(in, MARK_BLOCKED);
 	}
 	if (in->history->awaits_wake)
-		history_close(in->diagnosis, in->process, NULL, event_end(event));
+		history_close(in->model, in->process, NULL, event_end(event));
 	in->history->awaits_wake = false;
 }
 
@@ -97,7 +106,7 @@ void take_major_fault(const struct intake *in)
 	if (thread->drives)
 		history_mark(in->history, TIME_PAGE_FAULTS, start, end);
 	if (thread->drives || !in->process->progress_count)
-		history_tally(in->diagnosis, in->process, TALLY_FAULTS,
+		history_tally(in->model, in->process, TIME_PAGE_FAULTS,
 			      event_text(in->event, FIELD_PATH,
 					 event_int(in->event, FIELD_SWAP, 0) ? "swap" : ""),
 			      in->event, end - start);
@@ -134,8 +143,8 @@ void take_snapshot(const struct intake *in)
 		process->waiting_thread = in->thread->index;
 		keep_event(&process->waiting_snapshot, in->event);
 		in->thread->in_snapshot =
-			strcmp(event_label(in->event, FIELD_STATE), "blocked") == 0 &&
-			strcmp(event_label(in->event, FIELD_SYSCALL), "futex") == 0;
+			event_says(in->event, FIELD_STATE, activity_name(THREAD_BLOCKED)) &&
+			event_says(in->event, FIELD_SYSCALL, SYSCALL_FUTEX);
 		in->thread->ran_since_snapshot = 0;
 	}
 }

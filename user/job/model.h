@@ -1,248 +1,103 @@
 /*
- * What a diagnosis remembers of the event stream, and all that the rules read. The diagnosis owns
- * everything here. Events that it keeps are clones, of which the thread must not be used.
+ * The one model of a job: hosts, processes, jobs and ranks, with their steps, collectives, failures
+ * and what was not seen of them. It follows the event stream of files or of a live capture, in
+ * bounded memory, for one thread at a time. All zeros is an empty model.
+ *
+ *	for each event, open ones included: model_add(model, event);
+ *	after each checkpoint, or once at the end of the files: model_checkpoint(model);
+ *	before reading jobs or ranks: model_arrange(model);
+ *	live, every few seconds: model_forget(model, now - window);
+ *
+ * The model owns everything here. It copies what it keeps, except event types and the reader, which
+ * must outlive it. Events that it keeps are clones, of which the thread must not be used.
  */
 #pragma once
 
-#include "analysis/diagnosis/diagnosis.h"
 #include "base/clock.h"
+#include "job/collectives.h"
+#include "job/devices.h"
+#include "job/failures.h"
+#include "job/steps.h"
+#include "job/unseen.h"
+#include "trace/reader.h"
 
-#define WARM_UP_STEPS 3
 #define LAST_CALLS 6
+#define THREAD_CACHE 4096
 
-/* What an event means to the model. */
-enum role {
-	ROLE_NONE,
-	ROLE_CALL,
-	ROLE_LAUNCH,
-	ROLE_COPY,
-	ROLE_SYNC,
-	ROLE_ALLOC,
-	ROLE_FREE,
-	ROLE_COLLECTIVE,
-	ROLE_P2P,
-	ROLE_NCCL_GROUP,
-	ROLE_COMM,
-	ROLE_GLOO,
-	ROLE_STEP,
-	ROLE_DATALOADER,
-	ROLE_GC,
-	ROLE_RANGE,
-	ROLE_FILE_IO,
-	ROLE_SYSCALL,
-	ROLE_RUNNING,
-	ROLE_RUNNABLE,
-	ROLE_BLOCKED,
-	ROLE_MAJOR_FAULT,
-	ROLE_THROTTLED,
-	ROLE_AFFINITY,
-	ROLE_SNAPSHOT,
-	ROLE_LIFE,
-	ROLE_VERBS_ERROR,
-	ROLE_PORT,
-	ROLE_GPU,
-	ROLE_XID,
-	ROLE_GAP,
-	ROLE_COVERAGE,
-	ROLE_COUNT,
-};
-
-/* Hosts and their devices */
-
-enum port_counter {
-	PORT_TX_BYTES,
-	PORT_RX_BYTES,
-	PORT_TX_PACKETS,
-	PORT_RX_PACKETS,
-	PORT_ERRORS,
-	PORT_DROPS,
-	PORT_RETRANSMITS,
-	PORT_CONGESTION,
-	PORT_XMIT_WAIT,
-	PORT_LINK_DOWNS,
-};
-
-enum gpu_counter {
-	GPU_UTILIZATION,
-	GPU_SM_MHZ,
-	GPU_POWER_MW,
-	GPU_TEMPERATURE,
-	GPU_THERMAL, /* these three count the readings at which it was throttled so */
-	GPU_POWER_BRAKE,
-	GPU_POWER_CAP,
-};
-
-#define DEVICE_COUNTERS 10
-
-/* Sums over one or more neighbouring readings. */
-struct reading {
-	int64_t start, end;
-	int64_t count;
-	int64_t sums[DEVICE_COUNTERS];
-};
-
-struct device {
-	const char *name;
-	VEC(struct reading) readings;
-	int64_t readings_per_item; /* doubles each time that the history is full */
-	uint32_t known;		   /* bit i: counter i has had a value */
-	bool rdma, link_down, was_up, inexact;
-};
-
+/* A name and a boot id, over any number of captures. */
 struct job_host {
-	char *name;
-	int64_t end;	    /* INT64_MAX while its capture goes on */
-	int64_t lost_until; /* the latest time at which calls or ranges may have been lost */
-	struct map by_pid;  /* -> struct job_process *, the latest with that pid */
-	struct map ports, gpus;
+	const char *name;
+	size_t capture_count;
+	int64_t clock_uncertainty; /* the worst that its captures give; -1, unknown, is the worst */
+	struct map by_pid;	   /* -> struct job_process *, the latest with that pid */
+	struct map recorders;	   /* as a process's */
+	struct map ports, gpus;	   /* by name -> struct device */
 	VEC(struct event *) xids;
 };
 
-/* Communicators */
-
-/* What all ranks must agree on. The strings are the job's, so that equal ones have one address. */
-struct operation {
-	const char *name, *dtype, *reduction;
-	int64_t count, root;
-};
-
-/* The ranks that issued one operation at one place in the sequence. */
-struct variant {
-	struct operation operation;
-	uint32_t ranks;
-	int32_t rank, pid; /* of the first of them */
-	const struct job_host *host;
-	const char *where;
-	int64_t time;
-	int64_t run; /* how many operations before this one were, for it, all alike */
-	struct operation before;
-};
-
-struct sequence_slot {
-	int64_t seq;
-	struct variant first;
-};
-
-struct communicator {
-	const char *name;
-	int64_t size;
-	uint32_t members;
-	struct sequence_slot *slots; /* the latest operations, by their number */
-	int64_t divergence;	     /* the first number at which ranks differ, if they do */
-	VEC(struct variant) variants;
-};
-
-/* A process's part in a communicator. */
-struct member {
-	struct communicator *comm;
-	int64_t comm_rank;
-	bool counted; /* its numbers run from the communicator's creation */
-	bool left;
-	int64_t seq, time; /* of its latest collective; seq is -1 before the first */
-	int64_t run;	   /* how many up to that one were alike */
-	struct operation last;
-	const char *where;
-	struct map peers; /* by their rank in the communicator -> struct exchange */
-};
-
-struct exchange {
-	int64_t sends, receives;
-};
-
-/* One attempt of one job. */
-struct job {
-	const char *name, *key;
-	int32_t attempt, world_size;
-	size_t process_count;
-	struct map living; /* rank -> how many of its processes have not ended */
-	struct map comms;
-	struct map texts;
-};
-
-/* Processes */
-
-/* One training step of one process, or what stands for one in a job that marks none. */
-struct step {
-	int64_t number, start, end;
-	uint64_t key; /* equal on all ranks for one step, or 0 */
-	int64_t parts[TIME_PARTS];
-	int64_t hidden; /* host time that the GPU was busy throughout, and that delayed nobody */
-	uint32_t launches, exchanges;
-	bool saved; /* it wrote enough to files to be a checkpoint */
-	bool warm_up;
-};
-
-enum tally_kind {
-	TALLY_SYNC,
-	TALLY_ALLOC,
-	TALLY_PREEMPTOR,
-	TALLY_FILE,
-	TALLY_FAULTS,
-	TALLY_GC,
-	TALLY_DATALOADER,
-};
-
-/* Time spent in one thing at one place, after warm-up. */
-struct tally {
-	enum tally_kind kind;
-	const char *name, *where;
-	uint64_t count;
-	int64_t time, last_seen;
-	uint64_t steps, first_step, last_step; /* in which it was seen, as history.closed counts */
-};
-
-struct step_history {
-	VEC(struct step) steps;
-	struct step current;
-	VEC(struct edge) edges; /* of the intervals that `current` has yet to account for */
-	int64_t settled;	/* until when it has */
-	uint64_t closed, dropped;
-	uint64_t written;
-	int64_t last_enqueue;
-	bool marked;	  /* by the job, rather than inferred */
-	bool awaits_sync; /* a collective has been enqueued since the last wait */
-	bool awaits_wake; /* one of gloo's has ended since the last sleep did */
-	bool has_sched;
-	bool meets_others; /* so that one rank can hold up another */
-	struct map tallies;
-};
-
-struct last_call {
-	const struct event_type *type;
-	int64_t ts;
-};
-
-struct failed_allocations {
-	struct event *first, *pending; /* `pending` has not been followed by a success */
-	uint64_t count, retried;
-	int64_t last;
-};
-
-struct job_process {
-	uint32_t index, revision;
+struct job_capture {
 	struct job_host *host;
-	struct job *job;
-	int32_t pid, ppid, local_rank;
-	int32_t given_rank, rank; /* the second may come from a communicator */
-	char *comm, *cgroup, *visible_devices;
+	const struct capture_status *status; /* NULL while it is live */
+	int64_t end;			     /* INT64_MAX while it is live */
+	bool is_cut_off;		     /* it should have gone on */
+	uint32_t sources;		     /* those that it was asked for */
+	unseen_list unseen;		     /* of all its processes */
+};
+
+/* Something that a thread is in the middle of, or was for long. */
+struct activity {
+	struct event *event;
+	bool driving; /* on the main thread, or one that drives the GPU */
+};
+
+typedef VEC(struct activity) activity_list;
+
+/* A host, a pid, a start time and an exec count, over any number of captures. */
+struct job_process {
+	uint32_t index;
+	struct job_host *host;
+	int32_t pid, ppid;
+	uint64_t start_time;
+	uint32_t lineage; /* the index of the first program that ran under this pid */
+
+	/* As the capture gave them. */
+	int32_t given_rank, local_rank, world_size, restarts;
+	char *job_name, *comm, *cgroup, *visible_devices;
 	bool is_worker, is_launcher;
-	bool attached, has_library, watched;
+
+	/* Set by model_arrange(). */
+	struct job *job;
+	int32_t attempt;
+	int32_t rank,
+		rank_count; /* the first that it holds or works for, or -1; how many it holds */
+	const struct job_process *leader; /* the one that does its rank's work, or NULL */
+
+	VEC(struct job_capture *) captures; /* in order; the last shows it now */
+	struct map recorders; /* source -> struct job_capture *, where captures overlap */
+	unseen_list unseen;
+	uint32_t shown_sources, failed_sources;
+	bool attached; /* the capture that shows it now began after it did */
+	bool has_library, watched;
 	bool ended;
 	int64_t first_seen, end;
+	uint64_t gpus; /* bit i: it gave work to CUDA device i */
 
-	uint64_t progress_count; /* how often it has made progress */
+	uint64_t progress_count; /* in the capture that shows it now */
 	int64_t last_progress;
-	int64_t blind_until, uncounted_until; /* its calls, or its collectives, went unseen */
-	struct last_call last_calls[LAST_CALLS];
+	int64_t stuck_until; /* if not 0, it was hung at this end of a capture, and has not moved
+				since */
+	struct last_call {
+		const struct event_type *type;
+		int64_t ts;
+	} last_calls[LAST_CALLS];
 	uint64_t call_count;
-	VEC(struct activity) open, incoming;
-	VEC(struct activity)
-	unfinished; /* what was cut short, or took very long, since its progress */
+	activity_list open, incoming;
+	activity_list unfinished; /* what was cut short, or took very long, since its progress */
 	struct event *snapshot, *waiting_snapshot;
 	uint32_t waiting_thread; /* the index of the thread in the second */
 
 	struct step_history history;
-	struct map members; /* by communicator */
+	struct map members; /* by communicator and rank in it -> struct member */
 	struct event *affinity, *throttle;
 
 	struct event *signal, *oom, *exit;
@@ -252,104 +107,129 @@ struct job_process {
 	struct failed_allocations allocations;
 };
 
-struct activity {
-	struct event *event;
-	enum role role;
-	bool driving; /* on the main thread, or one that drives the GPU */
-};
-
 struct job_thread {
-	uint32_t index;
+	uint32_t index, revision; /* the second is its process's */
 	struct job_process *process;
+	struct job_capture *capture;
 	bool is_main;
-	bool drives; /* its delays are the step's */
+	bool drives;	/* its delays are the step's */
+	int64_t device; /* its current CUDA device, or -1 */
 	int64_t last_seen;
 	int64_t runnable_start, runnable_end, disk_start, disk_end, last_fault;
 	int64_t ran_since_snapshot;
 	bool in_snapshot;
 };
 
-/* An event type with what the model needs of it looked up. */
-struct meaning {
-	const struct event_type *type;
-	enum role role;
-	int ret;
-	bool is_gpu_call;
+/* A member of a job. One process can hold several. */
+struct job_rank {
+	int32_t number; /* -1 for a process that does a rank's work, and has no number */
+	const struct job_process *process;
 };
 
-#define MEANING_CACHE 256
-#define THREAD_CACHE 4096
+/* One attempt of the processes that communicate with each other, or that one launcher started. */
+struct job {
+	char *name;
+	int32_t attempt, world_size;
+	VEC(struct job_process *) processes;
+	VEC(struct job_rank) ranks; /* in order, those without a number last */
+	struct map rank_ends;	    /* for model_arrange() */
+};
 
-struct diagnosis {
-	struct diagnosis_options options;
-	struct map hosts, jobs, processes, threads, meanings;
-	struct map latest_attempts; /* a job's key -> struct job * */
-	uint64_t job_serial;
+struct model {
+	/* These may be set before the first event. */
+	int64_t hang_after;	   /* a process that has made no progress for this long is hung */
+	int64_t hang_after_attach; /* the same if it has made none since it was first seen */
+	size_t step_budget; /* steps kept over all ranks; 0 means 32,768. Each rank may keep 128 */
+	const char *live_host; /* the name of the host of events that have no capture; borrowed */
+
+	const struct trace_reader *reader;
+	struct map hosts;	/* -> struct job_host */
+	struct map processes;	/* by index -> struct job_process */
+	VEC(struct job *) jobs; /* set by model_arrange() */
+	struct map comms;	/* -> struct communicator */
+	bool captures_overlap;
+
+	struct map captures, threads;
+	struct map records;	 /* a struct process's index -> struct job_process * */
+	struct map identities;	 /* a host, pid, start time and exec count -> the same */
+	struct map comm_names;	 /* -> struct communicator * */
+	VEC(int32_t) read_ranks; /* by the index of a reader's process, once arranged */
+	uint32_t process_serial;
+	uint64_t comm_serial;
 	size_t step_count;
 	struct buffer scratch;
-	const struct meaning *meaning_cache[MEANING_CACHE];
 	struct job_thread *thread_cache[THREAD_CACHE];
 };
 
-/* entities.c */
-struct job_host *host_of(struct diagnosis *diagnosis, const struct capture_info *capture);
-struct job_thread *thread_of_event(struct diagnosis *diagnosis, const struct event *event);
-struct job_process *host_process(const struct job_host *host, int64_t pid); /* or NULL */
+/* Before the first event of files. */
+void model_read_from(struct model *model, const struct trace_reader *reader);
+/* For another pass over the same files: forgets all but the ranks that were learned. */
+void model_rewind(struct model *model);
+void model_free(struct model *model);
+
+/* Whether another capture of the same host, running at the same time, has given this event. */
+bool model_repeats(struct model *model, const struct event *event);
+
+void model_add(struct model *model, const struct event *event);
+
+/* In place of model_add(), where it matters only who is who: it skips all but a few events. */
+static inline void model_note(struct model *model, const struct event *event)
+{
+	if (event_is(event, CLASS_LIFE | CLASS_STEP | CLASS_COLLECTIVE | CLASS_P2P | CLASS_COMM))
+		model_add(model, event);
+}
+
+/* The open events added since the last call replace all earlier ones. */
+void model_checkpoint(struct model *model);
+
+/* Drops the jobs, the processes that ended and the evidence that was last seen before this time. */
+void model_forget(struct model *model, int64_t before);
+
+/* jobs.c: works out the jobs and their ranks from all that is known now. */
+void model_arrange(struct model *model);
+void model_drop_jobs(struct model *model);
+
+/* The process of a record of the reader or the live capture; NULL before its first event. */
+struct job_process *model_process(const struct model *model, const struct process *record);
+/* The same, but one that the model does not know yet is first seen at `time`. */
+struct job_process *model_meet(struct model *model, const struct process *record, int64_t time);
+/* After a pass of model_note(): adds the reader's processes that none of those events had. */
+void model_meet_all(struct model *model);
+
+/* The most that times from two hosts may be off against each other; -1 if that is unknown. */
+int64_t model_clock_uncertainty(const struct model *model);
+
+/* The rank of a reader's process, or -1: as it was last arranged, or else as it was recorded. */
+static inline int32_t model_rank(const struct model *model, const struct process *record)
+{
+	return record->index < model->read_ranks.count ? model->read_ranks.items[record->index]
+						       : record->rank;
+}
+
+/* Whether a trace is from a release that took ranks from variables alone, often wrongly. */
+bool model_must_learn_ranks(const struct model *model);
+
+/* The latest with this pid, or NULL. */
+struct job_process *host_process(const struct job_host *host, int64_t pid);
+
+/* The capture that shows a process now. */
+static inline const struct job_capture *process_capture(const struct job_process *process)
+{
+	return process->captures.items[process->captures.count - 1];
+}
+
+/* Until when anything is known of it. */
+static inline int64_t process_seen_until(const struct job_process *process)
+{
+	return process->ended ? process->end : process_capture(process)->end;
+}
+
+/* For the other files of job/. */
+struct job_capture *capture_of(struct model *model, const struct capture_info *info);
+struct job_thread *thread_of_event(struct model *model, const struct event *event);
 void process_ended(struct job_process *process, int64_t time);
-const char *job_text(struct job *job, const char *text);
+/* Forgets where it was and since when: it is seen anew from `time`. */
+void process_start_afresh(struct job_process *process, int64_t time);
+void drop_activities(activity_list *list);
 /* Replaces what is kept there; `event` may be NULL. */
 void keep_event(struct event **place, const struct event *event);
-/* Appends the line of a stack that its owner could change, if there is a stack. */
-void describe_site(const struct stack *stack, struct buffer *out);
-
-#define drop_kept(list)                                                                            \
-	do {                                                                                       \
-		vec_for_each(kept_, list)                                                          \
-			free(kept_->event);                                                        \
-		(list)->count = 0;                                                                 \
-	} while (0)
-
-/* meanings.c */
-const struct meaning *meaning_of(struct diagnosis *diagnosis, const struct event_type *type);
-/* Whether a stack is inside a wait for the GPU or for other ranks; gives that frame, or NULL. */
-const struct frame *waiting_frame(const struct stack *stack);
-
-/* history.c. Besides the parts, an interval may be one of these. */
-enum {
-	MARK_COLLECTIVE = TIME_PARTS,
-	MARK_BLOCKED,
-	MARK_KINDS
-};
-
-void history_mark(struct step_history *history, int kind, int64_t start, int64_t end);
-void history_tally(struct diagnosis *diagnosis, struct job_process *process, enum tally_kind kind,
-		   const char *name, const struct event *event, int64_t time);
-/* `step` is the job's own range, or NULL at the end of a wait for a collective. */
-void history_close(struct diagnosis *diagnosis, struct job_process *process,
-		   const struct event *step, int64_t end);
-void history_throttle(struct step_history *history, int64_t start, int64_t end, int64_t throttled);
-void history_forget(struct diagnosis *diagnosis, struct step_history *history, int64_t before);
-void history_free(struct diagnosis *diagnosis, struct step_history *history);
-/* The costliest of its kind, or NULL. */
-const struct tally *history_top(const struct step_history *history, enum tally_kind kind);
-
-/* communicators.c */
-void comm_take(struct diagnosis *diagnosis, struct job_process *process, const struct event *event,
-	       enum role role);
-void comm_leave_all(struct job_process *process);
-bool operations_equal(const struct operation *a, const struct operation *b);
-void describe_operation(const struct operation *operation, struct buffer *out);
-
-/* devices.c */
-void devices_take(struct job_host *host, const struct event *event, enum role role);
-void devices_forget(struct job_host *host, int64_t before);
-struct reading device_total(const struct device *device);
-
-/* failures.c */
-void failures_take_call(struct job_process *process, const struct event *event,
-			const struct meaning *meaning);
-void failures_take_verbs(struct job_process *process, const struct event *event);
-void failures_take_life(struct job_process *process, const struct event *event);
-void failures_forget(struct job_process *process, int64_t before);
-/* Whether it ended by a signal or with a status other than 0. */
-bool process_died(const struct job_process *process);

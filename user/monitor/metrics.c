@@ -2,45 +2,45 @@
 
 #include <stdio.h>
 
-#include "analysis/label.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "job/filter.h"
 #include "monitor/catalog.h"
 
 #define DEVICES_LIMIT 256
 #define FINDINGS_LIMIT 256
 #define READING_LIFETIME (5 * NS_PER_S)
-#define CUDA_NOT_READY 600
-#define NCCL_IN_PROGRESS 7
 
 /* Fields of events of kind counter that are a metric as they stand. */
-static const struct reading {
-	const char *event; /* its name, or else its source */
-	const char *field;
+static const struct field_metric {
+	enum field_id field;
 	enum metric_id metric;
 	double scale;
-} readings[] = {
-	{ "short_syscalls", "calls", METRIC_SYSCALLS, 1 },
-	{ "short_syscalls", "total_ns", METRIC_SYSCALL_TIME, 1e-9 },
-	{ "overhead", "estimated_ns", METRIC_OVERHEAD_TIME, 1e-9 },
-	{ "nic", "tx_bytes", METRIC_NIC_TX_BYTES, 1 },
-	{ "nic", "rx_bytes", METRIC_NIC_RX_BYTES, 1 },
-	{ "nic", "tx_packets", METRIC_NIC_TX_PACKETS, 1 },
-	{ "nic", "rx_packets", METRIC_NIC_RX_PACKETS, 1 },
-	{ "nic", "errors", METRIC_NIC_ERRORS, 1 },
-	{ "nic", "drops", METRIC_NIC_DROPS, 1 },
-	{ "nic", "retransmits", METRIC_NIC_RETRANSMITS, 1 },
-	{ "nic", "congestion", METRIC_NIC_CONGESTION, 1 },
-	{ "nic", "xmit_wait", METRIC_NIC_XMIT_WAIT, 1 },
-	{ "nic", "link_downs", METRIC_NIC_LINK_DOWNS, 1 },
-	{ "gpu", "utilization", METRIC_GPU_UTILIZATION, 0.01 },
-	{ "gpu", "memory_used", METRIC_GPU_MEMORY, 1 },
-	{ "gpu", "power_mw", METRIC_GPU_POWER, 1e-3 },
-	{ "gpu", "temperature", METRIC_GPU_TEMPERATURE, 1 },
+} syscall_readings[] = {
+	{ FIELD_CALLS, METRIC_SYSCALLS, 1 },
+	{ FIELD_TOTAL_NS, METRIC_SYSCALL_TIME, 1e-9 },
+	{ 0 },
+}, overhead_readings[] = {
+	{ FIELD_ESTIMATED_NS, METRIC_OVERHEAD_TIME, 1e-9 },
+	{ 0 },
+}, device_readings[] = {
+	{ FIELD_TX_BYTES, METRIC_NIC_TX_BYTES, 1 },
+	{ FIELD_RX_BYTES, METRIC_NIC_RX_BYTES, 1 },
+	{ FIELD_TX_PACKETS, METRIC_NIC_TX_PACKETS, 1 },
+	{ FIELD_RX_PACKETS, METRIC_NIC_RX_PACKETS, 1 },
+	{ FIELD_ERRORS, METRIC_NIC_ERRORS, 1 },
+	{ FIELD_DROPS, METRIC_NIC_DROPS, 1 },
+	{ FIELD_RETRANSMITS, METRIC_NIC_RETRANSMITS, 1 },
+	{ FIELD_CONGESTION, METRIC_NIC_CONGESTION, 1 },
+	{ FIELD_XMIT_WAIT, METRIC_NIC_XMIT_WAIT, 1 },
+	{ FIELD_LINK_DOWNS, METRIC_NIC_LINK_DOWNS, 1 },
+	{ FIELD_UTILIZATION, METRIC_GPU_UTILIZATION, 0.01 },
+	{ FIELD_MEMORY_USED, METRIC_GPU_MEMORY, 1 },
+	{ FIELD_POWER_MW, METRIC_GPU_POWER, 1e-3 },
+	{ FIELD_TEMPERATURE, METRIC_GPU_TEMPERATURE, 1 },
+	{ 0 },
 };
 
-struct device {
+struct device_metrics {
 	struct prom_set set;
 	int64_t last_seen;
 	bool is_gpu;
@@ -51,14 +51,7 @@ struct device {
 struct call_series {
 	double *calls, *errors, *bytes;
 	struct prom_series *duration;
-	int result, size;
-	int64_t harmless; /* a result besides 0 that is no failure */
 };
-
-static bool is(const char *text, const char *wanted)
-{
-	return strcmp(text, wanted) == 0;
-}
 
 static double seconds(int64_t ns)
 {
@@ -71,13 +64,12 @@ static struct call_series *series_of(struct rank_metrics *rank, const struct eve
 	const struct event_type *type = event->type;
 	const char *name = type->kind == KIND_CALL ? type->name : event_name(event);
 	uint64_t key = type->kind == KIND_CALL ? (uintptr_t)type : hash_bytes(name, strlen(name));
-	bool added, is_nccl;
+	bool added;
 	struct call_series *series =
 		map_obtain_id(&rank->call_series, key, sizeof(*series), &added);
 
 	if (!added)
 		return series;
-	is_nccl = is(type->source, "nccl");
 	series->calls = metric_value(&rank->set, METRIC_CALLS,
 				     PROM_LABELS("source", type->source, "function", name));
 	/* From 0, so that the first error is an increase. */
@@ -86,25 +78,23 @@ static struct call_series *series_of(struct rank_metrics *rank, const struct eve
 	series->duration =
 		prom_obtain(&rank->set, metric(METRIC_CALL_DURATION),
 			    PROM_LABELS("source", type->source, "category", type->category));
-	series->result = type_field(type, FIELD_RET);
-	series->size = is_nccl ? type_field(type, FIELD_BYTES) : -1;
-	if (series->size >= 0)
+	if (type_is(type, CLASS_NCCL) && type_field(type, FIELD_BYTES) >= 0)
 		series->bytes = metric_value(&rank->set, METRIC_COLLECTIVE_BYTES,
 					     PROM_LABELS("function", type->name));
-	series->harmless = is_nccl ? NCCL_IN_PROGRESS : CUDA_NOT_READY;
 	return series;
 }
 
-static bool has_failed(const struct call_series *series, const struct event *event)
+static bool has_failed(const struct event *event)
 {
-	int64_t result = integer_at(event, series->result, 0);
+	int64_t result = event_int(event, FIELD_RET, 0);
+	int at = type_field(event->type, FIELD_RET);
 
-	if (series->result < 0)
+	if (at < 0)
 		return event_int(event, FIELD_STATUS, 0) || event_int(event, FIELD_FATAL, 0) ||
 		       event_int(event, FIELD_FAILED, 0);
-	if (event->type->fields[series->result].type == VALUE_HEX)
-		return event_has_at(event, series->result) && !result;
-	return result && result != series->harmless;
+	if (event->type->fields[at].type == VALUE_HEX)
+		return event_has(event, FIELD_RET) && !result;
+	return result_class_of(event->type, result) > RESULT_HARMLESS;
 }
 
 static void add_call(struct rank_metrics *rank, const struct event *event)
@@ -114,41 +104,41 @@ static void add_call(struct rank_metrics *rank, const struct event *event)
 	++*series->calls;
 	if (!(event->flags & (EVENT_END_UNKNOWN | EVENT_START_UNKNOWN)))
 		prom_observe(series->duration, seconds(event->dur));
-	if (has_failed(series, event)) {
+	if (has_failed(event)) {
 		++*series->errors;
 		rank->failures += !(event->flags & EVENT_NESTED);
 	} else if (series->bytes) {
-		*series->bytes += (double)MAX(integer_at(event, series->size, 0), 0);
+		*series->bytes += (double)MAX(event_int(event, FIELD_BYTES, 0), 0);
 	}
 }
 
 static bool counts_as_call(const struct event_type *type)
 {
-	return type->kind == KIND_CALL ||
-	       (type->kind == KIND_RANGE && is(type->category, "collective"));
+	return type->kind == KIND_CALL || type_is(type, CLASS_COLLECTIVE);
 }
 
 static void add_step(struct rank_metrics *rank, const struct event *event)
 {
-	if (event_step(event) < 0 || (event->flags & (EVENT_END_UNKNOWN | EVENT_START_UNKNOWN)))
+	if (event_step(event) < 0 || !step_is_whole(event))
 		return;
 	prom_observe(prom_obtain(&rank->set, metric(METRIC_STEP_DURATION), NULL),
 		     seconds(event->dur));
 	rank->last_step = event->dur;
 }
 
-static void add_sched(int64_t times[TIME_KINDS], const struct event *event)
+static void add_sched(int64_t times[SCHED_TIMES], const struct event *event)
 {
-	if (is(event->type->name, "running"))
-		times[TIME_RUNNING] += event->dur;
-	else if (is(event->type->name, "runnable"))
-		times[TIME_RUNNABLE] += event->dur;
+	if (event->type->id == TYPE_RUNNING)
+		times[SCHED_RUNNING_TIME] += event->dur;
+	else if (event->type->id == TYPE_RUNNABLE)
+		times[SCHED_RUNNABLE_TIME] += event->dur;
 }
 
-static void add_readings(struct prom_set *set, const char *name, const struct event *event)
+static void add_readings(struct prom_set *set, const struct field_metric *readings,
+			 const struct event *event)
 {
-	for (const struct reading *at = readings; at < readings + ARRAY_SIZE(readings); at++) {
-		int64_t value = is(at->event, name) ? event_integer(event, at->field, -1) : -1;
+	for (const struct field_metric *at = readings; at->field; at++) {
+		int64_t value = event_int(event, at->field, -1);
 		double *series = value < 0 ? NULL : metric_value(set, at->metric, NULL);
 
 		if (series)
@@ -167,7 +157,9 @@ static void add_decision(struct rank_metrics *rank, const struct event *event)
 			PROM_LABELS("source", source, "probes", group, "decision", decision));
 	*metric_value(&rank->set, METRIC_ESTIMATED_CALL_RATE,
 		      PROM_LABELS("source", source, "probes", group)) =
-		is(decision, "resume") ? 0 : (double)event_int(event, FIELD_CALLS_PER_S, 0);
+		event_says(event, FIELD_DECISION, DECISION_RESUME)
+			? 0
+			: (double)event_int(event, FIELD_CALLS_PER_S, 0);
 }
 
 /* Each process of a cgroup tells of the same throttling. */
@@ -193,14 +185,16 @@ static void add_ended(struct rank_metrics *rank, const struct event *event)
 		rank->syscall_time += event->dur;
 	} else if (type->kind == KIND_RANGE) {
 		add_step(rank, event);
-	} else if (type->kind == KIND_GAP && is(type->name, "unprobed")) {
+	} else if (type->id == TYPE_UNPROBED) {
 		*metric_value(&rank->set, METRIC_UNPROBED_TIME, NULL) += seconds(event->dur);
-	} else if (type->kind == KIND_COUNTER && is(type->name, "budget")) {
+	} else if (type->id == TYPE_BUDGET) {
 		add_decision(rank, event);
-	} else if (type->kind == KIND_COUNTER && is(type->name, "cpu_throttled")) {
+	} else if (type->id == TYPE_CPU_THROTTLED) {
 		add_throttling(rank, event);
-	} else if (type->kind == KIND_COUNTER) {
-		add_readings(&rank->set, type->name, event);
+	} else if (type->id == TYPE_SHORT_SYSCALLS || type->id == TYPE_OVERHEAD) {
+		add_readings(&rank->set,
+			     type->id == TYPE_OVERHEAD ? overhead_readings : syscall_readings,
+			     event);
 	}
 }
 
@@ -214,7 +208,7 @@ static void add_open(struct rank_metrics *rank, const struct event *event)
 	} else if (event->type->kind == KIND_COVERAGE) {
 		const char *state = event_label(event, FIELD_STATE);
 
-		moment->paused |= is(state, "paused");
+		moment->paused |= event_says(event, FIELD_STATE, STATE_PAUSED);
 		*metric_value(&rank->set, METRIC_PROBED_FUNCTIONS,
 			      PROM_LABELS("source", event_label(event, FIELD_SOURCE), "state",
 					  state)) += (double)event_int(event, FIELD_FUNCTIONS, 0);
@@ -224,10 +218,10 @@ static void add_open(struct rank_metrics *rank, const struct event *event)
 	}
 }
 
-static struct device *obtain_device(struct metrics *metrics, const struct event *event)
+static struct device_metrics *obtain_device(struct metrics *metrics, const struct event *event)
 {
 	struct buffer labels = { 0 };
-	struct device *device;
+	struct device_metrics *device;
 	bool added = false;
 
 	prom_add_labels(&labels, PROM_LABELS("device", event_label(event, FIELD_DEVICE)));
@@ -242,15 +236,14 @@ static struct device *obtain_device(struct metrics *metrics, const struct event 
 	if (!device)
 		return NULL;
 	device->last_seen = event_end(event);
-	device->is_gpu = is(event->type->source, "gpu");
+	device->is_gpu = !event_is(event, CLASS_PORT);
 	return device;
 }
 
 static void add_device(struct metrics *metrics, const struct event *event)
 {
-	const char *link = event_label(event, FIELD_LINK),
-		   *throttle = event_label(event, FIELD_THROTTLE);
-	struct device *device =
+	const char *throttle = event_label(event, FIELD_THROTTLE);
+	struct device_metrics *device =
 		*event_label(event, FIELD_DEVICE) ? obtain_device(metrics, event) : NULL;
 	struct prom_set *set;
 
@@ -258,23 +251,23 @@ static void add_device(struct metrics *metrics, const struct event *event)
 		return;
 	set = &device->set;
 	/* What this reading cannot tell must not keep its older value. */
-	if (is(event->type->name, "gpu")) {
+	if (event->type->id == TYPE_GPU) {
 		prom_sweep(set);
 		device->read_at = event->ts;
 	}
-	add_readings(set, event->type->source, event);
-	if (*link)
-		*metric_value(set, METRIC_NIC_UP, NULL) = is(link, "up");
+	add_readings(set, device_readings, event);
+	if (event_has(event, FIELD_LINK))
+		*metric_value(set, METRIC_NIC_UP, NULL) =
+			event_int(event, FIELD_LINK, -1) == LINK_UP;
 	if (*throttle)
-		*metric_value(set, METRIC_GPU_THROTTLED, NULL) =
-			strstr(throttle, "slowdown") || strstr(throttle, "power");
+		*metric_value(set, METRIC_GPU_THROTTLED, NULL) = gpu_throttles(event) != 0;
 	if (device->is_gpu)
-		*metric_value(set, METRIC_GPU_XIDS, NULL) += is(event->type->name, "xid");
+		*metric_value(set, METRIC_GPU_XIDS, NULL) += event->type->id == TYPE_XID;
 }
 
 static void drop_gpu_readings(struct metrics *metrics, int64_t before)
 {
-	struct device *device;
+	struct device_metrics *device;
 
 	map_for_each(device, &metrics->devices) {
 		if (device->is_gpu && device->read_at < before)
@@ -285,22 +278,23 @@ static void drop_gpu_readings(struct metrics *metrics, int64_t before)
 static bool says_gpus_are_unread(const struct event *event)
 {
 	return event->type->kind == KIND_COVERAGE && (event->flags & EVENT_OPEN) &&
-	       is(event_label(event, FIELD_SOURCE), "gpu") &&
-	       !is(event_label(event, FIELD_STATE), "live");
+	       event_says(event, FIELD_SOURCE, schema_type(TYPE_GPU)->source) &&
+	       !event_says(event, FIELD_STATE, STATE_LIVE);
 }
 
-void metrics_add(struct metrics *metrics, const struct event *event)
+void metrics_add(struct metrics *metrics, const struct model *model, const struct event *event)
 {
 	const struct event_type *type = event->type;
 	bool open = event->flags & EVENT_OPEN;
 
 	metrics->events += !open && type->kind != KIND_COVERAGE;
-	if (type->kind == KIND_GAP && is(type->name, "lost"))
+	if (type_is(type, CLASS_LOST))
 		metrics->lost += (uint64_t)event_int(event, FIELD_COUNT, 0);
 	else if (event->thread)
-		(open ? add_open : add_ended)(
-			ranks_obtain(&metrics->ranks, event->thread->process, event_end(event)),
-			event);
+		(open ? add_open
+		      : add_ended)(ranks_obtain(&metrics->ranks, model, event->thread->process,
+						event_end(event)),
+				   event);
 	else if (type->kind == KIND_COUNTER)
 		add_device(metrics, event);
 	else if (says_gpus_are_unread(event))
@@ -309,7 +303,7 @@ void metrics_add(struct metrics *metrics, const struct event *event)
 
 static void settle(struct rank_metrics *rank)
 {
-	static const enum metric_id sched[TIME_KINDS] = { METRIC_CPU_TIME, METRIC_RUNQUEUE_TIME };
+	static const enum metric_id sched[SCHED_TIMES] = { METRIC_CPU_TIME, METRIC_RUNQUEUE_TIME };
 	const struct rank_moment *moment = &rank->moment;
 
 	*metric_value(&rank->set, METRIC_PROCESSES, NULL) = (double)map_count(&moment->processes);
@@ -319,7 +313,7 @@ static void settle(struct rank_metrics *rank)
 	metric_value(&rank->set, METRIC_THROTTLED_TIME, NULL);
 	rank->syscalls = rank->syscall_time = 0;
 	/* An open span may turn out shorter, and a counter must never fall. */
-	for (int i = 0; i < TIME_KINDS; i++) {
+	for (int i = 0; i < SCHED_TIMES; i++) {
 		double *total = metric_value(&rank->set, sched[i], NULL);
 
 		*total = MAX(*total, seconds(rank->sched_time[i] + moment->sched_time[i]));
@@ -344,7 +338,7 @@ static void add_findings(struct prom_set *set, const struct report *report)
 void metrics_print(struct metrics *metrics, const struct report *report, struct buffer *out)
 {
 	VEC(struct prom_set *) sets = { 0 };
-	struct device *device;
+	struct device_metrics *device;
 	struct rank_metrics *rank;
 
 	*metric_value(&metrics->host, METRIC_EVENTS, NULL) = (double)metrics->events;
@@ -363,7 +357,7 @@ void metrics_print(struct metrics *metrics, const struct report *report, struct 
 
 void metrics_sweep(struct metrics *metrics, int64_t now, int64_t before)
 {
-	struct device *device;
+	struct device_metrics *device;
 
 	prom_sweep(&metrics->host);
 	ranks_sweep(&metrics->ranks, now, before);
@@ -379,7 +373,7 @@ void metrics_sweep(struct metrics *metrics, int64_t now, int64_t before)
 
 void metrics_free(struct metrics *metrics)
 {
-	struct device *device;
+	struct device_metrics *device;
 
 	map_for_each(device, &metrics->devices)
 		prom_set_free(&device->set);

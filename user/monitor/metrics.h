@@ -14,7 +14,8 @@ struct metrics {
 	uint64_t events, lost;
 };
 
-void metrics_add(struct metrics *metrics, const struct event *event);
+/* After the model has taken the event. */
+void metrics_add(struct metrics *metrics, const struct model *model, const struct event *event);
 
 void metrics_print(struct metrics *metrics, const struct report *report, struct buffer *out);
 

@@ -25,7 +25,7 @@ struct monitor {
 	struct recorder *recorder;
 
 	/* The capture's thread only. */
-	struct diagnosis *diagnosis;
+	struct model model;
 	struct metrics metrics;
 	struct incidents incidents;
 	uint64_t ticket_in_hand;
@@ -42,8 +42,8 @@ static void take_event(void *context, const struct event *event)
 	struct monitor *monitor = context;
 
 	recorder_add(monitor->recorder, event);
-	metrics_add(&monitor->metrics, event);
-	diagnosis_add(monitor->diagnosis, event);
+	model_add(&monitor->model, event);
+	metrics_add(&monitor->metrics, &monitor->model, event);
 }
 
 static void replace_page(struct monitor *monitor, struct buffer *page, struct buffer with)
@@ -59,8 +59,8 @@ static void publish(struct monitor *monitor, int64_t now)
 	struct buffer metrics = { 0 }, view = { 0 };
 	struct report report = { 0 };
 
-	diagnosis_forget(monitor->diagnosis, now - monitor->options->expire_after);
-	diagnosis_report(monitor->diagnosis, now, &report);
+	model_forget(&monitor->model, now - monitor->options->expire_after);
+	diagnose(&monitor->model, now, false, &report);
 	if (incidents_review(&monitor->incidents, &report))
 		capture_ask_for_stacks(monitor->capture);
 	monitor->triggers = monitor->incidents.triggers;
@@ -84,7 +84,7 @@ static int take_checkpoint(void *context, int64_t now, bool last)
 		capture_ask_for_stacks(monitor->capture);
 	monitor->ticket_in_hand = tickets;
 
-	diagnosis_checkpoint(monitor->diagnosis);
+	model_checkpoint(&monitor->model);
 	if (last || !monitor->published_at || now - monitor->published_at >= PUBLISH_INTERVAL)
 		publish(monitor, now);
 	metrics_sweep(&monitor->metrics, now, now - monitor->options->expire_after);
@@ -114,13 +114,12 @@ int monitor_open(struct monitor **opened, const struct monitor_options *options,
 int monitor_start(struct monitor *monitor, struct error *err)
 {
 	const struct capture_sink sink = { monitor, take_event, take_checkpoint };
-	struct diagnosis_options rules = { .hang_after = monitor->options->hang_after };
 	int rc = capture_open(&monitor->capture, &monitor->options->capture, err);
 
 	if (rc < 0)
 		return rc;
-	rules.host = capture_info(monitor->capture)->host;
-	monitor->diagnosis = diagnosis_new(&rules);
+	monitor->model.live_host = capture_info(monitor->capture)->host;
+	monitor->model.hang_after = monitor->model.hang_after_attach = monitor->options->hang_after;
 	monitor->flushed_at = clock_now();
 	rc = recorder_start(&monitor->recorder, &monitor->store, capture_info(monitor->capture),
 			    err);
@@ -144,8 +143,7 @@ void monitor_close(struct monitor *monitor)
 		capture_stop(monitor->capture);
 	recorder_free(monitor->recorder);
 	store_close(&monitor->store);
-	if (monitor->diagnosis)
-		diagnosis_free(monitor->diagnosis);
+	model_free(&monitor->model);
 	metrics_free(&monitor->metrics);
 	incidents_free(&monitor->incidents);
 	capture_close(monitor->capture);

@@ -72,15 +72,16 @@ static struct rank_metrics *obtain(struct ranks *ranks, const char *job, int32_t
 	return rank;
 }
 
-static struct rank_metrics *rank_of(struct ranks *ranks, const struct process *process)
+static struct rank_metrics *rank_of(struct ranks *ranks, const struct job_process *known,
+				    const struct process *process)
 {
 	const char *id = attribute_of(process, "container"), *pod = pod_of(process);
-	const char *role = attribute_of(process, "role");
 	char container[SHORT_CONTAINER_ID + 1];
 	struct rank_metrics *rank;
 
 	text_copy(container, sizeof(container), id ? id : "");
-	rank = obtain(ranks, process->job, process->rank,
+	rank = obtain(ranks, known->job && known->rank >= 0 ? known->job->name : known->job_name,
+		      known->rank,
 		      PROM_LABELS("container", container, "pod", pod, "namespace",
 				  attribute_of(process, "POD_NAMESPACE")),
 		      false);
@@ -89,18 +90,19 @@ static struct rank_metrics *rank_of(struct ranks *ranks, const struct process *p
 	text_copy(rank->place, sizeof(rank->place), pod ? pod : container);
 	/* A child looks like its parent at first, so a rank keeps its pid for as long as it lives.
 	 */
-	if (rank->pid <= 0 && !(role && strcmp(role, "worker") == 0))
+	if (rank->pid <= 0 && (!known->is_worker || known->leader == known))
 		rank->pid = process->pid;
 	return rank;
 }
 
-struct rank_metrics *ranks_obtain(struct ranks *ranks, const struct process *process, int64_t now)
+struct rank_metrics *ranks_obtain(struct ranks *ranks, const struct model *model,
+				  const struct process *process, int64_t now)
 {
 	struct recent_process *recent = &ranks->recent[process->index % ARRAY_SIZE(ranks->recent)];
 
 	if (!recent->rank || recent->index != process->index ||
 	    recent->revision != process->revision) {
-		struct rank_metrics *rank = rank_of(ranks, process);
+		struct rank_metrics *rank = rank_of(ranks, model_process(model, process), process);
 
 		*recent = (struct recent_process){ process->index, process->revision, rank };
 	}

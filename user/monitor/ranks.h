@@ -5,22 +5,22 @@
 #pragma once
 
 #include "export/prometheus.h"
-#include "trace/event.h"
+#include "job/model.h"
 
 /* Beyond it the one that ended first is dropped; if all are alive, newcomers share one more. */
 #define RANKS_LIMIT 128
 #define RANK_TEXT 48
 
 enum {
-	TIME_RUNNING,
-	TIME_RUNNABLE,
-	TIME_KINDS,
+	SCHED_RUNNING_TIME,
+	SCHED_RUNNABLE_TIME,
+	SCHED_TIMES,
 };
 
 /* What was open at one checkpoint. */
 struct rank_moment {
 	struct map processes; /* by pid; no values */
-	int64_t sched_time[TIME_KINDS];
+	int64_t sched_time[SCHED_TIMES];
 	int64_t call_age;
 	char call[RANK_TEXT];
 	bool paused;
@@ -32,9 +32,9 @@ struct rank_metrics {
 	char job[RANK_TEXT], place[RANK_TEXT];
 	int32_t number, pid;
 	int64_t last_seen, last_step, throttling_counted;
-	uint64_t failures;		/* each once, however many layers passed it on */
-	int64_t sched_time[TIME_KINDS]; /* of the spans that have ended */
-	int64_t syscalls, syscall_time; /* not yet in their series */
+	uint64_t failures;		 /* each once, however many layers passed it on */
+	int64_t sched_time[SCHED_TIMES]; /* of the spans that have ended */
+	int64_t syscalls, syscall_time;	 /* not yet in their series */
 	struct rank_moment moment;
 	struct map shown; /* by metric: its total when `top` last showed it */
 };
@@ -48,8 +48,10 @@ struct ranks {
 	} recent[256];
 };
 
-/* The rank stays valid until the next call of any function here. */
-struct rank_metrics *ranks_obtain(struct ranks *ranks, const struct process *process, int64_t now);
+/* The model must have had an event of the process. The rank stays valid until the next call of any
+ * function here. */
+struct rank_metrics *ranks_obtain(struct ranks *ranks, const struct model *model,
+				  const struct process *process, int64_t now);
 
 /* After a checkpoint has been used: clears each moment, and drops the ranks last seen `before`. */
 void ranks_sweep(struct ranks *ranks, int64_t now, int64_t before);

@@ -1,5 +1,10 @@
 #include "trace/cursor.h"
 
+#include "base/clock.h"
+
+/* A writer's first event ends within a flush or two of the last block of the writer before it. */
+#define WRITERS_APART NS_PER_S
+
 static struct slice content_of(const struct cursor *cursor)
 {
 	return (struct slice){ cursor->content.data, cursor->content.data + cursor->content.size };
@@ -30,7 +35,7 @@ static void mark_damaged(struct cursor *cursor)
 {
 	cursor->status.damaged_chunks += !cursor->chunk->damaged;
 	cursor->status.complete = false;
-	cursor->chunk->damaged = true;
+	cursor->chunk->damaged = cursor->in_hole = true;
 	cursor->exhausted |= catalog_is_full(cursor->tables.catalog);
 }
 
@@ -109,13 +114,16 @@ void cursor_rewind(struct cursor *cursor)
 	cursor->to = INT64_MAX;
 	cursor->next_chunk = 0;
 	cursor->bytes_read = 0;
-	cursor->ended = false;
+	cursor->ended = cursor->in_hole = false;
+	cursor->previous = (struct block){ 0 };
+	cursor->whole_until = cursor->list->chunks.items[0].time;
 	cursor->event.capture = &cursor->info;
 }
 
 void cursor_free(struct cursor *cursor)
 {
 	cursor_rewind(cursor);
+	vec_free(&cursor->status.holes);
 	free(cursor);
 }
 
@@ -142,6 +150,8 @@ static bool next_chunk(struct cursor *cursor)
 			return true;
 		}
 		cursor->bytes_read += chunk->end - chunk->offset;
+		cursor->previous = (struct block){ 0 };
+		cursor->whole_until = chunk->latest;
 	}
 	return false;
 }
@@ -167,8 +177,29 @@ static bool load_block(struct cursor *cursor, const struct block *block)
 			checkpoint = section;
 	}
 	cursor->pending_checkpoint = checkpoint;
-	cursor->block_end = block->latest;
 	return !events.at || read_columns_start(&cursor->columns, &cursor->tables, events);
+}
+
+/* Each writer of a capture numbers its chunks from 0, so between two only the time can tell. */
+static bool follows(const struct block *block, const struct block *previous)
+{
+	if (!previous->version)
+		return block->number == 0;
+	if (block->number)
+		return block->chunk_id == previous->chunk_id && block->number == previous->number + 1;
+	if (block->chunk_number)
+		return block->chunk_number == previous->chunk_number + 1 &&
+		       block->previous_blocks == previous->number + 1;
+	return block->chunk_time - previous->latest <= WRITERS_APART;
+}
+
+static void note_hole(struct cursor *cursor)
+{
+	if (cursor->in_hole)
+		spans_add(&cursor->status.holes, cursor->whole_until + cursor->shift,
+			  MAX(cursor->block_end, cursor->whole_until) + cursor->shift);
+	cursor->in_hole = false;
+	cursor->whole_until = cursor->block_end;
 }
 
 static void end_block(struct cursor *cursor)
@@ -181,6 +212,7 @@ static void end_block(struct cursor *cursor)
 	cursor->pending_checkpoint = (struct slice){ 0 };
 	if (!whole || cursor->tables.missed)
 		mark_damaged(cursor);
+	note_hole(cursor);
 }
 
 static bool next_block(struct cursor *cursor)
@@ -196,12 +228,16 @@ static bool next_block(struct cursor *cursor)
 		if ((found && !load_block(cursor, &block)) || cursor->walk.skipped)
 			mark_damaged(cursor);
 		if (found) {
+			cursor->in_hole |= !follows(&block, &cursor->previous);
+			cursor->previous = block;
+			cursor->block_end = block.latest;
 			cursor->bytes_read += cursor->walk.next - block.offset;
 			account_block(cursor);
 			return true;
 		}
 		release_chunk(cursor);
 	}
+	spans_tidy(&cursor->status.holes);
 	return false;
 }
 

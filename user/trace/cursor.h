@@ -24,6 +24,9 @@ struct cursor {
 	size_t block_memory;
 	struct slice pending_checkpoint; /* it follows the events of its block */
 	int64_t block_end;
+	struct block previous; /* the block before this one; all zeros if none was read */
+	int64_t whole_until;   /* the end of the block before this one */
+	bool in_hole;	       /* something is missing since then */
 	struct read_tables tables;
 	struct read_columns columns;
 	struct checkpoint checkpoint;

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "trace/event.h"
+#include "trace/spans.h"
 
 struct trace_reader;
 
@@ -18,6 +19,7 @@ struct capture_status {
 	const struct capture_info *info;
 	const char *path;
 	int64_t start, end; /* on the merged time line */
+	span_set holes;	    /* events that ended in these times may be missing from the files */
 	uint64_t file_bytes;
 	uint32_t format_version;
 	uint32_t damaged_chunks;

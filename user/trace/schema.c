@@ -160,7 +160,8 @@ static const struct source_meaning {
 	{ "sched",        0,           CLASS_SCHED },
 	{ "nic",          CLASS_PORT,  CLASS_PORT },
 	{ "procfs",       CLASS_USAGE, CLASS_USAGE },
-	{ "python-gil" }, { "gpu" }, { "stack" }, { "process" },
+	{ "process",      0,           CLASS_LIFE },
+	{ "python-gil" }, { "gpu" }, { "stack" },
 };
 
 /* A type has the classes of every row of its kind whose category or name it has. */
@@ -178,6 +179,7 @@ static const struct meaning {
 	{ KIND_CALL, CLASS_ALLOC,        CATEGORY_ALLOC },
 	{ KIND_CALL, CLASS_FREE,         CATEGORY_FREE },
 	{ KIND_CALL, CLASS_POLL,         CATEGORY_POLL },
+	{ KIND_CALL, CLASS_SET_DEVICE,   .names = { "cudaSetDevice" } },
 	/* In a runtime of unknown version, its stream has no known place. */
 	{ KIND_CALL, CLASS_ASYNC,        .names = { "cudaMemcpyBatchAsync" } },
 	{ KIND_CALL, CLASS_COLLECTIVE,   CATEGORY_COLLECTIVE },
@@ -206,8 +208,9 @@ static const struct meaning {
 	{ KIND_RANGE, CLASS_COLLECTIVE, CATEGORY_COLLECTIVE },
 	{ KIND_RANGE, CLASS_GC,         "gc" },
 
-	{ KIND_SCHED, CLASS_SCHED, "" },
-	{ KIND_GAP,   CLASS_LOST,  .names = { "lost" } },
+	{ KIND_SCHED,   CLASS_SCHED, "" },
+	{ KIND_PROCESS, CLASS_LIFE,  "" },
+	{ KIND_GAP,     CLASS_LOST,  .names = { "lost" } },
 };
 
 /* The first row that fits. The runtime and the driver share their numbers. */
@@ -242,11 +245,20 @@ static const struct source_meaning *find_source(const char *name)
 	return NULL;
 }
 
-uint64_t source_classes(const char *source)
+uint32_t sources_called(const char *name)
 {
-	const struct source_meaning *known = find_source(source);
+	const struct source_meaning *known = find_source(name);
 
-	return known ? known->shows : UINT64_MAX;
+	return known ? 1U << (known - sources) : ALL_SOURCES;
+}
+
+uint32_t sources_showing(uint64_t classes)
+{
+	uint32_t showing = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+		showing |= sources[i].shows & classes ? 1U << i : 0;
+	return showing;
 }
 
 static bool fits(const struct meaning *meaning, const struct event_type *type)
@@ -298,6 +310,7 @@ void event_type_bind(struct event_type *type)
 	}
 	type->bound = true;
 	type->id = identify(type);
+	type->source_bit = source ? 1U << (source - sources) : 0;
 	type->classes = (source ? source->each : 0) | meaning_of(type);
 	/* One source has the polls of both libraries, which only NVIDIA's prefix tells apart. */
 	if (type_is(type, CLASS_CUDA) && type_is(type, CLASS_POLL) &&

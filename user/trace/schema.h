@@ -207,6 +207,8 @@ enum type_id {
 #define CLASS_PORT CLASS(35)
 #define CLASS_USAGE CLASS(36)
 #define CLASS_LOST CLASS(37)
+#define CLASS_LIFE CLASS(48) /* of a process */
+#define CLASS_SET_DEVICE CLASS(49)
 
 #define CLASS_LAUNCH (CLASS_KERNEL_LAUNCH | CLASS_GRAPH_LAUNCH)
 #define CLASS_P2P (CLASS_SEND | CLASS_RECEIVE)
@@ -261,9 +263,12 @@ enum type_id {
 #define REASON_UNREADABLE "unreadable"
 #define REASON_UNEXAMINED "unexamined"
 #define REASON_SKIPPED "skipped" /* of TYPE_LOST */
+#define GROUP_NAME_HOT "hot"	 /* of TYPE_COVERAGE and TYPE_BUDGET */
+#define DECISION_RESUME "resume" /* of TYPE_BUDGET */
 #define SEQ_FROM_CREATE "create" /* FIELD_SEQ_ORIGIN */
 #define SEQ_FROM_ATTACH "attach"
 #define DIRECTION_TO_HOST "DeviceToHost"
+#define SYSCALL_FUTEX "futex"
 #define STATUS_SUCCESS "SUCCESS" /* of a completion */
 #define STATUS_FLUSHED "WR_FLUSH_ERR"
 #define ATTRIBUTE_ROLE "role"
@@ -272,6 +277,9 @@ enum type_id {
 #define ATTRIBUTE_RESTARTS "TORCHELASTIC_RESTART_COUNT"
 #define ATTRIBUTE_VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES"
 #define ATTRIBUTE_SOURCES "sources" /* of a capture */
+#define ATTRIBUTE_VERSION "version"
+#define ATTRIBUTE_SCOPE "scope"
+#define SCOPE_OF_MONITOR "jobs"
 #define ROLE_RANK "rank"
 #define ROLE_WORKER "worker"
 #define ROLE_LAUNCHER "launcher"
@@ -345,6 +353,7 @@ struct event_type {
 	bool bound;
 	enum type_id id;
 	uint64_t classes;
+	uint32_t source_bit;
 	uint8_t places[FIELD_IDS]; /* each field's position plus one, or 0 */
 };
 
@@ -374,8 +383,10 @@ static inline bool type_is(const struct event_type *type, uint64_t classes)
 	return type->classes & classes;
 }
 
-/* The classes that go unseen while this source does; all of them for one that is not known. */
-uint64_t source_classes(const char *source);
+/* Sets of sources, for what was not seen. A name that is no source stands for all of them. */
+#define ALL_SOURCES UINT32_MAX
+uint32_t sources_called(const char *name);
+uint32_t sources_showing(uint64_t classes);
 
 /* CLASS_READ, CLASS_WRITE or none, for the FIELD_SYSCALL of a counter. */
 uint64_t syscall_classes(const char *name);
@@ -394,3 +405,8 @@ enum result_class result_class_of(const struct event_type *type, int64_t result)
 
 const char *event_kind_name(enum event_kind kind);
 const char *enum_name_of(const struct enum_name *names, int64_t value); /* or NULL */
+
+static inline const char *activity_name(enum thread_activity activity)
+{
+	return enum_name_of(thread_activity_names, activity);
+}

@@ -6,6 +6,8 @@
 
 /* Stages of a pipeline whose launches differ by less than this share do the same work. */
 #define SAME_WORK 0.05
+/* Ranks that are seen to meet in fewer of their steps than this must have another way to. */
+#define COMMUNICATING_SHARE 0.25
 
 typedef VEC(int64_t) numbers;
 
@@ -24,124 +26,254 @@ static int64_t median_of(numbers *list)
 	return count ? list->items[(count - 1) / 2] : 0;
 }
 
-static int64_t own_time(const struct step *step)
+/* A step whose launches were not seen is compared only with what others show without theirs. */
+static int64_t own_time(const struct step *step, enum sight sight)
 {
-	return MAX(step->end - step->start - step->parts[TIME_WAIT] - step->hidden, 0);
+	return MAX(step_turn(step) - step->parts[TIME_WAIT] - step->hidden +
+			   (sight == SIGHT_FULL ? 0 : step->by_launches),
+		   0);
 }
 
 bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late)
 {
-	if (!rank->steps || !rank->steps[slot] || !rank->leader->typical[slot])
+	const struct slot *own = rank->slots ? &rank->slots[slot] : NULL, *typical;
+	enum sight sight;
+
+	if (!own || own->sight < SIGHT_COARSE || !rank->first_peer->typical[slot].step)
 		return false;
-	*late = own_time(rank->steps[slot]) - own_time(rank->leader->typical[slot]);
+	typical = &rank->first_peer->typical[slot];
+	sight = MIN(own->sight, typical->sight);
+	/* What may have been a wait counts against nobody, and for nobody. */
+	*late = own_time(own->step, sight) - own->step->parts[TIME_UNSEEN] -
+		own_time(typical->step, sight);
 	return true;
 }
 
-static const struct step *nearest_slot(const struct diagnosis_context *context, int64_t end)
+static enum sight sight_of(const struct rank_state *rank, const struct step *step)
 {
-	size_t low = 0, high = context->slot_count - 1;
+	int64_t first = step->turn_start + 1, last = step->end - 1;
+
+	if (spans_overlap(&rank->unseen, first, last))
+		return SIGHT_NONE;
+	if (step->after_gap)
+		return SIGHT_ABSENT;
+	return spans_overlap(&rank->launches_unseen, first, last) ? SIGHT_COARSE : SIGHT_FULL;
+}
+
+/* A step that was seen only in part may be several, run together. */
+static size_t weight_of(const struct diagnosis_context *context, const struct rank_state *rank,
+			const struct step *step)
+{
+	if (sight_of(rank, step) != SIGHT_NONE || context->turn <= 0)
+		return 1;
+	return (size_t)MAX(MIN(step_turn(step) / context->turn, INT32_MAX), 1);
+}
+
+bool has_unseen_steps(const struct diagnosis_context *context, const struct rank_state *rank)
+{
+	return spans_overlap(&rank->unseen, context->steps[0].turn_start,
+			     context->steps[context->step_count - 1].end);
+}
+
+size_t steps_missed(const struct diagnosis_context *context, const struct rank_state *rank)
+{
+	size_t missed = 0;
+
+	vec_for_each(step, &rank->process->history.steps)
+		missed += step->warm_up ? 0 : weight_of(context, rank, step) - 1;
+	return missed;
+}
+
+/* A source matters if it shows steps or waits of any rank: another's may never have been seen. */
+static void find_unseen(struct diagnosis_context *context)
+{
+	size_t steps = 0, communicating = 0;
+	uint32_t sources = 0;
+
+	vec_for_each(rank, &context->ranks) {
+		sources |= rank->process->history.sources;
+		vec_for_each(step, &rank->process->history.steps) {
+			steps++;
+			communicating += step->communicates;
+		}
+	}
+	vec_for_each(rank, &context->ranks) {
+		if (unseen_sources(rank->process) & sources)
+			spans_add(&rank->unseen, INT64_MIN, INT64_MAX - 1);
+		context->partial |= unseen_within(rank->process, sources_showing(CLASS_LIFE), UNSEEN_LOST,
+						  INT64_MIN, INT64_MAX);
+		unseen_times(rank->process, sources, UNSEEN_WAITS, &rank->unseen);
+		unseen_times(rank->process, ALL_SOURCES, UNSEEN_LAUNCHES, &rank->launches_unseen);
+	}
+	context->waits_untraced = (context->ranks.count > 1 || context->missing.count) &&
+				  (double)communicating < COMMUNICATING_SHARE * (double)steps;
+}
+
+static const struct step *nearest_step(const struct diagnosis_context *context, int64_t end)
+{
+	size_t low = 0, high = context->step_count - 1;
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		const struct step *slot = &context->slots[middle];
+		const struct step *step = &context->steps[middle];
 
-		if (end - slot[0].end > slot[1].end - end)
+		if (end - step[0].end > step[1].end - end)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return &context->slots[low];
+	return &context->steps[low];
 }
 
 /* Each capture numbers steps from its own start. */
-static int64_t number_offset(const struct diagnosis_context *context,
-			     const struct job_process *process, numbers *scratch)
+static int64_t ordinal(const struct step *step)
 {
-	if (process->history.marked && !process->attached && !context->reference->process->attached)
-		return 0;
-	vec_for_each(step, &process->history.steps) {
-		if (step->end >= context->slots[0].start &&
-		    step->start <= context->slots[context->slot_count - 1].end)
-			*vec_add(scratch) = nearest_slot(context, step->end)->number - step->number;
-	}
-	return median_of(scratch);
+	return ((int64_t)step->capture << 32) + step->number;
 }
 
-struct slot_index {
-	struct map by_key, by_number; /* -> size_t */
+struct alignment {
+	const struct diagnosis_context *context;
+	struct map by_key, by_ordinal; /* -> the slot, a size_t */
+	numbers scratch;
+	int64_t skew; /* of the rank's clock against the reference's, as last seen */
 };
 
-/* By the number of a step's last collective where the ranks share one; else by the step's own. */
-static void line_up(const struct diagnosis_context *context, const struct slot_index *index,
-		    struct rank_state *rank, numbers *scratch)
+static int64_t ordinal_offset(struct alignment *alignment, const struct step *first,
+			      const struct step *end)
 {
-	const struct step_history *history = &rank->process->history;
+	const struct diagnosis_context *context = alignment->context;
+
+	for (const struct step *step = first; step < end; step++) {
+		if (step->end - alignment->skew >= context->steps[0].turn_start &&
+		    step->turn_start - alignment->skew <= context->steps[context->step_count - 1].end)
+			*vec_add(&alignment->scratch) =
+				ordinal(nearest_step(context, step->end - alignment->skew)) - ordinal(step);
+	}
+	return alignment->scratch.count ? median_of(&alignment->scratch) : INT64_MIN / 2;
+}
+
+/* Steps that were counted without a break: by their last collective, or else by their numbers. */
+static void line_up_run(struct alignment *alignment, struct rank_state *rank, const struct step *first,
+			const struct step *end, bool numbered_alike)
+{
+	const struct diagnosis_context *context = alignment->context;
 	size_t keyed = 0;
 	int64_t offset;
 
-	vec_for_each(step, &history->steps)
-		keyed += map_find_id(&index->by_key, step->key) != NULL;
-	if (keyed < MIN(history->steps.count, context->slot_count) * 3 / 4)
+	for (const struct step *step = first; step < end; step++)
+		keyed += map_find_id(&alignment->by_key, step->key) != NULL;
+	if (keyed < MIN((size_t)(end - first), context->step_count) * 3 / 4)
 		keyed = 0;
-	offset = keyed ? 0 : number_offset(context, rank->process, scratch);
-	rank->steps = xcalloc(context->slot_count, sizeof(void *));
-	vec_for_each(step, &history->steps) {
+	offset = keyed || numbered_alike ? 0 : ordinal_offset(alignment, first, end);
+	for (const struct step *step = first; step < end; step++) {
 		const size_t *slot =
-			keyed ? map_find_id(&index->by_key, step->key)
-			      : map_find_id(&index->by_number, (uint64_t)(step->number + offset));
+			keyed ? map_find_id(&alignment->by_key, step->key)
+			      : map_find_id(&alignment->by_ordinal, (uint64_t)(ordinal(step) + offset));
 
-		if (slot && !step->warm_up)
-			rank->steps[*slot] = step;
+		if (!slot || step->warm_up)
+			continue;
+		rank->slots[*slot] = (struct slot){ step, sight_of(rank, step) };
+		if (rank->process->host != context->reference->process->host &&
+		    rank->slots[*slot].sight > SIGHT_NONE && context->weights[*slot] == 1)
+			alignment->skew = step->end - context->steps[*slot].end;
 	}
-	vec_for_each(step, &history->steps)
-		*vec_add(scratch) = step->launches;
-	rank->launches = median_of(scratch);
-	vec_for_each(step, &history->steps)
-		*vec_add(scratch) = step->exchanges;
-	rank->exchanges = median_of(scratch);
+}
+
+static bool breaks_count(const struct diagnosis_context *context, const struct rank_state *rank,
+			 const struct step *step)
+{
+	return step->capture != step[-1].capture || sight_of(rank, step) == SIGHT_NONE ||
+	       sight_of(context->reference, step) == SIGHT_NONE;
+}
+
+static int64_t usual_count(struct alignment *alignment, const struct rank_state *rank, bool launches)
+{
+	vec_for_each(step, &rank->process->history.steps) {
+		if (sight_of(rank, step) >= (launches ? SIGHT_FULL : SIGHT_COARSE))
+			*vec_add(&alignment->scratch) = launches ? step->launches : step->exchanges;
+	}
+	return alignment->scratch.count ? median_of(&alignment->scratch) : -1;
+}
+
+static void line_up(struct alignment *alignment, struct rank_state *rank)
+{
+	const struct diagnosis_context *context = alignment->context;
+	const struct step_history *history = &rank->process->history;
+	const struct step *first = history->steps.items, *end = first + history->steps.count, *next;
+	bool numbered_alike = rank == context->reference ||
+			      (history->marked && !rank->process->attached &&
+			       !context->reference->process->attached);
+
+	rank->slots = xcalloc(context->step_count, sizeof(*rank->slots));
+	alignment->skew = 0;
+	for (size_t i = 0; i < context->step_count; i++) {
+		if (spans_overlap(&rank->unseen, context->steps[i].turn_start, context->steps[i].end))
+			rank->slots[i].sight = SIGHT_NONE;
+	}
+	for (; first < end; first = next, numbered_alike = rank == context->reference) {
+		for (next = first + 1; next < end && !breaks_count(context, rank, next);)
+			next++;
+		line_up_run(alignment, rank, first, next, numbered_alike);
+	}
+	rank->launches = usual_count(alignment, rank, true);
+	rank->exchanges = usual_count(alignment, rank, false);
 }
 
 static bool do_same_work(const struct rank_state *a, const struct rank_state *b)
 {
-	return a->exchanges == b->exchanges &&
-	       (!a->exchanges ||
-		(double)llabs(a->launches - b->launches) <= SAME_WORK * (double)a->launches);
+	if (a == b || a->exchanges != b->exchanges || !a->exchanges)
+		return a->exchanges == b->exchanges;
+	return MIN(a->launches, b->launches) >= 0 &&
+	       (double)llabs(a->launches - b->launches) <= SAME_WORK * (double)a->launches;
 }
 
 static int compare_own_times(const void *left, const void *right)
 {
-	return COMPARE(own_time(*(const struct step *const *)left),
-		       own_time(*(const struct step *const *)right));
+	const struct slot *a = left, *b = right;
+
+	return COMPARE(own_time(a->step, a->sight), own_time(b->step, b->sight));
 }
 
-static void find_typical(struct diagnosis_context *context, struct rank_state *leader)
+/* Ranks that were not seen may all have been slower, so the median is at most the one found here. */
+static void find_typical(struct diagnosis_context *context, struct rank_state *first, size_t never_seen)
 {
-	VEC(const struct rank_state *) cohort = { 0 };
-	VEC(const struct step *) steps = { 0 };
+	VEC(const struct rank_state *) peers = { 0 };
+	VEC(struct slot) seen = { 0 };
 
 	vec_for_each(rank, &context->ranks) {
-		if (rank->steps && !rank->leader && do_same_work(leader, rank)) {
-			rank->leader = leader;
-			*vec_add(&cohort) = rank;
+		if (rank->slots && !rank->first_peer && do_same_work(first, rank)) {
+			rank->first_peer = first;
+			*vec_add(&peers) = rank;
 		}
 	}
-	leader->typical = xcalloc(context->slot_count, sizeof(void *));
-	for (size_t slot = 0; slot < context->slot_count; slot++) {
-		steps.count = 0;
-		vec_for_each(rank, &cohort) {
-			if ((*rank)->steps[slot])
-				*vec_add(&steps) = (*rank)->steps[slot];
+	first->typical = xcalloc(context->step_count, sizeof(*first->typical));
+	for (size_t slot = 0; slot < context->step_count; slot++) {
+		enum sight sight = SIGHT_FULL;
+		size_t count = never_seen;
+
+		seen.count = 0;
+		vec_for_each(rank, &peers) {
+			const struct slot *own = &(*rank)->slots[slot];
+
+			count += own->sight != SIGHT_ABSENT;
+			if (own->sight >= SIGHT_COARSE) {
+				*vec_add(&seen) = *own;
+				sight = MIN(sight, own->sight);
+			}
 		}
-		vec_sort(&steps, compare_own_times);
-		if (steps.count > 1)
-			leader->typical[slot] = steps.items[(steps.count - 1) / 2];
+		vec_for_each(each, &seen)
+			each->sight = sight;
+		vec_sort(&seen, compare_own_times);
+		if (seen.count > 1 && (count - 1) / 2 < seen.count)
+			first->typical[slot] = seen.items[(count - 1) / 2];
+		else if (count > seen.count)
+			first->typical[slot].sight = SIGHT_NONE;
 	}
-	vec_free(&cohort);
-	vec_free(&steps);
+	vec_free(&peers);
+	vec_free(&seen);
 }
 
-static bool makes_better_reference(const struct step_history *history,
-				   const struct rank_state *reference)
+static bool makes_better_reference(const struct step_history *history, const struct rank_state *reference)
 {
 	if (!reference || !history->steps.count)
 		return history->steps.count;
@@ -150,42 +282,54 @@ static bool makes_better_reference(const struct step_history *history,
 	return history->steps.count > reference->process->history.steps.count;
 }
 
+static void index_steps(struct diagnosis_context *context, struct alignment *alignment)
+{
+	const struct step_history *history = &context->reference->process->history;
+
+	context->steps = history->steps.items;
+	context->step_count = history->steps.count;
+	for (; context->step_count && context->steps->warm_up; context->step_count--)
+		context->steps++;
+	for (size_t i = 0; i < context->step_count; i++) {
+		const struct step *step = &context->steps[i];
+
+		*vec_add(&alignment->scratch) = step_turn(step);
+		*(size_t *)map_obtain_id(&alignment->by_ordinal, (uint64_t)ordinal(step), sizeof(i), NULL) = i;
+		if (step->key)
+			*(size_t *)map_obtain_id(&alignment->by_key, step->key, sizeof(i), NULL) = i;
+	}
+	context->turn = median_of(&alignment->scratch);
+	context->weights = xcalloc(context->step_count + 1, sizeof(*context->weights));
+	for (size_t i = 0; i < context->step_count; i++)
+		context->weights[i] = weight_of(context, context->reference, &context->steps[i]);
+}
+
 void compare_steps(struct diagnosis_context *context)
 {
-	struct slot_index index = { 0 };
-	const struct step_history *history;
-	numbers scratch = { 0 };
+	struct alignment alignment = { context };
+	size_t never_seen = 0;
 
+	find_unseen(context);
 	vec_for_each(rank, &context->ranks) {
 		if (makes_better_reference(&rank->process->history, context->reference))
 			context->reference = rank;
 	}
 	if (!context->reference)
 		return;
-	history = &context->reference->process->history;
-	context->slots = history->steps.items;
-	context->slot_count = history->steps.count;
-	for (; context->slot_count && context->slots->warm_up; context->slot_count--)
-		context->slots++;
-	for (size_t i = 0; i < context->slot_count; i++) {
-		const struct step *slot = &context->slots[i];
-
-		*(size_t *)map_obtain_id(&index.by_number, (uint64_t)slot->number, sizeof(i),
-					 NULL) = i;
-		if (slot->key)
-			*(size_t *)map_obtain_id(&index.by_key, slot->key, sizeof(i), NULL) = i;
-	}
+	index_steps(context, &alignment);
 	vec_for_each(rank, &context->ranks) {
 		const struct step_history *own = &rank->process->history;
 
-		if (context->slot_count && own->steps.count && own->marked == history->marked)
-			line_up(context, &index, rank, &scratch);
+		if (context->step_count && own->steps.count &&
+		    own->marked == context->reference->process->history.marked)
+			line_up(&alignment, rank);
+		never_seen += rank->unseen.count && (!rank->slots || rank->exchanges < 0);
 	}
 	vec_for_each(rank, &context->ranks) {
-		if (rank->steps && !rank->leader)
-			find_typical(context, rank);
+		if (rank->slots && !rank->first_peer)
+			find_typical(context, rank, never_seen);
 	}
-	map_clear(&index.by_key);
-	map_clear(&index.by_number);
-	vec_free(&scratch);
+	map_clear(&alignment.by_key);
+	map_clear(&alignment.by_ordinal);
+	vec_free(&alignment.scratch);
 }

@@ -1,71 +1,111 @@
 /*
- * One job, arranged for the rules at the time of one report. It borrows from the diagnosis, which
- * no rule changes, and writes only to the report.
+ * One job, arranged for the rules at the time of one report. It borrows from the model, which no
+ * rule changes, and writes only to the report.
+ *
+ * What was not seen is unknown, never zero. So a rule blames a rank only on evidence that nothing
+ * unseen could overturn: with less of a trace it may say less, but never something else.
  */
 #pragma once
 
-#include "analysis/label.h"
+#include "analysis/diagnosis/report.h"
 #include "base/text.h"
 #include "job/model.h"
-#include "trace/spans.h"
 
-/* The process that does a rank's work, and how it stands against the others. */
+#define FEWEST_STEPS 5 /* that show a habit */
+
+/* How much of a rank's turn in one step of the job was seen. */
+enum sight {
+	SIGHT_ABSENT, /* it has no such step, and none was missed */
+	SIGHT_NONE,   /* too little to tell its work from its waits */
+	SIGHT_COARSE, /* all but launches */
+	SIGHT_FULL,
+};
+
+struct slot {
+	const struct step *step;
+	enum sight sight;
+};
+
+/* A process that does the work of a rank, or of several, and how it stands against the others. */
 struct rank_state {
 	const struct job_process *process;
 
 	/* From find_stalls(). */
-	int64_t since, until; /* it has made no progress in between */
-	bool stalled;	      /* for long enough to count as hung */
-	bool waiting;	      /* for the GPU or for other ranks */
-	bool blind;	      /* calls of its may have gone unseen in that time */
-	bool uncounted;	      /* collectives among them */
+	int64_t since, until;  /* it has made no progress in between */
+	bool stalled;	       /* for long enough to count as hung */
+	bool waiting;	       /* for the GPU or for other ranks */
+	bool blind;	       /* calls of its may have gone unseen in that time */
+	bool uncounted;	       /* collectives among them */
+	int64_t counted_since; /* no collective of its went unseen after this */
 	const struct activity *in;
 	const struct stack *stack;
 	const char *doing; /* "in read of /data/x" */
 
 	/* From compare_steps(). */
-	const struct step **steps; /* by slot, each or NULL; NULL if it is compared with none */
-	const struct rank_state *leader; /* the first of the ranks that do the same work */
-	const struct step **typical;	 /* the leader's: the median step of those ranks, by slot */
-	int64_t launches, exchanges;	 /* in its median step */
+	span_set unseen,
+		launches_unseen; /* when its steps or waits were; when only launches were */
+	struct slot *slots;	 /* NULL if it is compared with none */
+	const struct rank_state *first_peer; /* the first of the ranks that do the same work */
+	struct slot *typical;		     /* that one's: the median step of those ranks */
+	int64_t launches, exchanges;	     /* in its median step; -1 if they were never seen */
 };
 
 struct diagnosis_context {
-	const struct diagnosis *diagnosis;
+	const struct model *model;
 	struct report *report;
 	const struct job *job;
-	VEC(const struct job_process *) processes;
 	VEC(struct rank_state) ranks; /* in order */
+	struct map by_process;	      /* a process's index -> struct rank_state * */
 	span_set missing;	      /* ranks that no trace holds */
+	const char *what_is_missing;
 
 	bool hung;
 	bool hung_before_capture;
 	int64_t hung_since;
 
-	/* A slot is one step of the whole job. */
+	/* The job's steps are those of one of its ranks. Each has a slot in every rank. */
 	const struct rank_state *reference;
-	const struct step *slots;
-	size_t slot_count;
+	const struct step *steps;
+	size_t step_count;
+	size_t *weights;     /* how many steps each stands for: more than one if some were missed */
+	int64_t turn;	     /* the median */
+	bool partial;	     /* a trace of it is cut or damaged */
+	bool waits_untraced; /* its ranks wait for each other in some way that is not traced */
 };
+
+/* NULL for a process that is no rank. */
+static inline const struct rank_state *state_of(const struct diagnosis_context *context,
+						const struct job_process *process)
+{
+	struct rank_state **state = map_find_id(&context->by_process, process->index);
+
+	return state ? *state : NULL;
+}
 
 /* stalls.c */
 void find_stalls(struct diagnosis_context *context);
-const struct member *member_in(const struct job_process *process, const struct communicator *comm);
+/* Whether a member's latest collective, or its latest exchange at `time`, is known to be that. */
+bool is_latest(const struct rank_state *rank, int64_t time);
 
 /* comparison.c */
 void compare_steps(struct diagnosis_context *context);
 /* How much longer than the typical rank it took over its own work; false if that is unknown. */
 bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late);
+bool has_unseen_steps(const struct diagnosis_context *context, const struct rank_state *rank);
+/* How many steps of a rank's went unseen, roughly. */
+size_t steps_missed(const struct diagnosis_context *context, const struct rank_state *rank);
 
-/* delay_evidence.c: adds a cause's own evidence, and returns the part that belongs in the summary.
- */
+/* delay_evidence.c: adds a cause's own evidence, and returns what belongs in the summary. */
 const char *explain_delay(const struct diagnosis_context *context, struct finding *finding,
 			  const struct job_process *process, enum time_part cause);
 
 /* tables.c */
 void add_step_table(const struct diagnosis_context *context);
 void add_missing_hosts(struct diagnosis_context *context);
-void add_blind_spots(const struct diagnosis_context *context);
+
+/* verdict.c */
+void list_unjudged(const struct diagnosis_context *context);
+void give_verdict(const struct model *model, struct report *report);
 
 /* pictures.c */
 void add_places(const struct diagnosis_context *context);
@@ -89,14 +129,15 @@ void rule_network_ports(const struct job_host *host, struct report *report);
 /* call_costs.c: what one rank spends on the calls of one kind that recur from step to step. */
 struct call_costs {
 	const struct job_process *process;
-	enum tally_kind kind;
-	double calls; /* these three are for one step */
+	enum time_part part;
+	size_t steps_missed; /* in which it may have made none */
+	double calls;	     /* these three are for one step */
 	int64_t time, step;
 	span_set ranks; /* all that are over the limits; the caller frees it */
 };
 
 /* Finds the worst of the ranks with at least this many calls in a step, and this share of it. */
-bool find_call_costs(const struct diagnosis_context *context, enum tally_kind kind, double calls,
+bool find_call_costs(const struct diagnosis_context *context, enum time_part part, double calls,
 		     double share, struct call_costs *worst);
 void describe_call_costs(struct report *report, struct finding *finding,
 			 const struct call_costs *costs);
@@ -137,12 +178,19 @@ const char *say_site(struct report *report, const struct stack *stack);
 const char *say_at(struct report *report, const char *where); /* " at ...", or "" */
 const char *say_operation(struct report *report, const struct operation *operation);
 const char *say_result(struct report *report, const struct event *call);
+const char *say_collective(struct report *report, const struct collective *collective);
 const char *say_signal(struct report *report, int64_t number);
 
 static inline void ranks_add(span_set *ranks, const struct job_process *process)
 {
 	if (process->rank >= 0)
 		spans_add(ranks, process->rank, process->rank);
+	for (size_t i = 0; process->rank_count > 1 && i < process->job->ranks.count; i++) {
+		const struct job_rank *held = &process->job->ranks.items[i];
+
+		if (held->process == process)
+			spans_add(ranks, held->number, held->number);
+	}
 }
 
 static inline double percent(int64_t part, int64_t whole)

@@ -3,28 +3,17 @@
 
 #define PREEMPTORS_SHOWN 3
 
-static const char *name_top(struct report *report, struct finding *finding, const char *key,
-			    const struct tally *top)
-{
-	if (!top)
-		return "";
-	fact_text(report, finding, key, top->name);
-	finding->where = say(report, "%s", top->where);
-	return top->name;
-}
-
 static const char *explain_contention(const struct diagnosis_context *context,
 				      struct finding *finding, const struct job_process *process)
 {
-	const struct tally *top = history_top(&process->history, TALLY_PREEMPTOR), *tally;
+	const struct tally *top = history_top(&process->history, TIME_CPU_CONTENTION), *tally;
 	struct report *report = context->report;
 	const char *cpus = process->affinity ? event_label(process->affinity, FIELD_CPUS) : "";
 	span_set sharing = { 0 };
 	size_t shown = 0;
 
-	name_top(report, finding, "preempted_by", top);
 	map_for_each(tally, &process->history.tallies) {
-		if (tally->kind == TALLY_PREEMPTOR && tally != top &&
+		if (tally->part == TIME_CPU_CONTENTION && tally != top &&
 		    tally->time >= top->time / 4 && shown++ < PREEMPTORS_SHOWN)
 			fact_item(report, finding, "also_preempted_by", tally->name);
 	}
@@ -63,11 +52,11 @@ static void explain_workers(const struct diagnosis_context *context, struct find
 {
 	const struct tally *top = NULL;
 
-	vec_for_each(worker, &context->processes) {
-		if ((*worker)->rank != process->rank || *worker == process)
+	vec_for_each(worker, &context->job->processes) {
+		if ((*worker)->leader != process || *worker == process)
 			continue;
-		for (enum tally_kind kind = TALLY_FILE; kind <= TALLY_FAULTS; kind++) {
-			const struct tally *tally = history_top(&(*worker)->history, kind);
+		for (enum time_part part = TIME_PAGE_FAULTS; part <= TIME_IO; part++) {
+			const struct tally *tally = history_top(&(*worker)->history, part);
 
 			top = tally && (!top || tally->time > top->time) ? tally : top;
 		}
@@ -79,22 +68,19 @@ static void explain_workers(const struct diagnosis_context *context, struct find
 const char *explain_delay(const struct diagnosis_context *context, struct finding *finding,
 			  const struct job_process *process, enum time_part cause)
 {
-	const struct step_history *history = &process->history;
+	const struct tally *top = history_top(&process->history, cause);
+	const struct time_part_info *part = &time_parts[cause];
 	struct report *report = context->report;
-	const char *file = "";
 
+	if (top && part->evidence) {
+		fact_text(report, finding, part->evidence, top->name);
+		finding->where = say(report, "%s", top->where);
+	}
 	if (cause == TIME_CPU_CONTENTION)
 		return explain_contention(context, finding, process);
 	if (cause == TIME_CPU_THROTTLED && process->throttle)
 		return explain_throttling(report, finding, process->throttle);
-	if (cause == TIME_GC)
-		name_top(report, finding, "collection", history_top(history, TALLY_GC));
-	if (cause == TIME_DATALOADER) {
-		name_top(report, finding, "loader", history_top(history, TALLY_DATALOADER));
+	if (cause == TIME_DATALOADER)
 		explain_workers(context, finding, process);
-	}
-	if (cause == TIME_IO || cause == TIME_PAGE_FAULTS)
-		file = name_top(report, finding, "file",
-				history_top(history, cause == TIME_IO ? TALLY_FILE : TALLY_FAULTS));
-	return *file ? say(report, " (%s)", file) : "";
+	return top && part->in_summary && *top->name ? say(report, " (%s)", top->name) : "";
 }

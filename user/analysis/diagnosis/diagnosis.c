@@ -1,4 +1,6 @@
 /* Makes a report: arranges each job for the rules, runs them, and orders what they find. */
+#include "analysis/diagnosis/diagnosis.h"
+
 #include "analysis/diagnosis/context.h"
 
 static void (*const job_rules[])(const struct diagnosis_context *context) = {
@@ -9,79 +11,41 @@ static void (*const job_rules[])(const struct diagnosis_context *context) = {
 static void (*const host_rules[])(const struct job_host *host,
 				  struct report *report) = { rule_gpu_fault, rule_network_ports };
 
-static bool is_inside_call(const struct job_process *process)
+static void list_ranks(struct diagnosis_context *context)
 {
-	vec_for_each(kept, &process->open) {
-		if (kept->event->type->kind == KIND_CALL || kept->role == ROLE_GLOO)
-			return true;
+	vec_for_each(rank, &context->job->ranks) {
+		if (rank->number == rank->process->rank)
+			vec_add(&context->ranks)->process = rank->process;
 	}
-	return process->waiting_snapshot;
-}
-
-/* A wrapper may be the rank by its role and the trainer its worker, so this goes by what they do.
- */
-static uint64_t claim_to_rank(const struct job_process *process)
-{
-	if (process->progress_count)
-		return 4 + process->progress_count;
-	if (is_inside_call(process) || process->call_count)
-		return 4;
-	if (process->rank < 0)
-		return 0;
-	if (process->ended && !process->exit)
-		return 1;
-	return 2 + process->has_library;
-}
-
-static int compare_claims(const void *left, const void *right)
-{
-	const struct job_process *a = *(const struct job_process *const *)left;
-	const struct job_process *b = *(const struct job_process *const *)right;
-
-	if (a->rank != b->rank)
-		return COMPARE((uint32_t)a->rank, (uint32_t)b->rank);
-	if (claim_to_rank(a) != claim_to_rank(b))
-		return COMPARE(claim_to_rank(b), claim_to_rank(a));
-	return a->is_worker != b->is_worker ? a->is_worker - b->is_worker
-					    : COMPARE(a->index, b->index);
-}
-
-static void choose_ranks(struct diagnosis_context *context)
-{
-	int32_t last = -1;
-
-	vec_sort(&context->processes, compare_claims);
-	vec_for_each(at, &context->processes) {
-		const struct job_process *process = *at;
-
-		if (process->rank >= 0 ? process->rank != last
-				       : process->progress_count || is_inside_call(process))
-			vec_add(&context->ranks)->process = process;
-		last = process->rank;
-	}
+	vec_for_each(rank, &context->ranks)
+		*(struct rank_state **)map_obtain_id(&context->by_process, rank->process->index,
+						     sizeof(void *), NULL) = rank;
 }
 
 static void examine(struct diagnosis_context *context)
 {
-	choose_ranks(context);
+	list_ranks(context);
 	add_missing_hosts(context);
 	find_stalls(context);
 	compare_steps(context);
 	for (size_t i = 0; i < ARRAY_SIZE(job_rules); i++)
 		job_rules[i](context);
 	add_step_table(context);
-	add_blind_spots(context);
-	if (context->diagnosis->options.pictures)
+	list_unjudged(context);
+	if (context->report->pictures)
 		add_places(context);
-	context->report->rank_count = MAX(context->report->rank_count, context->ranks.count);
+	context->report->rank_count = MAX(context->report->rank_count, context->job->ranks.count);
 
 	vec_for_each(rank, &context->ranks) {
-		free(rank->steps);
+		free(rank->slots);
 		free(rank->typical);
+		vec_free(&rank->unseen);
+		vec_free(&rank->launches_unseen);
 	}
 	vec_free(&context->ranks);
-	vec_free(&context->processes);
+	map_clear(&context->by_process);
 	vec_free(&context->missing);
+	free(context->weights);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -95,32 +59,22 @@ static int compare_findings(const void *left, const void *right)
 	return a->cost != b->cost ? COMPARE(b->cost, a->cost) : strcmp(a->summary, b->summary);
 }
 
-void diagnosis_report(const struct diagnosis *diagnosis, int64_t now, struct report *report)
+void diagnose(struct model *model, int64_t now, bool pictures, struct report *report)
 {
-	struct map contexts = { 0 }, names = { 0 };
-	const struct job_process *process;
 	const struct job_host *host;
-	struct diagnosis_context *context;
 
-	*report = (struct report){ .now = now };
-	map_for_each(process, &diagnosis->processes) {
-		context = map_obtain_id(&contexts, (uintptr_t)process->job, sizeof(*context), NULL);
-		context->diagnosis = diagnosis;
-		context->report = report;
-		context->job = process->job;
-		*vec_add(&context->processes) = process;
-	}
-	map_for_each(context, &contexts)
-		examine(context);
-	map_for_each(host, &diagnosis->hosts) {
-		map_intern(&names, host->name);
+	*report = (struct report){ .now = now,
+				   .pictures = pictures,
+				   .host_count = map_count(&model->hosts) };
+	model_arrange(model);
+	vec_for_each(job, &model->jobs)
+		examine(&(struct diagnosis_context){ model, report, *job });
+	map_for_each(host, &model->hosts) {
 		for (size_t i = 0; i < ARRAY_SIZE(host_rules); i++)
 			host_rules[i](host, report);
-		if (diagnosis->options.pictures)
+		if (pictures)
 			add_charts(report, host);
 	}
-	report->host_count = map_count(&names);
 	vec_sort(&report->findings, compare_findings);
-	map_clear(&contexts);
-	map_clear(&names);
+	give_verdict(model, report);
 }

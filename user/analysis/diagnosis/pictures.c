@@ -1,5 +1,6 @@
 /* The parts of a report that only a page can show: charts of devices, and grouped stacks. */
 #include "analysis/diagnosis/context.h"
+#include "job/call_site.h"
 
 #define CHART_POINTS 96
 

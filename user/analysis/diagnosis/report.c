@@ -7,14 +7,27 @@ const char *severity_name(enum severity severity)
 	return names[severity];
 }
 
-const char *time_part_name(enum time_part part)
+const char *verdict_name(enum verdict verdict)
 {
-	static const char *const names[TIME_PARTS] = {
-		"wait", "cpu_throttled", "cpu_contention", "gc",    "page_faults",
-		"io",	"dataloader",	 "alloc",	   "other",
-	};
+	static const char *const names[] = { "problem", "healthy", "cannot_judge" };
 
-	return names[part];
+	return names[verdict];
+}
+
+void report_list_omissions(const struct report *report, bool decisive, struct buffer *out)
+{
+	vec_for_each(unjudged, &report->unjudged) {
+		if (unjudged->decisive && !decisive)
+			continue;
+		if (unjudged->decisive && unjudged->attempt)
+			buffer_printf(out, "after restart %d, ", unjudged->attempt);
+		if (!unjudged->decisive)
+			buffer_printf(out, "%s was not checked: ", unjudged->check);
+		buffer_printf(out, "%s%s%s\n", unjudged->reason, *unjudged->advice ? ". " : "",
+			      unjudged->advice);
+	}
+	if (report->not_covered.size)
+		buffer_add(out, report->not_covered.data, report->not_covered.size);
 }
 
 void report_free(struct report *report)
@@ -35,6 +48,7 @@ void report_free(struct report *report)
 	vec_for_each(place, &report->places)
 		free((void *)place->stack.frames);
 	vec_free(&report->findings);
+	vec_free(&report->unjudged);
 	vec_free(&report->tables);
 	vec_free(&report->missing_hosts);
 	vec_free(&report->series);

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "job/time_parts.h"
 #include "trace/event.h"
 
 enum severity {
@@ -55,18 +56,19 @@ struct finding {
 	int64_t order; /* among those of its severity: causes before their consequences */
 };
 
-/* Where the time of a step goes. The parts add up to the step. */
-enum time_part {
-	TIME_WAIT, /* for the GPU or for other ranks */
-	TIME_CPU_THROTTLED,
-	TIME_CPU_CONTENTION,
-	TIME_GC,
-	TIME_PAGE_FAULTS,
-	TIME_IO,
-	TIME_DATALOADER,
-	TIME_ALLOC,
-	TIME_OTHER,
-	TIME_PARTS,
+enum verdict {
+	VERDICT_PROBLEM,
+	VERDICT_HEALTHY,
+	VERDICT_CANNOT_JUDGE,
+};
+
+/* A check that could not run. */
+struct unjudged {
+	const char *check; /* a rule, or "all" */
+	const char *job;
+	int32_t attempt;
+	const char *reason, *advice; /* the second may be "" */
+	bool decisive;		     /* nothing is called healthy without this check */
 };
 
 /* Times are means over the steps after warm-up. */
@@ -74,8 +76,9 @@ struct rank_row {
 	int32_t rank, pid;
 	const char *host;
 	size_t steps;
-	int64_t step, parts[TIME_PARTS];
-	int64_t late;  /* behind the ranks that do the same work */
+	int64_t step, parts[TIME_PARTS]; /* the wait is -1 if no wait could be seen */
+	int64_t between;		 /* from the end of one step to the start of the next */
+	int64_t late;			 /* behind the ranks that do the same work */
 	int64_t *heat; /* the same for each of the table's columns; NULL without pictures */
 };
 
@@ -113,9 +116,12 @@ struct place {
 };
 
 struct report {
+	enum verdict verdict;
 	int64_t now;
+	bool pictures; /* it has what only a page can show */
 	size_t host_count, rank_count;
 	VEC(struct finding) findings; /* the most important first */
+	VEC(struct unjudged) unjudged;
 	VEC(struct step_table) tables;
 	VEC(struct missing_host) missing_hosts;
 	VEC(struct series) series;
@@ -125,6 +131,10 @@ struct report {
 };
 
 const char *severity_name(enum severity severity);
-const char *time_part_name(enum time_part part);
+const char *verdict_name(enum verdict verdict);
+
+/* Appends a line for each check that could not run, the decisive ones if asked, and `not_covered`.
+ */
+void report_list_omissions(const struct report *report, bool decisive, struct buffer *out);
 
 void report_free(struct report *report);

@@ -1,42 +1,39 @@
 /* Where each rank was last seen, for how long it has made no progress, and whether it waits. */
 #include "analysis/diagnosis/context.h"
+#include "job/waits.h"
 
-const struct member *member_in(const struct job_process *process, const struct communicator *comm)
+static bool is_wait(const struct event *event)
 {
-	return map_find_id(&process->members, (uintptr_t)comm);
-}
-
-static bool is_wait(enum role role)
-{
-	return role == ROLE_LAUNCH || role == ROLE_COPY || role == ROLE_SYNC || role == ROLE_FREE ||
-	       (role >= ROLE_COLLECTIVE && role <= ROLE_GLOO);
+	return event_is(event, CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_FREE | CLASS_NCCL |
+				       CLASS_COLLECTIVE);
 }
 
 /* Of the things that a rank is inside, the one that says most about it has the highest. */
-static int interest_of(const struct activity *kept)
+static int interest_of(const struct activity *activity)
 {
-	const struct event *event = kept->event;
+	const struct event *event = activity->event;
 
 	if (event->type->kind == KIND_CALL)
-		return kept->driving ? 7 : 2;
-	if (kept->role == ROLE_FILE_IO && *event_label(event, FIELD_PATH) == '/')
+		return activity->driving ? 7 : 2;
+	if (event_is(event, CLASS_IO | CLASS_FILE) && *event_label(event, FIELD_PATH) == '/')
 		return 6;
-	if (kept->role == ROLE_DATALOADER || kept->role == ROLE_GC)
+	if (event_is(event, CLASS_DATALOADER | CLASS_GC))
 		return 5;
-	if (kept->role == ROLE_GLOO)
+	if (event_is(event, CLASS_COLLECTIVE))
 		return 4;
 	if (event->type->kind == KIND_SYSCALL)
 		return 3;
 	return event->type->kind == KIND_SCHED;
 }
 
-static void consider(struct rank_state *rank, const struct activity *kept, int64_t threshold)
+static void consider(struct rank_state *rank, const struct activity *activity, int64_t threshold)
 {
 	/* A rank that spins or polls is in something new at each look. */
-	bool lasting = kept->event->dur >= threshold || kept->event->type->kind == KIND_SCHED;
+	bool lasting =
+		activity->event->dur >= threshold || activity->event->type->kind == KIND_SCHED;
 
-	if (lasting && interest_of(kept) > (rank->in ? interest_of(rank->in) : 0))
-		rank->in = kept;
+	if (lasting && interest_of(activity) > (rank->in ? interest_of(rank->in) : 0))
+		rank->in = activity;
 }
 
 static const char *say_doing(struct report *report, const struct rank_state *rank,
@@ -55,11 +52,11 @@ static const char *say_doing(struct report *report, const struct rank_state *ran
 		return "gone";
 	if (snapshot && *event_label(snapshot, FIELD_SYSCALL))
 		return say(report, "in %s", event_label(snapshot, FIELD_SYSCALL));
-	if (snapshot && strcmp(event_label(snapshot, FIELD_STATE), "stopped") == 0)
+	if (snapshot && event_says(snapshot, FIELD_STATE, activity_name(THREAD_STOPPED)))
 		return "stopped by a signal";
 	if (!event)
 		return "outside any traced call";
-	return rank->in->role == ROLE_BLOCKED ? "asleep" : "running on the CPU";
+	return event->type->id == TYPE_BLOCKED ? "asleep" : "running on the CPU";
 }
 
 static const struct stack *best_stack(const struct rank_state *rank, bool by_snapshot)
@@ -83,16 +80,35 @@ static bool was_given_up(const struct job_process *process)
 	       (process->signal && process->signal->ts > process->last_progress);
 }
 
+/* The end of the last time before `until` in which events of these classes went unseen. */
+static int64_t seen_since(const struct rank_state *rank, uint64_t classes, unsigned reasons)
+{
+	int64_t since = INT64_MIN;
+	span_set times = { 0 };
+
+	unseen_times(rank->process, sources_showing(classes), reasons, &times);
+	vec_for_each(time, &times)
+		since = time->first <= rank->until ? time->last : since;
+	vec_free(&times);
+	return since;
+}
+
+bool is_latest(const struct rank_state *rank, int64_t time)
+{
+	return !rank->uncounted && time > rank->counted_since;
+}
+
 /* Where calls went unseen, a snapshot counts only if it came later, and the wait only from then. */
-static const struct frame *wait_in_snapshot(const struct rank_state *rank, int64_t threshold)
+static const struct frame *wait_in_snapshot(const struct rank_state *rank, int64_t watched_since,
+					    int64_t threshold)
 {
 	const struct job_process *process = rank->process;
 	const struct event *snapshot = process->waiting_snapshot;
-	int64_t seen_since = MAX(process->blind_until, process->host->lost_until);
 
 	if (!snapshot || !process->watched || (process->ended && !process_died(process)))
 		return NULL;
-	if (rank->blind && (snapshot->ts <= seen_since || rank->until - seen_since < threshold))
+	if (rank->blind &&
+	    (snapshot->ts <= watched_since || rank->until - watched_since < threshold))
 		return NULL;
 	return waiting_frame(snapshot->stack);
 }
@@ -102,28 +118,32 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 {
 	const struct job_process *process = rank->process;
 	const struct frame *waiting = NULL;
+	int64_t watched_since;
 	bool in_call;
 
 	rank->since = process->last_progress;
-	rank->until = process->ended ? process->end : MIN(context->report->now, process->host->end);
+	rank->until = MIN(context->report->now, process->stuck_until ? process->stuck_until
+								     : process_seen_until(process));
 	rank->stalled = rank->until - rank->since >= threshold;
-	rank->uncounted = MAX(process->uncounted_until, process->host->lost_until) >= rank->since;
-	rank->blind = rank->uncounted || process->blind_until >= rank->since;
-	vec_for_each(kept, &process->open)
-		consider(rank, kept, threshold);
+	rank->counted_since = seen_since(rank, CLASS_COLLECTIVE, UNSEEN_WAITS);
+	watched_since = seen_since(rank, CLASS_COLLECTIVE | CLASS_SYNC, UNSEEN_ANY);
+	rank->uncounted = rank->counted_since >= rank->since;
+	rank->blind = watched_since >= rank->since;
+	vec_for_each(activity, &process->open)
+		consider(rank, activity, threshold);
 	/* A hang is over by the time that someone has given up on it. */
-	vec_for_each(kept, &process->unfinished) {
-		if (was_given_up(process) || event_int(kept->event, FIELD_FAILED, 0))
-			consider(rank, kept, threshold);
+	vec_for_each(activity, &process->unfinished) {
+		if (was_given_up(process) || event_int(activity->event, FIELD_FAILED, 0))
+			consider(rank, activity, threshold);
 	}
 
 	/* An open call is the kernel's word. A range is open also if its end was lost. */
 	in_call = rank->in && rank->in->event->type->kind == KIND_CALL && rank->in->driving;
-	rank->waiting = rank->in && is_wait(rank->in->role) && (in_call || !rank->uncounted);
+	rank->waiting = rank->in && is_wait(rank->in->event) && (in_call || !rank->uncounted);
 	if (rank->waiting)
 		rank->since = MAX(rank->since, rank->in->event->ts);
 	if (!rank->waiting && !in_call)
-		waiting = wait_in_snapshot(rank, threshold);
+		waiting = wait_in_snapshot(rank, watched_since, threshold);
 	rank->waiting |= waiting != NULL;
 	rank->stack = best_stack(rank, waiting);
 	rank->doing = say_doing(context->report, rank, waiting);
@@ -141,21 +161,45 @@ static bool is_held(const struct rank_state *rank)
 	return !rank->blind && rank->process->progress_count && interest_of(rank->in) >= 5;
 }
 
+static bool has_not_moved(const struct job_process *process)
+{
+	return process->attached && !process->progress_count;
+}
+
+/* Ranks that only an earlier capture shows have no say in this. */
+static bool stood_still_from_the_start(const struct diagnosis_context *context)
+{
+	int64_t start = INT64_MAX, moving_until = INT64_MIN;
+
+	vec_for_each(rank, &context->ranks) {
+		if (has_not_moved(rank->process))
+			start = MIN(start, rank->process->last_progress);
+		else
+			moving_until = MAX(moving_until, process_seen_until(rank->process));
+	}
+	return start < INT64_MAX && moving_until <= start;
+}
+
 void find_stalls(struct diagnosis_context *context)
 {
-	const struct diagnosis_options *options = &context->diagnosis->options;
-	bool unseen = true;
+	int64_t threshold, last = INT64_MIN;
 
-	vec_for_each(rank, &context->ranks)
-		unseen &= rank->process->attached && !rank->process->progress_count;
-	context->hung_before_capture = unseen;
+	context->hung_before_capture = stood_still_from_the_start(context);
+	threshold = context->hung_before_capture ? context->model->hang_after_attach
+						 : context->model->hang_after;
 	vec_for_each(rank, &context->ranks) {
-		place_rank(context, rank,
-			   unseen ? options->hang_after_attach : options->hang_after);
+		place_rank(context, rank, threshold);
 		if (!rank->stalled || !is_held(rank))
 			continue;
 		context->hung_since =
 			context->hung ? MIN(context->hung_since, rank->since) : rank->since;
 		context->hung = true;
+		last = MAX(last, rank->until);
+	}
+	/* A rank whose trace ends before the hang has shown itself is behind only in the trace. */
+	vec_for_each(rank, &context->ranks) {
+		if (context->hung && !rank->stalled && !rank->process->ended &&
+		    rank->until < MIN(last, context->hung_since + threshold))
+			rank->blind = rank->uncounted = true;
 	}
 }

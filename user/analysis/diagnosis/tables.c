@@ -1,4 +1,4 @@
-/* What a report says of a job besides its findings: its steps, and what could not be seen of it. */
+/* What a report says of a job besides its findings: its steps, and the hosts that are missing. */
 #include <inttypes.h>
 
 #include "analysis/diagnosis/context.h"
@@ -8,7 +8,7 @@
 
 static size_t slots_per_column(const struct diagnosis_context *context)
 {
-	return (context->slot_count + HEAT_COLUMNS - 1) / HEAT_COLUMNS;
+	return (context->step_count + HEAT_COLUMNS - 1) / HEAT_COLUMNS;
 }
 
 /* -1 if the rank was compared in none of these slots. */
@@ -16,7 +16,7 @@ static int64_t mean_lateness(const struct rank_state *rank, size_t first, size_t
 {
 	int64_t total = 0, count = 0, late;
 
-	for (size_t slot = first; slot < end; slot++) {
+	for (size_t slot = first; rank && slot < end; slot++) {
 		if (lateness_at(rank, slot, &late)) {
 			total += MAX(late, 0);
 			count++;
@@ -25,32 +25,63 @@ static int64_t mean_lateness(const struct rank_state *rank, size_t first, size_t
 	return count ? total / count : -1;
 }
 
+static int64_t overlap(const span_set *times, int64_t start, int64_t end)
+{
+	int64_t sum = 0;
+
+	for (size_t i = spans_find(times, start); i < times->count && times->items[i].first < end;
+	     i++)
+		sum += MIN(times->items[i].last, end) - MAX(times->items[i].first, start);
+	return sum;
+}
+
+/* Returns whether waits would have been seen in any of it. */
+static bool add_step(const struct diagnosis_context *context, struct rank_row *row,
+		     const struct rank_state *rank, const struct step *step)
+{
+	const int64_t *parts = step->inside ? step->inside : step->parts;
+	int64_t length = step->end - step->start;
+	int64_t unseen =
+		context->waits_untraced ? length : overlap(&rank->unseen, step->start, step->end);
+
+	row->steps++;
+	row->step += length;
+	for (size_t i = 0; i < TIME_PARTS; i++)
+		row->parts[i] += parts[i];
+	row->parts[TIME_OTHER] -= MIN(unseen, parts[TIME_OTHER]);
+	row->parts[TIME_UNSEEN] += MIN(unseen, parts[TIME_OTHER]);
+	if (!step->after_gap)
+		row->between += MAX(step->start - step->turn_start, 0);
+	return unseen < length || parts[TIME_WAIT] >= length / 100;
+}
+
 static void add_row(const struct diagnosis_context *context, struct step_table *table,
 		    const struct rank_state *rank)
 {
 	struct rank_row row = { rank->process->rank, rank->process->pid,
 				say(context->report, "%s", rank->process->host->name) };
-	size_t width = slots_per_column(context);
+	size_t width = slots_per_column(context), waits_seen = 0;
 
-	vec_for_each(step, &rank->process->history.steps) {
-		if (step->warm_up)
-			continue;
-		row.steps++;
-		row.step += step->end - step->start;
-		for (size_t i = 0; i < TIME_PARTS; i++)
-			row.parts[i] += step->parts[i];
-	}
+	vec_for_each(step, &rank->process->history.steps)
+		waits_seen += !step->warm_up && add_step(context, &row, rank, step);
 	if (!row.steps)
 		return;
 	row.step /= (int64_t)row.steps;
+	row.between /= (int64_t)row.steps;
 	for (size_t i = 0; i < TIME_PARTS; i++)
 		row.parts[i] /= (int64_t)row.steps;
-	row.late = mean_lateness(rank, 0, context->slot_count);
+	if (waits_seen * 2 < row.steps) {
+		row.parts[TIME_UNSEEN] += row.parts[TIME_WAIT];
+		row.parts[TIME_WAIT] = -1;
+	}
+	if (context->waits_untraced)
+		rank = NULL;
+	row.late = mean_lateness(rank, 0, context->step_count);
 	if (table->columns.count)
 		row.heat = xcalloc(table->columns.count, sizeof(*row.heat));
 	for (size_t i = 0; i < table->columns.count; i++)
 		row.heat[i] =
-			mean_lateness(rank, i * width, MIN((i + 1) * width, context->slot_count));
+			mean_lateness(rank, i * width, MIN((i + 1) * width, context->step_count));
 	*vec_add(&table->rows) = row;
 }
 
@@ -58,28 +89,17 @@ void add_step_table(const struct diagnosis_context *context)
 {
 	struct step_table *table;
 
-	if (!context->slot_count)
+	if (!context->step_count)
 		return;
 	table = vec_add(&context->report->tables);
 	table->job = say(context->report, "%s", context->job->name);
 	table->attempt = context->job->attempt;
 	table->inferred = !context->reference->process->history.marked;
-	for (size_t i = 0; context->diagnosis->options.pictures && i < context->slot_count;
+	for (size_t i = 0; context->report->pictures && i < context->step_count;
 	     i += slots_per_column(context))
-		*vec_add(&table->columns) = context->slots[i].number;
+		*vec_add(&table->columns) = context->steps[i].number;
 	vec_for_each(rank, &context->ranks)
 		add_row(context, table, rank);
-}
-
-static void not_covered(const struct diagnosis_context *context, const char *text)
-{
-	struct buffer *out = &context->report->not_covered;
-
-	if (context->job->attempt)
-		text = say(context->report, "after restart %d, %s", context->job->attempt, text);
-	text = say(context->report, "%s\n", text);
-	if (!strstr(buffer_text(out), text))
-		buffer_add_text(out, text);
 }
 
 /* 0 unless every host runs the same number of ranks, in one block. */
@@ -105,10 +125,10 @@ void add_missing_hosts(struct diagnosis_context *context)
 	span_set nodes = { 0 };
 	size_t count = 0;
 
-	vec_for_each(rank, &context->ranks) {
-		if (rank->process->rank > next && next < size)
-			spans_add(&context->missing, next, MIN(rank->process->rank, size) - 1);
-		next = MAX(next, (int64_t)rank->process->rank + 1);
+	vec_for_each(rank, &context->job->ranks) {
+		if (rank->number > next && next < size)
+			spans_add(&context->missing, next, MIN(rank->number, size) - 1);
+		next = MAX(next, (int64_t)rank->number + 1);
 	}
 	if (next < size)
 		spans_add(&context->missing, next, size - 1);
@@ -126,44 +146,12 @@ void add_missing_hosts(struct diagnosis_context *context)
 			};
 		}
 	}
-	not_covered(context, say(report, "no trace holds %s of the job's %" PRId64 "%s",
-				 say_ranks(report, &context->missing), size,
-				 count ? say(report, ": host%s %s, counting from 0, %s missing",
-					     count > 1 ? "s" : "", say_list(report, &nodes),
-					     count > 1 ? "are" : "is")
-				       : ""));
+	context->what_is_missing =
+		say(report, "no trace holds %s of the job's %" PRId64 "%s",
+		    say_ranks(report, &context->missing), size,
+		    count ? say(report, ": host%s %s, counting from 0, %s missing",
+				count > 1 ? "s" : "", say_list(report, &nodes),
+				count > 1 ? "are" : "is")
+			  : "");
 	vec_free(&nodes);
-}
-
-void add_blind_spots(const struct diagnosis_context *context)
-{
-	struct report *report = context->report;
-	bool active = false, dropped = false, sched = false;
-	span_set alone = { 0 };
-
-	vec_for_each(rank, &context->ranks) {
-		const struct step_history *history = &rank->process->history;
-
-		active |= rank->process->progress_count > 0;
-		dropped |= history->dropped > 0;
-		sched |= history->has_sched;
-		if (context->slot_count && context->ranks.count > 1 &&
-		    mean_lateness(rank, 0, context->slot_count) < 0)
-			ranks_add(&alone, rank->process);
-	}
-	if (active && !context->slot_count && !context->hung)
-		not_covered(context,
-			    "no steps were seen after warm-up, so slowness was not judged: "
-			    "record for longer, or name the step with --step-range");
-	if (context->slot_count && !sched)
-		not_covered(context, "without the source sched, waiting for a CPU counts as other");
-	if (dropped)
-		not_covered(context, "there were more steps than are kept, so only the later ones "
-				     "were compared: choose others with --steps or --filter-time");
-	if (alone.count)
-		not_covered(context, say(report,
-					 "no other rank has steps of the same work as %s, so "
-					 "being late was not judged there",
-					 say_ranks(report, &alone)));
-	vec_free(&alone);
 }

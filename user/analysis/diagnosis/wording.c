@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/diagnosis/context.h"
+#include "job/call_site.h"
 
 #define LIST_LIMIT 12
 
@@ -26,9 +27,18 @@ static const char *say_buffer(struct report *report, struct buffer *text)
 
 const char *say_who(struct report *report, const struct job_process *process)
 {
+	span_set held = { 0 };
+	const char *ranks;
+
+	if (process->rank_count > 1) {
+		ranks_add(&held, process);
+		ranks = say_ranks(report, &held);
+		vec_free(&held);
+		return say(report, "the process of %s", ranks);
+	}
 	if (process->rank < 0)
 		return say(report, "%s (pid %d)", process->comm, process->pid);
-	if (process->is_worker && !process->progress_count)
+	if (process->is_worker && process->leader != process)
 		return say(report, "a worker of rank %d (%s, pid %d)", process->rank, process->comm,
 			   process->pid);
 	return say(report, "rank %d", process->rank);
@@ -71,6 +81,21 @@ const char *say_operation(struct report *report, const struct operation *operati
 
 	describe_operation(operation, &text);
 	return say_buffer(report, &text);
+}
+
+static const char *say_when(struct report *report, const char *what, int64_t time)
+{
+	return time == TIME_UNKNOWN ? ""
+				    : say(report, ", %s at %s", what, format_duration(MAX(time, 0)).text);
+}
+
+const char *say_collective(struct report *report, const struct collective *collective)
+{
+	return say(report, "#%" PRId64 " %s%s%s%s", collective->seq,
+		   say_operation(report, &collective->operation),
+		   say_when(report, "enqueued", collective->enqueued),
+		   say_when(report, "started", collective->started),
+		   say_when(report, "completed", collective->completed));
 }
 
 const char *say_result(struct report *report, const struct event *call)

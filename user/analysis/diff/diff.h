@@ -7,7 +7,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/outer_calls.h"
-#include "trace/spans.h"
+#include "job/model.h"
 
 /* Neighbouring steps are alike, so noise is judged between this many runs of them. */
 #define RUN_BATCHES 20
@@ -33,8 +33,8 @@ struct measure {
 };
 
 struct run_summary {
-	struct map steppers;		/* process index -> the steps that it ran */
-	VEC(struct stepper *) followed; /* by process index: whose steps its events fall in */
+	struct map steppers;		/* a model's process -> the steps that it ran */
+	VEC(struct stepper *) followed; /* by a reader's process: whose steps its events fall in */
 	size_t step_count;
 	bool whole_run; /* steps are ignored, and the run is one */
 	bool dropped_warm_up;
@@ -46,13 +46,13 @@ struct run_summary {
 	struct map facts; /* "libnccl", "kernel", ... -> struct map of strings */
 };
 
-struct trace_reader;
-
 /* The first pass. `chosen` says whether the filters pass the event. */
-void run_survey(struct run_summary *run, const struct event *event, bool chosen);
+void run_survey(struct run_summary *run, const struct model *model, const struct event *event,
+		bool chosen);
 
-/* Between the passes. `within` is the time that the filters leave whole. */
-void run_plan(struct run_summary *run, const struct trace_reader *reader, struct span within,
+/* Between the passes, with the model arranged. `within` is the time that the filters leave whole.
+ */
+void run_plan(struct run_summary *run, const struct model *model, struct span within,
 	      bool keep_warm_up);
 
 /* For when either run has no steps. Call it after run_plan(). */

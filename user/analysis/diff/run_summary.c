@@ -1,6 +1,5 @@
 #include "analysis/diff/diff.h"
 #include "base/text.h"
-#include "job/filter.h"
 
 #define FACT_LIMIT 256
 #define FACT_VALUE_LIMIT 16
@@ -10,7 +9,7 @@
 #define STEPS_TO_SPARE_ONE 3
 
 struct stepper {
-	const struct thread *thread;
+	int32_t pid, tid;
 	span_set steps; /* in order; each from its start to its end, which may be the next one's
 			   start */
 	bool from_first_step;
@@ -51,26 +50,28 @@ static void add_library(struct run_summary *run, const struct event *event)
 	free(value);
 }
 
-static void add_step(struct run_summary *run, const struct event *event, int64_t number)
+static void add_step(struct run_summary *run, const struct job_process *process,
+		     const struct event *event, int64_t number)
 {
-	struct stepper *stepper = map_obtain_id(&run->steppers, event->thread->process->index,
-						sizeof(*stepper), NULL);
+	struct stepper *stepper =
+		map_obtain_id(&run->steppers, process->index, sizeof(*stepper), NULL);
 
-	stepper->thread = event->thread;
+	stepper->pid = process->pid;
+	stepper->tid = event->thread->tid;
 	stepper->from_first_step |= number == 0 && !stepper->steps.count;
 	*vec_add(&stepper->steps) = (struct span){ event->ts, event_end(event) };
 	run->step_count++;
 }
 
-void run_survey(struct run_summary *run, const struct event *event, bool chosen)
+void run_survey(struct run_summary *run, const struct model *model, const struct event *event,
+		bool chosen)
 {
 	int64_t step = event_step(event);
 
 	if (event->type->id == TYPE_LIBRARY)
 		add_library(run, event);
-	if (step >= 0 && chosen && run->step_count < RUN_STEP_LIMIT &&
-	    !(event->flags & (EVENT_OPEN | EVENT_START_UNKNOWN | EVENT_END_UNKNOWN)))
-		add_step(run, event, step);
+	if (step >= 0 && chosen && run->step_count < RUN_STEP_LIMIT && step_is_whole(event))
+		add_step(run, model_process(model, event->thread->process), event, step);
 }
 
 static void add_capture_facts(struct run_summary *run, const struct trace_reader *reader)
@@ -115,29 +116,18 @@ static void trim_steps(struct run_summary *run, struct stepper *stepper, struct 
 	run->dropped_warm_up |= warm_up;
 }
 
-static struct stepper **rank_stepper(struct map *ranks, const struct process *process)
-{
-	const struct rank_key key = rank_key_of(process);
-
-	return map_obtain(ranks, &key, sizeof(key), sizeof(struct stepper *), NULL);
-}
-
 /* A data loader's workers run no steps, but their work belongs to their rank's. */
-static void follow_steppers(struct run_summary *run, const struct trace_reader *reader)
+static void follow_steppers(struct run_summary *run, const struct model *model)
 {
-	struct map ranks = { 0 };
-	struct stepper *stepper;
+	for (size_t i = 0; i < trace_reader_process_count(model->reader); i++) {
+		const struct job_process *process =
+			model_process(model, trace_reader_process(model->reader, i));
+		struct stepper *stepper = map_find_id(&run->steppers, process->index);
 
-	map_for_each(stepper, &run->steppers) {
-		if (stepper->thread->process->rank >= 0)
-			*rank_stepper(&ranks, stepper->thread->process) = stepper;
+		if (!stepper && process->leader)
+			stepper = map_find_id(&run->steppers, process->leader->index);
+		*vec_add(&run->followed) = stepper;
 	}
-	for (size_t i = 0; i < trace_reader_process_count(reader); i++) {
-		stepper = map_find_id(&run->steppers, i);
-		*vec_add(&run->followed) =
-			stepper ? stepper : *rank_stepper(&ranks, trace_reader_process(reader, i));
-	}
-	map_clear(&ranks);
 }
 
 static size_t batch_of(const struct run_summary *run, const struct stepper *stepper, size_t step)
@@ -166,12 +156,12 @@ static void measure_steps(struct run_summary *run, const struct stepper *stepper
 	}
 }
 
-void run_plan(struct run_summary *run, const struct trace_reader *reader, struct span within,
+void run_plan(struct run_summary *run, const struct model *model, struct span within,
 	      bool keep_warm_up)
 {
 	struct stepper *stepper;
 
-	add_capture_facts(run, reader);
+	add_capture_facts(run, model->reader);
 	run->start = MAX(run->start, within.first);
 	run->end = MAX(MIN(run->end, within.last), run->start);
 	map_for_each(stepper, &run->steppers) {
@@ -182,7 +172,7 @@ void run_plan(struct run_summary *run, const struct trace_reader *reader, struct
 	run->batches = MIN(run->steps, RUN_BATCHES);
 	map_for_each(stepper, &run->steppers)
 		measure_steps(run, stepper);
-	follow_steppers(run, reader);
+	follow_steppers(run, model);
 }
 
 void run_ignore_steps(struct run_summary *run)
@@ -249,7 +239,7 @@ static bool runs_the_steps(const struct run_summary *run, const struct thread *t
 
 	if (run->whole_run)
 		return thread->tid == thread->process->pid;
-	return stepper && stepper->thread == thread;
+	return stepper && stepper->pid == thread->process->pid && stepper->tid == thread->tid;
 }
 
 static void add_state(struct run_summary *run, const struct event *event)

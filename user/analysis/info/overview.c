@@ -1,41 +1,36 @@
 #include "analysis/info/overview.h"
 
-#include "base/buffer.h"
 #include "base/dense.h"
 
-static struct life *find_life(struct overview *overview, const struct process *process)
+static struct life *find_life(struct overview *overview, const struct process *record, int64_t time)
 {
-	const struct capture_info *capture = process->capture;
-	struct buffer key = { 0 };
-	struct life *life;
+	const struct job_process *process = model_meet(overview->model, record, time);
 	bool added;
+	struct life *life =
+		map_obtain_id(&overview->lives, process->lineage, sizeof(*life), &added);
 
-	buffer_add(&key, &process->pid, sizeof(process->pid));
-	buffer_add(&key, &process->start_time, sizeof(process->start_time));
-	buffer_printf(&key, "%s %s", capture->host, capture->boot_id);
-	life = map_obtain(&overview->lives, key.data, key.size, sizeof(*life), &added);
-	buffer_free(&key);
 	if (added)
-		*life = (struct life){ process, .start = INT64_MAX, .end = INT64_MIN,
+		*life = (struct life){ record, .start = INT64_MAX, .end = INT64_MIN,
 				       .exit_code = -1, .signal = -1 };
-	if (capture != life->process->capture ? capture->index > life->process->capture->index
-					      : process->exec_count > life->process->exec_count)
-		life->process = process;
+	if (record->capture != life->process->capture
+		    ? record->capture->index > life->process->capture->index
+		    : record->exec_count > life->process->exec_count)
+		life->process = record;
 	return life;
 }
 
-static struct life *life_of(struct overview *overview, const struct process *process)
+static struct life *life_of(struct overview *overview, const struct process *process, int64_t time)
 {
 	struct life **life = vec_at(&overview->process_lives, process->index);
 
 	if (!*life)
-		*life = find_life(overview, process);
+		*life = find_life(overview, process, time);
 	return *life;
 }
 
 void overview_add_process(struct overview *overview, const struct process *process)
 {
-	life_of(overview, process);
+	life_of(overview, process, 0);
 }
 
 static void add_library(struct overview *overview, const struct life *life,
@@ -86,7 +81,7 @@ void overview_add(struct overview *overview, const struct event *event)
 	counted->count++;
 	if (!event->thread)
 		return;
-	life = life_of(overview, event->thread->process);
+	life = life_of(overview, event->thread->process, event->ts);
 	life->events++;
 	life->start = MIN(life->start, event->ts);
 	life->end = MAX(life->end, event_end(event));
@@ -98,22 +93,23 @@ void overview_add(struct overview *overview, const struct event *event)
 }
 
 /* Ranks, then what has no rank, then workers, of which there can be very many. */
-static int class_of(const struct process *process)
+static int class_of(const struct life *life)
 {
-	if (process->rank < 0)
+	if (life->rank < 0)
 		return 1;
-	return process_is_worker(process) ? 2 : 0;
+	return strcmp(life->role, ROLE_WORKER) == 0 ? 2 : 0;
 }
 
 static int compare_lives(const void *left, const void *right)
 {
-	const struct process *a = (*(struct life *const *)left)->process;
-	const struct process *b = (*(struct life *const *)right)->process;
+	const struct life *first = *(struct life *const *)left,
+			  *second = *(struct life *const *)right;
+	const struct process *a = first->process, *b = second->process;
 
-	if (class_of(a) != class_of(b))
-		return class_of(a) - class_of(b);
-	if (a->rank != b->rank)
-		return COMPARE(a->rank, b->rank);
+	if (class_of(first) != class_of(second))
+		return class_of(first) - class_of(second);
+	if (first->rank != second->rank)
+		return COMPARE(first->rank, second->rank);
 	if (a->capture != b->capture)
 		return COMPARE(a->capture->index, b->capture->index);
 	return a->start_time != b->start_time ? COMPARE(a->start_time, b->start_time)
@@ -132,12 +128,28 @@ static int compare_open(const void *left, const void *right)
 				: COMPARE(a->thread->index, b->thread->index);
 }
 
+/* Where the model has found another rank than the capture did, the role follows from that. */
+static void place(struct life *life, const struct job_process *process)
+{
+	life->rank = process->rank;
+	life->job = process->rank < 0 ? process->job_name : process->job->name;
+	if (process->rank == life->process->rank)
+		life->role = process_role(life->process);
+	else if (process->leader)
+		life->role = process->leader == process ? ROLE_RANK : ROLE_WORKER;
+	else
+		life->role = "";
+}
+
 void overview_finish(struct overview *overview)
 {
 	struct life *life;
 
-	map_for_each(life, &overview->lives)
+	model_arrange(overview->model);
+	map_for_each(life, &overview->lives) {
+		place(life, model_process(overview->model, life->process));
 		*vec_add(&overview->sorted_lives) = life;
+	}
 	vec_sort(&overview->sorted_lives, compare_lives);
 	vec_sort(&overview->open, compare_open);
 	vec_for_each(each, &overview->types) {

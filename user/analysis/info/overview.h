@@ -1,13 +1,11 @@
 /*
  * What a trace holds, for `sidelight info`: counts, the lives of its processes, their libraries
- * and what was still open. It borrows types, processes and threads from the reader. All zeros is
- * an empty one.
+ * and what was still open. It borrows types, processes and threads from the reader. It starts as
+ * all zeros but for its model, which must have noted each event first.
  */
 #pragma once
 
-#include "base/map.h"
-#include "base/memory.h"
-#include "trace/event.h"
+#include "job/model.h"
 
 /* Open events and libraries beyond this many are only counted. */
 #define OVERVIEW_LIMIT 10000
@@ -15,6 +13,8 @@
 /* One pid from its birth to its exit, through all the programs that it executed. */
 struct life {
 	const struct process *process; /* the last of them */
+	int32_t rank;		       /* these three are set by overview_finish() */
+	const char *role, *job;
 	uint64_t events;
 	int64_t start, end;
 	bool exited, oom_killed, core_dumped;
@@ -32,6 +32,7 @@ struct type_count {
 };
 
 struct overview {
+	struct model *model;
 	VEC(struct type_count) types;	  /* by type index; some have no type */
 	VEC(struct life *) process_lives; /* by process index */
 	struct map lives, libraries, texts;

@@ -5,17 +5,6 @@ const report = JSON.parse(document.getElementById("data").textContent);
 const main = document.querySelector("main");
 const tip = document.getElementById("tip");
 
-const PARTS = [
-  ["other", "other", "#4c8fd6"],
-  ["dataloader", "dataloader", "#8e62c9"],
-  ["io", "io", "#2fa58a"],
-  ["page_faults", "faults", "#8a6b3d"],
-  ["gc", "gc", "#d65fa2"],
-  ["alloc", "alloc", "#a3b12e"],
-  ["cpu_contention", "run queue", "#e8912d"],
-  ["cpu_throttled", "throttled", "#d23f3f"],
-  ["wait", "wait", "#b9c1cc"],
-];
 const HEAT_ROWS = 128;
 const OPEN_FINDINGS = 3;
 
@@ -141,8 +130,12 @@ function factsOf(finding) {
 
 function showFindings() {
   const parent = section("findings", "Findings");
-  if (report.findings.every((finding) => finding.severity === "info"))
-    parent.append(element("div", "card", "No problem was found."));
+  if (report.verdict === "healthy")
+    parent.append(element("div", "card", "No problem was found. Slowness that all ranks share is not judged."));
+  for (const { decisive, reason, advice } of report.verdict === "cannot_judge" ? report.not_judged : []) {
+    const title = element("p", "", element("span", "badge", "cannot judge"), `${reason}.`);
+    if (decisive) parent.append(element("div", "card finding info", title, element("p", "", element("b", "", "Try: "), advice)));
+  }
   report.findings.forEach((finding, index) => {
     const badge = element("span", "badge", `${finding.severity}: ${finding.rule}`);
     const advice = finding.advice ? element("p", "", element("b", "", "Try: "), finding.advice) : null;
@@ -210,7 +203,7 @@ function showHeatmap(job, title, isBlamed) {
 
 function showBreakdown(job, title, isBlamed) {
   const longest = largest(job.ranks.map((row) => row.step_ns));
-  const parts = PARTS.filter(([key]) => job.ranks.some((row) => row[`${key}_ns`] >= 50e3));
+  const parts = report.parts.filter(([key]) => job.ranks.some((row) => row[`${key}_ns`] >= 50e3));
   const ms = (ns) => (ns / 1e6).toFixed(1);
   const piece = (row, [key, name, tone]) => {
     const made = element("span");
@@ -227,6 +220,8 @@ function showBreakdown(job, title, isBlamed) {
     { title: "breakdown", value: (row) => row.step_ns - row.wait_ns, show: bar },
     ...parts.map(([key, name, swatch]) => ({ title: name, value: (row) => row[`${key}_ns`], show: ms, swatch })),
   ];
+  if (job.ranks.some((row) => row.between_steps_ns >= Math.max(row.step_ns / 100, 50e3)))
+    columns.push({ title: "between steps", value: (row) => row.between_steps_ns, show: ms });
   const inferred = job.steps_inferred ? " A step here runs from one wait for a collective to the next." : "";
   section("steps", `Where the mean step went${title}`, `In ms, after warm-up. The rank that waits least holds up the others.${inferred}`)
     .append(sortableTable(columns, job.ranks, 2, (row) => (isBlamed(row) ? "blamed" : "")));

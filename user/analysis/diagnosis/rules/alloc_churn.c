@@ -12,7 +12,7 @@ static void report_churn(const struct diagnosis_context *context)
 	struct call_costs costs;
 	struct finding *finding;
 
-	if (!find_call_costs(context, TALLY_ALLOC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
+	if (!find_call_costs(context, TIME_ALLOC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
 		return;
 	finding = add_job_finding(context, "alloc_churn", SEVERITY_WARNING, "churn", costs.process);
 	describe_call_costs(report, finding, &costs);
@@ -35,7 +35,7 @@ static void report_retries(const struct diagnosis_context *context)
 	struct finding *finding;
 	span_set ranks = { 0 };
 
-	vec_for_each(process, &context->processes) {
+	vec_for_each(process, &context->job->processes) {
 		if (!(*process)->allocations.retried)
 			continue;
 		ranks_add(&ranks, *process);

@@ -17,7 +17,7 @@ static struct finding *add_mismatch(const struct diagnosis_context *context,
 	finding_began(finding, time, PRECEDENCE_STOPPED);
 	finding->advice = ADVICE;
 	fact_text(context->report, finding, "communicator", comm->name);
-	fact_number(finding, "communicator_size", comm->size);
+	fact_number(finding, "communicator_size", comm->size ? comm->size : -1);
 	return finding;
 }
 
@@ -34,11 +34,31 @@ static const char *say_hidden(struct report *report, struct finding *finding, in
 		   first, last);
 }
 
-static const char *say_issuers(struct report *report, const struct variant *variant)
+static const struct job_process *issuer_of(const struct diagnosis_context *context,
+					   const struct variant *variant)
 {
+	return map_find_id(&context->model->processes, variant->process);
+}
+
+/* A process that drives several GPUs is a different rank on each. */
+static int32_t rank_of(const struct diagnosis_context *context, const struct communicator *comm,
+		       const struct variant *variant)
+{
+	const struct job_process *process = issuer_of(context, variant);
+
+	if (process && (process->rank_count == 1 || comm->size != context->job->world_size))
+		return process->rank;
+	return (int32_t)variant->comm_rank;
+}
+
+static const char *say_issuers(const struct diagnosis_context *context, const struct communicator *comm,
+			       const struct variant *variant)
+{
+	struct report *report = context->report;
+
 	if (variant->ranks == 1)
-		return say(report, "rank %d", variant->rank);
-	return say(report, "rank %d and %u more", variant->rank, variant->ranks - 1);
+		return say(report, "rank %d", rank_of(context, comm, variant));
+	return say(report, "rank %d and %u more", rank_of(context, comm, variant), variant->ranks - 1);
 }
 
 /* Of two ranks, the odd one is the one that broke a habit that the other kept. */
@@ -49,6 +69,41 @@ static bool is_odder(const struct variant *a, const struct variant *b)
 	return b->run > 1 && operations_equal(&b->operation, &b->before);
 }
 
+static bool missed_collectives(const struct job_process *process, unsigned reasons, int64_t from,
+			       int64_t to)
+{
+	return unseen_within(process, sources_showing(CLASS_COLLECTIVE), reasons, from, to);
+}
+
+/* How many members may have issued the operation unseen, on either side. */
+static int64_t count_unseen(const struct diagnosis_context *context, const struct communicator *comm)
+{
+	int64_t unseen = 0, absent = comm->size ? comm->size : (int64_t)context->job->ranks.count;
+	struct member **first = map_first(&comm->members);
+
+	vec_for_each(variant, &comm->variants)
+		absent -= variant->ranks;
+	vec_for_each(rank, &context->ranks) {
+		if (missed_collectives(rank->process, UNSEEN_LOST, INT64_MIN, INT64_MAX) ||
+ missed_collectives(rank->process, UNSEEN_UNPROBED, (*first)->joined, INT64_MAX))
+			unseen += rank->process->rank_count;
+	}
+	return MAX(MIN(unseen, absent), 0);
+}
+
+/* Calls that no probe saw were not numbered either. */
+static bool has_true_numbers(const struct communicator *comm, int64_t time)
+{
+	struct member **member;
+
+	map_for_each(member, &comm->members) {
+		if ((*member)->counted && missed_collectives((*member)->process, UNSEEN_UNPROBED,
+							     (*member)->joined, time))
+			return false;
+	}
+	return true;
+}
+
 static void report_divergence(const struct diagnosis_context *context,
 			      const struct communicator *comm)
 {
@@ -56,6 +111,7 @@ static void report_divergence(const struct diagnosis_context *context,
 	struct report *report = context->report;
 	struct finding *finding;
 	bool is_known, in_run;
+	int64_t unseen;
 
 	vec_for_each(variant, &comm->variants)
 		odd = is_odder(variant, odd) ? variant : odd;
@@ -63,22 +119,24 @@ static void report_divergence(const struct diagnosis_context *context,
 		if (variant != odd && (!usual || variant->ranks > usual->ranks))
 			usual = variant;
 	}
-	if (!usual)
+	if (!usual || !has_true_numbers(comm, MAX(odd->time, usual->time)))
 		return;
-	is_known = is_odder(odd, usual);
+	unseen = count_unseen(context, comm);
+	is_known = unseen ? odd->ranks + unseen < usual->ranks : is_odder(odd, usual);
 	finding = add_mismatch(context, comm,
 			       odd->operation.name == usual->operation.name &&
 					       (odd->operation.count != usual->operation.count ||
 						odd->operation.dtype != usual->operation.dtype)
 				       ? "size"
 				       : "operation",
-			       is_known ? host_process(odd->host, odd->pid) : NULL,
+			       is_known ? issuer_of(context, odd) : NULL,
 			       MIN(odd->time, usual->time));
+	finding->rank = is_known ? rank_of(context, comm, odd) : -1;
 	finding->where = say(report, "%s", odd->where);
 	fact_number(finding, "seq", comm->divergence);
 	vec_for_each(variant, &comm->variants)
 		fact_item(report, finding, "issued",
-			  say(report, "%s: %s%s", say_issuers(report, variant),
+			  say(report, "%s: %s%s", say_issuers(context, comm, variant),
 			      say_operation(report, &variant->operation),
 			      say_at(report, variant->where)));
 	in_run = operations_equal(&usual->operation, &usual->before) ||
@@ -87,106 +145,111 @@ static void report_divergence(const struct diagnosis_context *context,
 		say(report,
 		    "at collective #%" PRId64
 		    " of communicator %s, %s issued %s, but %s issued %s.%s%s",
-		    comm->divergence, comm->name, say_issuers(report, odd),
-		    say_operation(report, &odd->operation), say_issuers(report, usual),
+		    comm->divergence, comm->name, say_issuers(context, comm, odd),
+		    say_operation(report, &odd->operation), say_issuers(context, comm, usual),
 		    say_operation(report, &usual->operation),
-		    is_known ? "" : " Neither side is the majority.",
+		    is_known ? "" : unseen ? " What the other ranks issued was not seen." : " Neither side is the majority.",
 		    say_hidden(report, finding, comm->divergence - (in_run ? odd->run : 0),
 			       comm->divergence));
 }
 
-static bool has_finished(const struct rank_state *rank, const struct member *member)
+static bool has_finished(const struct member *member)
 {
-	return member->left || (rank->process->exit && !process_died(rank->process));
+	const struct job_process *process = member->process;
+
+	return (member->left || (process->exit && !process_died(process))) &&
+	       !missed_collectives(process, UNSEEN_WAITS, member_time(member), process_seen_until(process));
 }
 
 /* A rank that is merely behind may catch up. One that has finished with fewer never will. */
 static void report_counts(const struct diagnosis_context *context, const struct communicator *comm)
 {
-	const struct rank_state *fewest = NULL, *most = NULL, *odd;
-	const struct member *low = NULL, *high = NULL;
+	const struct member *low = NULL, *high = NULL, *odd;
 	struct report *report = context->report;
-	size_t at_low = 0, at_high = 0;
+	int64_t at_low = 0, at_high = 0, unseen = comm->size;
 	struct finding *finding;
+	struct member **each;
 
-	vec_for_each(rank, &context->ranks) {
-		const struct member *member = member_in(rank->process, comm);
+	map_for_each(each, &comm->members) {
+		const struct member *member = *each;
 
-		if (!member || !member->counted || member->seq < 0)
+		if (!member->counted || member->last.seq < 0)
 			continue;
-		if (!high || member->seq > high->seq)
-			most = rank, high = member, at_high = 0;
-		at_high += member->seq == high->seq;
-		if (!has_finished(rank, member) ||
-		    MAX(rank->process->uncounted_until, rank->process->host->lost_until) >=
-			    member->time)
+		if (!high || member->last.seq > high->last.seq)
+			high = member, at_high = 0;
+		at_high += member->last.seq == high->last.seq;
+		if (!has_finished(member))
 			continue;
-		if (!low || member->seq < low->seq)
-			fewest = rank, low = member, at_low = 0;
-		at_low += member->seq == low->seq;
+		if (!low || member->last.seq < low->last.seq)
+			low = member, at_low = 0;
+		at_low += member->last.seq == low->last.seq;
 	}
-	if (!low || low->seq >= high->seq)
+	if (!low || low->last.seq >= high->last.seq || !has_true_numbers(comm, member_time(low)))
 		return;
-	odd = at_high < at_low ? most : fewest;
-	finding = add_mismatch(context, comm, "count", odd->process, low->time);
+	unseen = MIN(count_unseen(context, comm), MAX(unseen, (int64_t)map_count(&comm->members)) - at_low - at_high);
+	odd = at_high + unseen < at_low ? high : at_low + unseen <= at_high ? low : NULL;
+	finding = add_mismatch(context, comm, "count", odd ? odd->process : NULL, member_time(low));
 	finding->where = say(report, "%s", high->where);
-	fact_number(finding, "seq", low->seq + 1);
-	fact_text(report, finding, "unmatched", say_operation(report, &high->last));
-	finding->summary = say(report,
-			       "%s finished with communicator %s after collective #%" PRId64
-			       ", but %s went on to #%" PRId64 ".%s",
-			       say_who(report, fewest->process), comm->name, low->seq,
-			       say_who(report, most->process), high->seq,
-			       say_hidden(report, finding, MIN(high->seq - high->run, low->seq) + 1,
-					  low->seq + 1));
+	fact_number(finding, "seq", low->last.seq + 1);
+	fact_text(report, finding, "unmatched", say_operation(report, &high->last.operation));
+	finding->summary =
+		say(report,
+		    "%s finished with communicator %s after collective #%" PRId64 ", but %s went on to #%" PRId64 ".%s",
+		    say_who(report, low->process), comm->name, low->last.seq, say_who(report, high->process),
+		    high->last.seq,
+		    say_hidden(report, finding, MIN(high->last.seq - high->run, low->last.seq) + 1,
+			       low->last.seq + 1));
 }
 
-/* With no common count, all that can be compared is what each rank issued last. */
-static void report_last_operations(const struct diagnosis_context *context,
-				   const struct communicator *comm)
+/* After a late attach, all that can be compared is what each rank issued last. */
+static void report_last_operations(const struct diagnosis_context *context, const struct communicator *comm)
 {
-	const struct rank_state *sides[2] = { NULL, NULL };
-	const struct member *members[2] = { NULL, NULL };
+	const struct member *sides[2] = { NULL, NULL };
 	struct report *report = context->report;
 	size_t counts[2] = { 0, 0 }, odd;
 	struct finding *finding;
-	bool counted = true;
+	struct member **each;
+	bool hidden = false;
 
-	vec_for_each(rank, &context->ranks) {
-		const struct member *member = member_in(rank->process, comm);
+	map_for_each(each, &comm->members) {
+		const struct rank_state *rank = state_of(context, (*each)->process);
+		const struct member *member = *each;
 		size_t side;
 
-		if (!member || member->seq < 0)
+		if (!rank || member->last.seq < 0)
 			continue;
-		if (!rank->stalled || !rank->waiting || rank->uncounted)
+		if (!rank->stalled || !rank->waiting || !is_latest(rank, member_time(member)))
 			return;
-		counted &= member->counted;
-		side = members[0] && !operations_equal(&members[0]->last, &member->last);
+		hidden |= !member->counted && member->process->attached;
+		side = sides[0] && !operations_equal(&sides[0]->last.operation, &member->last.operation);
 		if (!counts[side]++)
-			sides[side] = rank, members[side] = member;
+			sides[side] = member;
 	}
-	if (counted || !counts[1])
+	if (!hidden || !counts[1])
 		return;
 	odd = counts[1] < counts[0];
-	finding = add_mismatch(context, comm, "operation",
-			       counts[0] == counts[1] ? NULL : sides[odd]->process,
-			       members[odd]->time);
-	finding->where = say(report, "%s", members[odd]->where);
+	finding = add_mismatch(context, comm, "operation", counts[0] == counts[1] ? NULL : sides[odd]->process,
+			       member_time(sides[odd]));
+	finding->where = say(report, "%s", sides[odd]->where);
 	fact_add(finding, "count_hidden", FACT_BOOL, true);
-	finding->summary = say(
-		report,
-		"on communicator %s, %s last issued %s, but %s last issued %s. The late "
-		"attach hides the count, so they may have diverged earlier.",
-		comm->name, say_who(report, sides[odd]->process),
-		say_operation(report, &members[odd]->last), say_who(report, sides[!odd]->process),
-		say_operation(report, &members[!odd]->last));
+	finding->summary = say(report,
+			       "on communicator %s, %s last issued %s, but %s last issued %s. The late "
+			       "attach hides the count, so they may have diverged earlier.",
+			       comm->name, say_who(report, sides[odd]->process),
+			       say_operation(report, &sides[odd]->last.operation),
+			       say_who(report, sides[!odd]->process),
+			       say_operation(report, &sides[!odd]->last.operation));
 }
 
 void rule_collective_mismatch(const struct diagnosis_context *context)
 {
 	const struct communicator *comm;
 
-	map_for_each(comm, &context->job->comms) {
+	map_for_each(comm, &context->model->comms) {
+		struct member **first = map_first(&comm->members);
+
+		if ((*first)->process->job != context->job)
+			continue;
 		if (comm->variants.count) {
 			report_divergence(context, comm);
 			continue;

@@ -8,6 +8,7 @@
 #define FAULTS (BIT(4) | BIT(5) | BIT(6) | BIT(7) | BIT(8) | BIT(11) | BIT(31))
 /* SIGHUP, SIGINT and SIGTERM. */
 #define REQUESTS (BIT(1) | BIT(2) | BIT(15))
+#define ABORT 6
 #define KILL 9
 /*
  * A rank that raises an exception can take longer to exit than the ranks that lose it, and another
@@ -19,6 +20,7 @@ struct death {
 	const struct job_process *process;
 	const struct event *event; /* the signal that led to it, or its exit */
 	int64_t signal, time, order;
+	bool is_first; /* nothing that went unseen can have come before it */
 };
 
 static bool is_among(uint64_t signals, int64_t number)
@@ -66,18 +68,14 @@ static struct death death_of(const struct job_process *process, const struct eve
 }
 
 /* Jobs run helpers that fail, and end their own workers, as a matter of course. */
-static bool matters(const struct diagnosis_context *context, const struct death *death)
+static bool matters(const struct death *death)
 {
 	const struct job_process *process = death->process;
 	int64_t sender = event_int(death->event, FIELD_SENDER_PID, -1);
 
 	if (process->oom || is_among(FAULTS, death->signal))
 		return true;
-	vec_for_each(rank, &context->ranks) {
-		if (rank->process == process)
-			return true;
-	}
-	return death->signal == KILL && !is_ancestor(process, sender);
+	return process->leader == process || (death->signal == KILL && !is_ancestor(process, sender));
 }
 
 static const char *say_sender(struct report *report, const struct death *death)
@@ -157,17 +155,16 @@ static void describe(struct report *report, struct finding *finding, const struc
 	const char *who = say_who(report, death->process), *sender = say_sender(report, death);
 	const struct stack *stack = death->event->stack ? death->event->stack : exit->stack;
 	const char *library = is_among(FAULTS, death->signal) ? library_of(stack) : "";
-	int address = type_field(death->event->type, FIELD_FAULT_ADDRESS);
 
 	finding_stack(report, finding, stack);
 	if (!death->signal) {
 		finding->summary =
-			say(report, "%s was the first to fail: it exited with status %" PRId64 ".",
-			    who, event_int(exit, FIELD_EXIT_CODE, 0));
+			say(report, "%s %sexited with status %" PRId64 ".",
+			    who, death->is_first ? "was the first to fail: it " : "", event_int(exit, FIELD_EXIT_CODE, 0));
 		finding->advice =
 			"Its own error output has the reason; the other ranks' errors follow from it.";
 	} else {
-		finding->summary = say(report, "%s was the first to die: %s%s%s%s%s%s.", who,
+		finding->summary = say(report, "%s %s: %s%s%s%s%s%s.", who, death->is_first ? "was the first to die" : "died",
 				       say_signal(report, death->signal), *sender ? " from " : "",
 				       sender, *library ? " in " : "", path_basename(library),
 				       *sender ? "" : say_at(report, finding->where));
@@ -179,12 +176,37 @@ static void describe(struct report *report, struct finding *finding, const struc
 		fact_text(report, finding, "sender", sender);
 	}
 	fact_number(finding, "exit_code", event_int(exit, FIELD_EXIT_CODE, -1));
-	if (event_has_at(death->event, address))
+	if (event_has(death->event, FIELD_FAULT_ADDRESS))
 		fact_add(finding, "fault_address", FACT_ADDRESS,
-			 integer_at(death->event, address, 0));
+			 event_int(death->event, FIELD_FAULT_ADDRESS, 0));
 	fact_text(report, finding, "library", library);
 	if (event_int(exit, FIELD_CORE_DUMPED, 0))
 		fact_add(finding, "core_dumped", FACT_BOOL, true);
+}
+
+/* A bad pointer is a process's own doing. Any other death can follow from another's. */
+static bool is_first(const struct diagnosis_context *context, const struct death *death)
+{
+	const struct job_process *process = death->process;
+	int64_t until = death->order;
+
+	if (is_among(FAULTS & ~BIT(ABORT), death->signal) || context->job->ranks.count < 2)
+		return true;
+	/* Its signal, or the failed collective that would show it for a consequence, may be missing. */
+	if (unseen_within(process, sources_showing(CLASS_LIFE | CLASS_COLLECTIVE), UNSEEN_WAITS,
+			  process->last_progress, death->time))
+		until += CONSEQUENCE_DELAY;
+	vec_for_each(rank, &context->ranks) {
+		const struct job_process *other = rank->process;
+
+		if (other == process)
+			continue;
+		if (process_died(other) && other->end <= until && until > death->order)
+			return false;
+		if (unseen_within(other, sources_showing(CLASS_LIFE), UNSEEN_LOST, other->last_progress, until))
+			return false;
+	}
+	return true;
 }
 
 void rule_crash(const struct diagnosis_context *context)
@@ -194,14 +216,14 @@ void rule_crash(const struct diagnosis_context *context)
 	enum severity severity = SEVERITY_ERROR;
 	const char *cause;
 
-	vec_for_each(process, &context->processes) {
+	vec_for_each(process, &context->job->processes) {
 		const struct event *end = (*process)->exit ? (*process)->exit : (*process)->signal;
 		struct death death;
 
 		if (!end || (!process_died(*process) && !is_dying(*process)))
 			continue;
 		death = death_of(*process, end);
-		if ((!first.process || death.order < first.order) && matters(context, &death))
+		if ((!first.process || death.order < first.order) && matters(&death))
 			first = death;
 	}
 	if (!first.process || first.process->oom)
@@ -211,10 +233,18 @@ void rule_crash(const struct diagnosis_context *context)
 		cause = "terminated";
 		severity = context->hung ? SEVERITY_INFO : SEVERITY_WARNING;
 	}
-	finding = add_job_finding(context, "crash", severity, cause, first.process);
+	first.is_first = is_first(context, &first);
+	finding = add_job_finding(context, "crash", severity, cause, first.is_first ? first.process : NULL);
 	/* Ctrl-C is how a job that is slow gets stopped, and must not hide why it was. */
 	finding_began(finding, first.time, PRECEDENCE_UNEXPLAINED + 1);
 	describe(context->report, finding, &first);
+	if (!first.is_first) {
+		finding->summary = say(context->report,
+				       "%s Part of the trace is missing there, so which rank was the first cannot be told.",
+				       finding->summary);
+		finding->advice = "Compare the ranks' own error output: the earliest error is the cause.";
+		return;
+	}
 	add_last_calls(context->report, finding, &first);
 	add_consequences(context, finding, &first);
 }

@@ -3,9 +3,6 @@
 
 #define GIVING_UP (3 * NS_PER_S)
 
-/* After these the context is unusable, and the call that reports one did not cause it. */
-static const int64_t sticky_results[] = { 214, 220, 700, 702, 710, 714, 715, 716, 717, 718, 719 };
-
 struct failure {
 	const struct job_process *process;
 	const struct event *call;
@@ -14,11 +11,7 @@ struct failure {
 
 static bool is_sticky(const struct event *call)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(sticky_results); i++) {
-		if (event_int(call, FIELD_RET, 0) == sticky_results[i])
-			return text_starts_with(call->type->source, "cuda");
-	}
-	return false;
+	return result_class_of(call->type, event_int(call, FIELD_RET, 0)) == RESULT_STICKY;
 }
 
 /* A rank that has just failed may still enqueue a little on its way out. */
@@ -27,7 +20,7 @@ static bool was_fatal(const struct job_process *process, const struct event *cal
 	size_t later_steps = 0;
 
 	vec_for_each(step, &process->history.steps)
-		later_steps += step->start > call->ts;
+		later_steps += step->turn_start > call->ts;
 	return process_died(process) && later_steps < 2;
 }
 
@@ -39,9 +32,20 @@ static void consider(struct failure *first, const struct job_process *process,
 		*first = (struct failure){ process, call, severity };
 }
 
+/* Whether what followed a call is known: a retry that succeeded, say. */
+static bool was_seen_after(const struct job_process *process, const struct event *call)
+{
+	return !unseen_within(process, sources_showing(CLASS_ALLOC), UNSEEN_WAITS, call->ts,
+			      process_seen_until(process));
+}
+
 static void consider_process(struct failure *first, const struct job_process *process)
 {
-	const struct event *calls[] = { process->failure, process->allocations.pending };
+	const struct event *pending = process->allocations.pending;
+	const struct event *calls[] = { process->failure,
+					pending && (was_fatal(process, pending) || was_seen_after(process, pending))
+						? pending
+						: NULL };
 	const struct event *probe = process->is_launcher ? NULL : process->probe_failure;
 
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
@@ -52,7 +56,7 @@ static void consider_process(struct failure *first, const struct job_process *pr
 					 : SEVERITY_WARNING);
 	}
 	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
-	if (probe && !process->progress_count && process->uncounted_until < probe->ts &&
+	if (probe && !process->progress_count && was_seen_after(process, probe) &&
 	    process->exit && event_int(process->exit, FIELD_EXIT_CODE, 0) &&
 	    process->end - probe->ts < GIVING_UP)
 		consider(first, process, probe, SEVERITY_ERROR);
@@ -70,9 +74,21 @@ static const char *advise(const struct failure *first)
 	if (is_sticky(first->call))
 		return "The fault is in an earlier kernel, which this call only reports. Run with "
 		       "CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer to find it.";
-	if (text_starts_with(first->call->type->source, "nccl"))
+	if (event_is(first->call, CLASS_NCCL))
 		return "Run with NCCL_DEBUG=WARN, which prints NCCL's reason.";
 	return "Check this call's arguments, and that the driver is as new as the CUDA runtime.";
+}
+
+/* NCCL fails in the ranks that lose a peer too, so its error is the first only if all were seen. */
+static bool may_be_consequence(const struct diagnosis_context *context, const struct failure *first)
+{
+	vec_for_each(rank, &context->ranks) {
+		if (event_is(first->call, CLASS_NCCL) && rank->process != first->process &&
+		    unseen_within(rank->process, sources_showing(CLASS_SYNC | CLASS_COLLECTIVE | CLASS_LIFE),
+				  UNSEEN_WAITS, rank->process->last_progress, event_end(first->call)))
+			return true;
+	}
+	return false;
 }
 
 void rule_cuda_error(const struct diagnosis_context *context)
@@ -83,7 +99,7 @@ void rule_cuda_error(const struct diagnosis_context *context)
 	span_set others = { 0 };
 	const char *result;
 
-	vec_for_each(process, &context->processes)
+	vec_for_each(process, &context->job->processes)
 		consider_process(&first, *process);
 	if (!first.call)
 		return;
@@ -91,7 +107,7 @@ void rule_cuda_error(const struct diagnosis_context *context)
 	finding = add_job_finding(context, "cuda_error", first.severity,
 				  first.call == first.process->allocations.pending ? "out_of_memory"
 										   : "failed_call",
-				  first.process);
+				  may_be_consequence(context, &first) ? NULL : first.process);
 	finding_began(finding, first.call->ts, PRECEDENCE_EXPLAINED);
 	finding_stack(report, finding, first.call->stack);
 	finding->summary = say(report, "%s failed with %s in %s%s.", first.call->type->name, result,
@@ -104,7 +120,7 @@ void rule_cuda_error(const struct diagnosis_context *context)
 	fact_number(finding, "bytes", event_int(first.call, FIELD_BYTES, -1));
 	if (first.call == first.process->failure && first.process->failure_count > 1)
 		fact_number(finding, "later_failures", (int64_t)first.process->failure_count - 1);
-	vec_for_each(process, &context->processes) {
+	vec_for_each(process, &context->job->processes) {
 		if ((*process)->failure && (*process)->rank != first.process->rank)
 			ranks_add(&others, *process);
 	}

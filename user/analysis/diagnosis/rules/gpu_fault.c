@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "analysis/diagnosis/context.h"
-#include "job/xid.h"
+#include "analysis/diagnosis/xid.h"
 
 #define THROTTLED_SHARE 0.1 /* of the readings */
 /* A busy GPU is at its power cap by design. It is at fault if it is this much slower than the rest.
@@ -28,21 +28,29 @@ static const struct {
 	  "Compare its power limit (nvidia-smi -q -d POWER) with the others'." },
 };
 
-/* By convention a rank uses the visible device that its local rank numbers. */
-static bool uses_gpu(const struct job_process *process, const char *device)
+static bool is_device(const struct job_process *process, int32_t ordinal, const char *device)
 {
 	const char *list = process->visible_devices;
 	int64_t number;
 
 	if (!*list)
-		return parse_integer(device, 0, INT32_MAX, &number) &&
-		       number == process->local_rank;
-	for (int32_t i = 0; strchr(process->visible_devices, ',') && i < process->local_rank; i++) {
+		return parse_integer(device, 0, INT32_MAX, &number) && number == ordinal;
+	for (int32_t i = 0; strchr(process->visible_devices, ',') && i < ordinal; i++) {
 		list = strchr(list, ',');
 		if (!list++)
 			return false;
 	}
 	return strcspn(list, ",") == strlen(device) && text_starts_with(list, device);
+}
+
+/* One that was not seen to choose its devices uses, by convention, that of its local rank. */
+static bool uses_gpu(const struct job_process *process, const char *device)
+{
+	for (int32_t ordinal = 0; ordinal < 64; ordinal++) {
+		if ((process->gpus >> ordinal & 1) && is_device(process, ordinal, device))
+			return true;
+	}
+	return !process->gpus && is_device(process, process->local_rank, device);
 }
 
 /* NULL unless exactly one rank fits. */

@@ -11,59 +11,60 @@ struct waits {
 	/* By position in context->ranks: a rank that has yet to enqueue what this one has. */
 	const struct rank_state **on;
 	const struct communicator **in;
+	bool in_doubt; /* some rank may be behind without that being known */
 };
 
-/* What is known of one communicator's members. */
-struct membership {
-	const struct rank_state *last; /* the one that has enqueued the least */
-	struct map by_rank;	       /* -> const struct rank_state * */
-};
-
-static bool is_counted(const struct rank_state *rank, const struct member *member)
-{
-	return member && member->counted && !rank->uncounted;
-}
-
-static void find_memberships(const struct diagnosis_context *context, struct map *memberships)
-{
-	const struct member *member;
-
-	vec_for_each(rank, &context->ranks) {
-		map_for_each(member, &rank->process->members) {
-			struct membership *membership = map_obtain_id(
-				memberships, (uintptr_t)member->comm, sizeof(*membership), NULL);
-
-			if (!is_counted(rank, member))
-				continue;
-			*(const struct rank_state **)map_obtain_id(&membership->by_rank,
-								   (uint64_t)member->comm_rank,
-								   sizeof(void *), NULL) = rank;
-			if (!membership->last ||
-			    member->seq < member_in(membership->last->process, member->comm)->seq)
-				membership->last = rank;
-		}
-	}
-}
-
-static const struct rank_state *awaited_in(const struct membership *membership,
+/* NULL unless it is a rank's, and its count of collectives is the true one. */
+static const struct rank_state *if_counted(const struct diagnosis_context *context,
 					   const struct member *member)
+{
+	const struct rank_state *rank = state_of(context, member->process);
+
+	return rank && member->counted && is_latest(rank, member_time(member)) ? rank : NULL;
+}
+
+/* The counted member that has enqueued the least, or NULL. `cache` is by communicator. */
+static const struct member *last_in(const struct diagnosis_context *context, struct map *cache,
+				    const struct communicator *comm)
+{
+	bool added;
+	const struct member **last = map_obtain_id(cache, (uintptr_t)comm, sizeof(void *), &added);
+	struct member **member;
+
+	if (!added)
+		return *last;
+	map_for_each(member, &comm->members) {
+		if (if_counted(context, *member) && (!*last || (*member)->last.seq < (*last)->last.seq))
+			*last = *member;
+	}
+	return *last;
+}
+
+static bool owes(const struct rank_state *peer, const struct member *member,
+		 struct exchange_count theirs, struct exchange_count own)
+{
+	return own.count > theirs.count && is_latest(peer, MAX(theirs.time, member->joined));
+}
+
+static const struct rank_state *awaited_in(const struct diagnosis_context *context,
+					   const struct member *last, const struct member *member)
 {
 	const struct exchange *own;
 
-	if (member_in(membership->last->process, member->comm)->seq < member->seq)
-		return membership->last;
+	if (last && last->last.seq < member->last.seq && last->process != member->process)
+		return state_of(context, last->process);
 	map_for_each(own, &member->peers) {
-		const struct rank_state **peer =
-			map_find(&membership->by_rank, map_key(own), sizeof(uint64_t));
-		const struct exchange *theirs;
+		struct member **peer = map_find(&member->comm->members, map_key(own), sizeof(uint64_t));
+		const struct rank_state *rank = peer ? state_of(context, (*peer)->process) : NULL;
+		const struct exchange none = { 0 }, *theirs;
 
-		if (!peer)
+		if (!rank || !(*peer)->counted || rank->process == member->process)
 			continue;
-		theirs = map_find_id(&member_in((*peer)->process, member->comm)->peers,
-				     (uint64_t)member->comm_rank);
-		if (own->sends > (theirs ? theirs->receives : 0) ||
-		    own->receives > (theirs ? theirs->sends : 0))
-			return *peer;
+		theirs = map_find_id(&(*peer)->peers, (uint64_t)member->comm_rank);
+		theirs = theirs ? theirs : &none;
+		if (owes(rank, *peer, theirs->receives, own->sends) ||
+		    owes(rank, *peer, theirs->sends, own->receives))
+			return rank;
 	}
 	return NULL;
 }
@@ -72,24 +73,22 @@ static void find_waits(struct waits *waits)
 {
 	const struct diagnosis_context *context = waits->context;
 	const struct member *member;
-	struct map memberships = { 0 };
-	struct membership *membership;
+	struct map cache = { 0 };
 
-	find_memberships(context, &memberships);
+	waits->in_doubt = context->missing.count;
 	for (size_t i = 0; i < context->ranks.count; i++) {
 		const struct rank_state *rank = &context->ranks.items[i];
 
+		waits->in_doubt |= rank->uncounted;
 		map_for_each(member, &rank->process->members) {
-			if (waits->on[i] || !rank->waiting || !is_counted(rank, member))
+			waits->in_doubt |= !member->left && !if_counted(context, member);
+			if (waits->on[i] || !rank->waiting || !member->counted)
 				continue;
-			waits->on[i] = awaited_in(
-				map_find_id(&memberships, (uintptr_t)member->comm), member);
+			waits->on[i] = awaited_in(context, last_in(context, &cache, member->comm), member);
 			waits->in[i] = member->comm;
 		}
 	}
-	map_for_each(membership, &memberships)
-		map_clear(&membership->by_rank);
-	map_clear(&memberships);
+	map_clear(&cache);
 }
 
 static const struct rank_state *awaited_by(const struct waits *waits, const struct rank_state *rank)
@@ -110,11 +109,24 @@ static const struct rank_state *follow_waits(const struct waits *waits)
 		for (size_t hops = 0; awaited_by(waits, at) && hops < waits->context->ranks.count;
 		     hops++)
 			at = awaited_by(waits, at);
-		if (!awaited_by(waits, at))
+		if (awaited_by(waits, at))
+			found = found ? found : at;
+		/* One that is behind, but waits too, may be waiting for a rank that is not counted. */
+		else if (!waits->in_doubt || !(at->waiting || at->blind))
 			return at;
-		found = found ? found : at;
 	}
 	return found;
+}
+
+/* In a wait for most of the time that the job has stood still, though not yet for a hang's length. */
+static bool has_begun_to_wait(const struct diagnosis_context *context, const struct rank_state *rank)
+{
+	vec_for_each(activity, &rank->process->open) {
+		if (activity->driving && event_is(activity->event, CLASS_SYNC | CLASS_COLLECTIVE) &&
+		    activity->event->dur >= (rank->until - context->hung_since) / 2)
+			return true;
+	}
+	return false;
 }
 
 /* Without counts: a rank that is somewhere else than in a wait, the longest there first. */
@@ -125,11 +137,13 @@ static const struct rank_state *find_absent(const struct diagnosis_context *cont
 	vec_for_each(rank, &context->ranks) {
 		bool is_seen = rank->in && rank->in->event->type->kind == KIND_CALL;
 
-		if (rank->waiting || (rank->blind && !is_seen))
+		if (rank->waiting || has_begun_to_wait(context, rank))
 			continue;
+		/* It may be the one, and any other only waiting for it in some way that is not known. */
+		if (rank->blind && !is_seen)
+			return NULL;
 		/* A rank that was attached inside a wait shows that only by its stack. */
-		if (context->hung_before_capture && !rank->stack && !rank->process->ended &&
-		    !is_seen)
+		if (context->hung_before_capture && !rank->stack && !rank->process->ended && !is_seen)
 			continue;
 		if (!found || rank->since < found->since)
 			found = rank;
@@ -176,9 +190,16 @@ static void blame(struct report *report, struct finding *finding, const struct r
 {
 	const struct job_process *process = culprit->process;
 	const char *who = say_who(report, process);
+	const struct member *member, *latest = NULL;
 
 	finding_stack(report, finding, culprit->stack);
 	fact_text(report, finding, "stuck", culprit->doing);
+	map_for_each(member, &process->members) {
+		if (member->last.seq >= 0 && (!latest || member_time(member) > member_time(latest)))
+			latest = member;
+	}
+	if (latest && is_latest(culprit, member_time(latest)))
+		fact_text(report, finding, "last_collective", say_collective(report, &latest->last));
 	if (process->ended && (!culprit->stalled || !culprit->in)) {
 		finding->cause = "rank_gone";
 		finding->summary = say(report, "%s has ended%s.", who, others);
@@ -208,7 +229,7 @@ static void explain_no_culprit(const struct diagnosis_context *context, struct f
 	const char *reason;
 
 	vec_for_each(rank, &context->ranks) {
-		blind |= rank->blind;
+		blind |= rank->blind || rank->counted_since >= rank->process->history.current.turn_start;
 		attached |= rank->process->attached;
 	}
 	finding->cause = "not_visible";
@@ -254,7 +275,7 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 	}
 	culprit = circle ? NULL : culprit;
 	finding = add_job_finding(context, "hang",
-				  length < context->diagnosis->options.hang_after ? SEVERITY_WARNING
+				  length < context->model->hang_after ? SEVERITY_WARNING
 										  : SEVERITY_ERROR,
 				  "deadlock",
 				  culprit		      ? culprit->process
@@ -281,7 +302,7 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 	}
 	/* It became a hang only after the threshold, so a death before that is its cause. */
 	finding_began(finding,
-		      context->hung_since + MIN(length, context->diagnosis->options.hang_after) - 1,
+		      context->hung_since + MIN(length, context->model->hang_after) - 1,
 		      PRECEDENCE_STOPPED);
 	finding->since = context->hung_since;
 	finding->cost = length;

@@ -93,7 +93,7 @@ void rule_network_queue_pairs(const struct diagnosis_context *context)
 	const char *what;
 	int64_t qpn;
 
-	vec_for_each(process, &context->processes) {
+	vec_for_each(process, &context->job->processes) {
 		if (!(*process)->verbs_failure)
 			continue;
 		ranks_add(&ranks, *process);

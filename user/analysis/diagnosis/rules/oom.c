@@ -10,7 +10,7 @@ void rule_oom(const struct diagnosis_context *context)
 	int64_t count = 0;
 	bool is_worker;
 
-	vec_for_each(process, &context->processes) {
+	vec_for_each(process, &context->job->processes) {
 		count += (*process)->oom != NULL;
 		if ((*process)->oom && (!victim || (*process)->oom->ts < victim->oom->ts))
 			victim = *process;

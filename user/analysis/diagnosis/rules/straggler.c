@@ -6,7 +6,6 @@
 
 #include "analysis/diagnosis/context.h"
 
-#define FEWEST_STEPS 5
 #define FEWEST_LATE_STEPS 4
 #define LATE_SHARE 0.1 /* of a step */
 #define LATE_AT_LEAST NS_PER_MS
@@ -15,30 +14,6 @@
 #define ONE_RANKS_SHARE 0.7 /* of the cost; below it, lateness is said to rotate */
 #define PAUSE_AT_LEAST (50 * NS_PER_MS)
 #define RANKS_SHOWN 8
-
-/*
- * Lateness that is not steady counts if it comes in this share of the steps and costs this share of
- * the time. The bar is high for the causes that ordinary noise also has.
- */
-static const struct cause {
-	double steps, cost;
-	const char *phrase, *advice;
-} causes[TIME_PARTS] = {
-	[TIME_CPU_THROTTLED] = { 0, 0.08, "its cgroup's CPU quota runs out",
-				 "Raise or remove the CPU limit, or run fewer threads and DataLoader workers under it." },
-	[TIME_CPU_CONTENTION] = { 0.4, 0.25, "it waits for a CPU",
-				  "Move or stop what competes for its CPUs, or give the rank CPUs of its own." },
-	[TIME_GC] = { 0, 0.08, "it pauses for Python's garbage collector",
-		      "Call gc.freeze() after set-up, or gc.disable() and collect on all ranks at the same step." },
-	[TIME_PAGE_FAULTS] = { 0.1, 0.08, "it waits for pages from disk",
-			       "Put the mapped file on a faster disk, read it ahead, or leave more memory for the page cache." },
-	[TIME_IO] = { 0.25, 0.08, "it waits for a file",
-		      "Move this I/O out of the step, or the file to faster storage." },
-	[TIME_DATALOADER] = { 0.1, 0.08, "it waits for its DataLoader",
-			      "Raise num_workers or prefetch_factor, and look at this rank's shard and its storage." },
-	[TIME_OTHER] = { 0.4, 0.25, "the trace does not show why",
-			 "Record with --sample=cpu and compare this rank's stacks with another's. Check whether its batches are larger." },
-};
 
 /* Sums over the steps in which a rank was late. */
 struct delay {
@@ -49,18 +24,29 @@ struct delay {
 	int64_t excess[TIME_PARTS]; /* over the typical rank */
 };
 
-/* The steps that were looked at. */
+/* The steps that were looked at. In those that were missed, nobody counts as late. */
 struct period {
-	size_t steps;
+	size_t steps, missed;
 	int64_t time, waited; /* of the typical rank */
 };
 
+static const struct step *typical_at(const struct rank_state *rank, size_t slot)
+{
+	return rank->first_peer->typical[slot].step;
+}
+
+/* How much a cut or damaged trace has lost is unknown, so a few steps of it show no habit. */
+static double all_steps(const struct diagnosis_context *context, const struct period *period)
+{
+	return (double)MAX(period->steps + period->missed, context->partial ? STEADY_STRETCH : 0);
+}
+
 static void add_step(struct delay *delay, const struct rank_state *rank, size_t slot, int64_t late)
 {
-	const struct step *step = rank->steps[slot], *typical = rank->leader->typical[slot];
+	const struct step *step = rank->slots[slot].step, *typical = typical_at(rank, slot);
 
 	if (!delay->steps++)
-		delay->first = step->start;
+		delay->first = step->turn_start;
 	delay->total += late;
 	for (size_t i = 0; i < TIME_PARTS; i++)
 		delay->excess[i] += step->parts[i] - typical->parts[i];
@@ -69,7 +55,7 @@ static void add_step(struct delay *delay, const struct rank_state *rank, size_t 
 static void add_to_period(struct period *period, const struct step *typical)
 {
 	period->steps++;
-	period->time += typical->end - typical->start;
+	period->time += step_turn(typical);
 	period->waited += typical->parts[TIME_WAIT];
 }
 
@@ -79,9 +65,9 @@ static bool is_late(const struct rank_state *rank, size_t slot, int64_t *late)
 
 	if (!rank->process->history.meets_others || !lateness_at(rank, slot, late))
 		return false;
-	typical = rank->leader->typical[slot];
+	typical = typical_at(rank, slot);
 	return *late >= LATE_AT_LEAST &&
-	       (double)*late >= LATE_SHARE * (double)(typical->end - typical->start);
+	       (double)*late >= LATE_SHARE * (double)(step_turn(typical));
 }
 
 /*
@@ -92,10 +78,12 @@ static enum time_part cause_of(const struct delay *delay)
 {
 	const int64_t *excess = delay->excess;
 	int64_t cpu = MAX(excess[TIME_CPU_THROTTLED] + excess[TIME_CPU_CONTENTION], 0);
-	enum time_part largest = TIME_GC;
+	enum time_part largest = TIME_OTHER;
 
-	for (enum time_part part = TIME_GC; part <= TIME_DATALOADER; part++)
-		largest = excess[part] > excess[largest] ? part : largest;
+	for (enum time_part part = 0; part < TIME_PARTS; part++) {
+		if (time_parts[part].specific && (largest == TIME_OTHER || excess[part] > excess[largest]))
+			largest = part;
+	}
 	if (excess[largest] >= delay->total / 5 && excess[largest] >= (delay->total - cpu) / 2)
 		return largest;
 	if (excess[TIME_CPU_THROTTLED] >= delay->total / 3)
@@ -105,7 +93,7 @@ static enum time_part cause_of(const struct delay *delay)
 
 static const char *cause_name(enum time_part cause)
 {
-	return cause == TIME_OTHER ? "unknown" : time_part_name(cause);
+	return time_parts[cause].cause ? time_parts[cause].cause : time_parts[cause].name;
 }
 
 /* `rotation` lists the ranks that take turns, of which delay->rank is the worst, or is NULL. */
@@ -125,7 +113,7 @@ static struct finding *add_straggler(const struct diagnosis_context *context,
 	finding_began(finding, delay->first,
 		      cause == TIME_OTHER ? PRECEDENCE_UNEXPLAINED : PRECEDENCE_EXPLAINED);
 	finding->cost = MIN(delay->total, period->waited);
-	finding->advice = causes[cause].advice;
+	finding->advice = time_parts[cause].advice;
 	fact_text(report, finding, "pattern",
 		  rotation	  ? "rotating"
 		  : delay->steady ? "steady"
@@ -135,17 +123,17 @@ static struct finding *add_straggler(const struct diagnosis_context *context,
 	fact_number(finding, "late_steps", steps);
 	fact_number(finding, "steps", (int64_t)period->steps);
 	fact_duration(finding, "late_by_ns", delay->total / steps);
-	for (enum time_part part = TIME_CPU_THROTTLED; part < TIME_OTHER; part++) {
+	for (enum time_part part = TIME_WAIT + 1; part < TIME_UNSEEN; part++) {
 		if (delay->excess[part] < delay->total / 20)
 			continue;
 		explained += delay->excess[part];
-		fact_duration(finding, say(report, "%s_ns", time_part_name(part)),
+		fact_duration(finding, say(report, "%s_ns", time_parts[part].name),
 			      delay->excess[part] / steps);
 	}
 	fact_duration(finding, "unexplained_ns", MAX(delay->total - explained, 0) / steps);
 	detail = explain_delay(context, finding, process, cause);
 	map_for_each(member, &process->members) {
-		if (!latest || member->time > latest->time)
+		if (!latest || member_time(member) > member_time(latest))
 			latest = member;
 	}
 	fact_text(report, finding, "late_for_collective_at", latest ? latest->where : NULL);
@@ -154,7 +142,7 @@ static struct finding *add_straggler(const struct diagnosis_context *context,
 		    rotation ? say_ranks(report, rotation) : say_who(report, process),
 		    rotation ? "take turns to arrive" : "arrives",
 		    format_duration(delay->total / steps).text, delay->steps, period->steps,
-		    rotation ? "when one is late, " : "", causes[cause].phrase, detail);
+		    rotation ? "when one is late, " : "", time_parts[cause].phrase, detail);
 	fact_number(finding, "percent_of_time",
 		    (int64_t)(percent(finding->cost, period->time) + 0.5));
 	return finding;
@@ -171,36 +159,60 @@ static int compare_steady(const void *left, const void *right)
 		       ((const struct steady *)left)->delay.total);
 }
 
-/* A rank is steadily late if it is in most steps: of the whole trace, or of a long stretch of it.
- */
-static bool is_steady(const struct diagnosis_context *context, const struct rank_state *rank,
-		      struct steady *steady)
+static bool was_missed(const struct rank_state *rank, size_t slot)
+{
+	return rank->slots[slot].sight == SIGHT_NONE ||
+	       (rank->slots[slot].step && rank->first_peer->typical[slot].sight == SIGHT_NONE);
+}
+
+/* A rank is steadily late if it is in most of these steps, or of a long stretch of them. */
+static bool is_steady_in(const struct diagnosis_context *context, const struct rank_state *rank,
+			 size_t first, size_t end, struct steady *steady)
 {
 	double score = 0, best = 0;
 	size_t run = 0, stretch = 0;
 	int64_t late;
 
 	*steady = (struct steady){ .delay.rank = rank };
-	for (size_t slot = 0; slot < context->slot_count; slot++) {
-		if (!lateness_at(rank, slot, &late))
+	for (size_t slot = first; slot < end; slot++) {
+		if (lateness_at(rank, slot, &late))
+			add_to_period(&steady->period, typical_at(rank, slot));
+		else if (was_missed(rank, slot))
+			steady->period.missed += context->weights[slot];
+		else
 			continue;
-		add_to_period(&steady->period, rank->leader->typical[slot]);
 		if (is_late(rank, slot, &late)) {
 			add_step(&steady->delay, rank, slot, late);
 			score++;
 			run++;
 		}
-		score -= STEADY_SHARE;
+		score -= STEADY_SHARE * (double)context->weights[slot];
 		if (score <= 0)
 			score = 0, run = 0;
 		if (score > best)
 			best = score, stretch = run;
 	}
-	steady->delay.steady =
-		stretch >= STEADY_STRETCH ||
-		(double)steady->delay.steps >= STEADY_SHARE * (double)steady->period.steps;
+	steady->delay.steady = stretch >= STEADY_STRETCH ||
+			       (double)steady->delay.steps >= STEADY_SHARE * all_steps(context, &steady->period);
 	return steady->delay.steady && steady->period.steps >= FEWEST_STEPS &&
 	       -steady->delay.excess[TIME_WAIT] >= steady->delay.total / 2;
+}
+
+/* What one capture shows by itself, another beside it does not take away. */
+static bool is_steady(const struct diagnosis_context *context, const struct rank_state *rank,
+		      struct steady *steady)
+{
+	size_t count = context->step_count;
+
+	if (!rank->slots || is_steady_in(context, rank, 0, count, steady))
+		return rank->slots;
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && context->steps[end].capture == context->steps[first].capture)
+			end++;
+		if (end - first < count && is_steady_in(context, rank, first, end, steady))
+			return true;
+	}
+	return false;
 }
 
 static bool report_steady(const struct diagnosis_context *context)
@@ -234,7 +246,7 @@ static bool report_steady(const struct diagnosis_context *context)
 	return count;
 }
 
-/* The rank that held up one step. */
+/* The rank that held up one step. While any is unseen, that may have been the one. */
 static struct delay latest_at(const struct diagnosis_context *context, size_t slot,
 			      struct period *period)
 {
@@ -243,6 +255,10 @@ static struct delay latest_at(const struct diagnosis_context *context, size_t sl
 	int64_t late, most = 0;
 
 	vec_for_each(rank, &context->ranks) {
+		if (rank->slots ? rank->slots[slot].sight == SIGHT_NONE : has_unseen_steps(context, rank)) {
+			period->missed += context->weights[slot];
+			return delay;
+		}
 		if (!compared && lateness_at(rank, slot, &late))
 			compared = rank;
 		if (is_late(rank, slot, &late) && late > most) {
@@ -251,7 +267,7 @@ static struct delay latest_at(const struct diagnosis_context *context, size_t sl
 		}
 	}
 	if (compared)
-		add_to_period(period, compared->leader->typical[slot]);
+		add_to_period(period, typical_at(compared, slot));
 	if (latest)
 		add_step(&delay, latest, slot, most);
 	delay.rank = latest;
@@ -261,12 +277,12 @@ static struct delay latest_at(const struct diagnosis_context *context, size_t sl
 static void report_pause(const struct diagnosis_context *context, const struct delay *delay,
 			 size_t slot)
 {
-	const struct step *step = delay->rank->steps[slot];
+	const struct step *step = delay->rank->slots[slot].step;
 	struct finding *finding = add_job_finding(
 		context, "straggler", SEVERITY_INFO,
 		step->saved ? "checkpoint" : cause_name(cause_of(delay)), delay->rank->process);
 
-	finding_began(finding, step->start, PRECEDENCE_EXPLAINED);
+	finding_began(finding, step->turn_start, PRECEDENCE_EXPLAINED);
 	finding->cost = delay->total;
 	finding->summary =
 		say(context->report, "%s held up step %" PRId64 " by %s%s. That is not a pattern.",
@@ -286,10 +302,10 @@ static bool report_recurring(const struct diagnosis_context *context, const stru
 	bool counts;
 
 	for (int pass = 0; pass < 2; pass++) {
-		for (size_t slot = 0; slot < context->slot_count; slot++) {
+		for (size_t slot = 0; slot < context->step_count; slot++) {
 			const struct delay *delay = &delays[slot];
 
-			if (!delay->rank || delay->rank->steps[slot]->saved ||
+			if (!delay->rank || delay->rank->slots[slot].step->saved ||
 			    cause_of(delay) != cause)
 				continue;
 			if (pass && delay->rank == all.rank)
@@ -303,10 +319,10 @@ static bool report_recurring(const struct diagnosis_context *context, const stru
 				own.rank = all.rank = delay->rank;
 		}
 	}
-	counts =
-		all.steps >= FEWEST_LATE_STEPS &&
-		(double)all.steps >= causes[cause].steps * (double)period->steps &&
-		(double)MIN(all.total, period->waited) >= causes[cause].cost * (double)period->time;
+	counts = all.steps >= FEWEST_LATE_STEPS &&
+		 (double)all.steps >= time_parts[cause].share_of_steps * all_steps(context, period) &&
+		 (double)MIN(all.total, period->waited) >= time_parts[cause].share_of_time * (double)period->time *
+								   all_steps(context, period) / (double)period->steps;
 	if (counts && (double)own.total < ONE_RANKS_SHARE * (double)all.total)
 		add_straggler(context, &all, period, &rotation);
 	else if (counts && (counts = own.steps >= FEWEST_LATE_STEPS))
@@ -323,16 +339,16 @@ void rule_straggler(const struct diagnosis_context *context)
 	size_t longest = 0;
 	bool found = false;
 
-	if (context->slot_count < FEWEST_STEPS || report_steady(context))
+	if (context->step_count < FEWEST_STEPS || context->waits_untraced || report_steady(context))
 		return;
-	delays = xcalloc(context->slot_count, sizeof(*delays));
-	for (size_t slot = 0; slot < context->slot_count; slot++) {
+	delays = xcalloc(context->step_count, sizeof(*delays));
+	for (size_t slot = 0; slot < context->step_count; slot++) {
 		delays[slot] = latest_at(context, slot, &period);
 		longest = delays[slot].total > delays[longest].total ? slot : longest;
 	}
 	for (enum time_part cause = 0; cause < TIME_PARTS; cause++)
-		found |= causes[cause].phrase && report_recurring(context, delays, &period, cause);
-	if (!found && delays[longest].total >= PAUSE_AT_LEAST &&
+		found |= time_parts[cause].phrase && report_recurring(context, delays, &period, cause);
+	if (!found && !period.missed && !context->partial && delays[longest].total >= PAUSE_AT_LEAST &&
 	    delays[longest].total >= period.time / (int64_t)MAX(period.steps, 1))
 		report_pause(context, &delays[longest], longest);
 	free(delays);

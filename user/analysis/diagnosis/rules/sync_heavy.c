@@ -10,7 +10,7 @@ void rule_sync_heavy(const struct diagnosis_context *context)
 	struct call_costs costs;
 	struct finding *finding;
 
-	if (!find_call_costs(context, TALLY_SYNC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
+	if (!find_call_costs(context, TIME_WAIT, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
 		return;
 	finding = add_job_finding(context, "sync_heavy", SEVERITY_WARNING, "synchronisation",
 				  costs.process);

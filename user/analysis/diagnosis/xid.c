@@ -1,4 +1,4 @@
-#include "job/xid.h"
+#include "analysis/diagnosis/xid.h"
 
 #define JOB_ADVICE "This is usually a bug in a kernel of the job. Run it under compute-sanitizer."
 #define HOST_ADVICE "Take this host out of service and run NVIDIA's diagnostics (dcgmi diag) on it."

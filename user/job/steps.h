@@ -1,0 +1,98 @@
+/*
+ * The steps of one process, each with an account of its time. The process owns its history, and all
+ * zeros is an empty one.
+ *
+ * A step is the range that the job marks. In a job that marks none, it runs from one wait for a
+ * collective to the next. A step's turn also holds the time since the step before it. Ranks are
+ * compared by turns, because a rank can lose its time between two steps.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "job/time_parts.h"
+#include "trace/event.h"
+
+struct job_process;
+struct model;
+
+struct step {
+	int64_t number; /* each capture counts from its own start */
+	int64_t turn_start, start, end;
+	uint64_t key;		   /* equal on all ranks for one step, or 0 */
+	int64_t parts[TIME_PARTS]; /* of the turn */
+	int64_t *inside;	   /* the same from `start` on; NULL if the turn starts there too */
+	int64_t hidden; /* host time that the GPU was busy throughout, and that delayed nobody */
+	int64_t by_launches; /* how much of that, and of its waits, only launches have shown */
+	uint32_t launches, exchanges;
+	uint16_t capture;  /* its place among the process's captures */
+	bool communicates; /* it was seen to exchange with another rank */
+	bool saved;	   /* it wrote enough to files to be a checkpoint */
+	bool warm_up;
+	bool after_gap; /* the step before it is missing, so its turn is none */
+};
+
+/* Time spent in one thing at one place, after warm-up. */
+struct tally {
+	enum time_part part;
+	const char *name, *where;
+	uint64_t count;
+	int64_t time, last_seen;
+	uint64_t steps, first_step, last_step; /* in which it was seen, as `closed` counts */
+};
+
+struct step_history {
+	VEC(struct step) steps;
+	struct step current;
+	VEC(struct edge) edges; /* of the intervals that `current` has yet to account for */
+	int64_t settled;	/* until when it has */
+	uint64_t closed, dropped;
+	uint64_t warm_from; /* the count of closed steps at which warm-up is over */
+	uint64_t written;
+	int64_t last_enqueue, last_collective; /* since the last wait, or 0 */
+	uint32_t sources;		       /* those that have shown its steps and its waits */
+	bool marked;			       /* by the job, rather than inferred */
+	bool awaits_sync; /* a collective has been enqueued since the last wait */
+	bool awaits_wake; /* one of gloo's has ended since the last sleep did */
+	bool has_sched;
+	bool meets_others; /* so that one rank can hold up another */
+	struct map tallies;
+};
+
+/* The number of a step's range, or -1 for any other event. */
+static inline int64_t event_step(const struct event *event)
+{
+	return event_is(event, CLASS_STEP) && event->thread ? event_int(event, FIELD_STEP, -1) : -1;
+}
+
+/* Whether both ends of a step's range were seen. Only then is its length the step's. */
+static inline bool step_is_whole(const struct event *event)
+{
+	return !(event->flags & (EVENT_OPEN | EVENT_START_UNKNOWN | EVENT_END_UNKNOWN));
+}
+
+static inline int64_t step_turn(const struct step *step)
+{
+	return step->end - step->turn_start;
+}
+
+/* Besides the parts, an interval may be one of these. */
+enum {
+	MARK_COLLECTIVE = TIME_PARTS,
+	MARK_BLOCKED,
+	MARK_KINDS
+};
+
+/* A capture begins to show the process. One that was already running has less to warm up. */
+void history_begin(struct step_history *history, int64_t time, bool attached);
+void history_mark(struct step_history *history, int kind, int64_t start, int64_t end);
+void history_tally(struct model *model, struct job_process *process, enum time_part part,
+		   const char *name, const struct event *event, int64_t time);
+/* `range` is the job's own, or NULL at the end of a wait for a collective. */
+void history_close(struct model *model, struct job_process *process, const struct event *range,
+		   int64_t end);
+void history_throttle(struct step_history *history, int64_t start, int64_t end, int64_t throttled);
+void history_forget(struct model *model, struct step_history *history, int64_t before);
+void history_free(struct model *model, struct step_history *history);
+/* The costliest of a part's tallies, or NULL. */
+const struct tally *history_top(const struct step_history *history, enum time_part part);
