@@ -1,10 +1,13 @@
 """Libraries are traced wherever they are."""
 
+import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from support import Capture, Job, attach, build, record, sandbox, scripted, sim
+from support import Capture, Job, attach, build, record, run, sandbox, scripted, sim
 from support.scripted import command, copies, sizes
 
 
@@ -102,6 +105,33 @@ def test_a_library_loaded_late_is_traced_and_the_gap_is_recorded(out, tmp_path):
         str(library),
     )
     assert gap["dur"] > 0 and gap["ts"] <= trace.calls()[0]["ts"]
+
+
+def loaded_programs(pid):
+    """The names of the BPF programs that a process holds."""
+    # The tracer opens and closes other descriptors meanwhile, so some of these may be gone.
+    descriptors = run(["cat", *Path(f"/proc/{pid}/fdinfo").iterdir()], status=None).stdout
+    numbers = set(re.findall(r"prog_id:\s+(\d+)", descriptors))
+    shown = (run(["/usr/sbin/bpftool", "-j", "prog", "show", "id", n]).stdout for n in numbers)
+    return {json.loads(program).get("name") for program in shown}
+
+
+@pytest.mark.parametrize(
+    ("sources", "programs"),
+    [("cuda", {"on_mmap_exit"}), ("cuda,syscall", {"on_sys_enter", "on_sys_exit"})],
+)
+def test_libraries_are_found_with_one_program_on_the_exit_of_system_calls(
+    out, tmp_path, sources, programs
+):
+    library = copy_libraries(tmp_path / "lib") / "libcudart.so.13"
+    with Job([build.program("late_load.c"), library]) as job:
+        job.expect("ready")
+        with attach(out, job, "-t", sources) as capture:
+            job.resume()
+            scripted.wait_for_probes(capture, [job.pid])
+            loaded = loaded_programs(capture.pid)
+    assert loaded & {"on_mmap_exit", "on_sys_enter", "on_sys_exit"} == programs
+    assert mapped(capture.trace, "cuda-runtime") == [str(library)]
 
 
 def test_a_launched_command_may_load_its_library_late(out, tmp_path):

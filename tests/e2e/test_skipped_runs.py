@@ -55,7 +55,8 @@ def test_an_entry_is_never_paired_with_the_exit_of_another_call(out):
     assert {call.get("ret") for call in trace.events("syscall", "readv")} == {3}
 
 
-def test_a_library_is_found_although_its_mmap_was_skipped(out):
+@pytest.mark.parametrize("sources", ["default", "cuda"], ids=["with-syscalls", "discovery-alone"])
+def test_a_library_is_found_although_its_mmap_was_skipped(out, sources):
     libraries = {str(out.parent / f"{number}.so") for number in range(16)}
     for library in libraries:
         shutil.copy(sim.driver(few=True), library)
@@ -64,7 +65,8 @@ def test_a_library_is_found_although_its_mmap_was_skipped(out):
         return {event["args"]["path"] for event in trace.events("process", "library")} >= libraries
 
     job = [contention.on_stand_ins(), len(libraries), 10_000, "syscalls", "load"]
-    with contention.finished_rounds(out, *job, cpus={JOBS_CPU}, env=NO_SPARES) as capture:
+    setting = {"cpus": {JOBS_CPU}, "options": ["-t", sources], "env": NO_SPARES}
+    with contention.finished_rounds(out, *job, **setting) as capture:
         capture.wait_for(has_all, "every library")
 
 
