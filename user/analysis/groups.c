@@ -13,7 +13,10 @@ static struct group *obtain(struct groups *groups, const void *key, size_t key_s
 		group = map_obtain(&groups->map, key, key_size, size, NULL);
 	else
 		group = map_obtain_text(&groups->map, GROUP_OF_OTHERS, size, NULL);
+	if (!group->name)
+		groups->bytes += MAP_ENTRY_BYTES + size + key_size;
 	group->name = map_key(group);
+	group->owner = groups;
 	return group;
 }
 
@@ -78,6 +81,12 @@ void groups_free(struct groups *groups)
 	vec_free(&groups->sorted);
 	buffer_free(&groups->key);
 	memset(groups->recent, 0, sizeof(groups->recent));
+	groups->bytes = 0;
+}
+
+size_t groups_size(const void *state)
+{
+	return ((const struct groups *)state)->bytes;
 }
 
 void row_timing(struct rows *rows, const struct groups *groups, struct group *group)

@@ -16,6 +16,7 @@
 
 struct group {
 	const char *name; /* the groups' own copy */
+	struct groups *owner;
 	struct timing timing;
 	int64_t other_time; /* counts for its place and share, though not in `timing` */
 	uint64_t open;	    /* how many of its events were */
@@ -28,6 +29,7 @@ struct groups {
 	double total;		    /* likewise */
 	struct group *recent[64];
 	struct buffer key;
+	size_t bytes; /* about as much memory as the groups hold */
 };
 
 /* Each finds the group, or adds one that is zeroed and `size` bytes large. */
@@ -48,7 +50,7 @@ static inline void *group_of_type(struct groups *groups, const struct event_type
 
 static inline void group_add(struct group *group, const struct event *event)
 {
-	timing_add(&group->timing, event->dur);
+	group->owner->bytes += timing_add(&group->timing, event->dur);
 	group->open += (event->flags & EVENT_OPEN) != 0;
 }
 
@@ -61,6 +63,9 @@ void groups_free(struct groups *groups);
 	"Time (%)", "Total Time (ns)", count_title, "Avg (ns)", "Med (ns)", "Min (ns)",            \
 		"Max (ns)", "StdDev (ns)"
 void row_timing(struct rows *rows, const struct groups *groups, struct group *group);
+
+/* The size() of a report whose state begins with a struct groups. */
+size_t groups_size(const void *state);
 
 /* A whole report of TIMING_COLUMNS and a name, whose state is a struct groups. */
 void finish_timing_report(void *state, struct rows *rows);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define TIMING_EXACT 512
@@ -14,15 +15,17 @@ struct timing {
 
 	int64_t first; /* squares are taken about it, to keep their precision */
 	double squares;
-	int64_t *values;    /* while there are few */
-	uint64_t **octaves; /* after that, a histogram */
+	uint8_t *values;	 /* while there are few: varints, as most need two or three bytes */
+	uint32_t size, capacity; /* of those */
+	uint64_t **octaves;	 /* after that, a histogram */
 };
 
-void timing_add(struct timing *timing, int64_t duration);
+/* Returns how many more bytes of memory it now holds. */
+size_t timing_add(struct timing *timing, int64_t duration);
 
 /* Each is NaN for an empty one. */
 double timing_mean(const struct timing *timing);
-double timing_median(struct timing *timing);
+double timing_median(const struct timing *timing);
 double timing_deviation(const struct timing *timing); /* of a sample, as nsys has it */
 
 void timing_free(struct timing *timing);

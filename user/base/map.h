@@ -12,6 +12,9 @@
 
 #include "base/error.h"
 
+/* About what an entry costs beside its key and value. */
+#define MAP_ENTRY_BYTES 96
+
 struct map {
 	struct map_entry *head;
 };

@@ -8,6 +8,9 @@
 #include "cli/input.h"
 #include "export/table.h"
 
+/* What the summaries of --by rank may hold. The reader and the allocator need room beside it. */
+#define SUMMARY_BYTES ((size_t)96 << 20)
+
 enum {
 	OPTION_BY = 256,
 	OPTION_FORCE_EXPORT
@@ -147,9 +150,8 @@ static void print_notes(struct stats *stats, const struct stats_report *report, 
 /* A report that lists events prints as it reads, and so makes a pass of its own. */
 static void list_events(struct stats *stats, const struct stats_report *report, struct rows *rows)
 {
-	struct stats_run run = { .by_rank = stats->by_rank };
+	struct stats_run run = { stats->by_rank, SUMMARY_BYTES };
 
-	stats->input.no_progress = stats->sink.is_terminal;
 	stats_run_include(&run, report, rows);
 	feed(stats, &run);
 	stats_run_finish(&run, report, rows);
@@ -169,10 +171,11 @@ static void print_report(struct stats *stats, struct stats_run *run,
 	start = stats->sink.buffer.size;
 	print_heading(stats, report);
 	table_begin(&table, &stats->sink, stats->format, report->columns, stats->by_rank);
+	stats->input.no_progress = stats->sink.is_terminal;
 	if (report->list)
 		list_events(stats, report, &table.rows);
-	else
-		stats_run_finish(run, report, &table.rows);
+	while (!report->list && !stats_run_finish(run, report, &table.rows))
+		feed(stats, run);
 	table_end(&table);
 
 	stats->any_rows |= table.rows.row_count > 0;
@@ -194,7 +197,7 @@ static int summarize(struct stats *stats, struct error *err)
 {
 	struct sink_options output = { stats->output, false, stats->input.paths,
 				       stats->input.path_count };
-	struct stats_run run = { .by_rank = stats->by_rank };
+	struct stats_run run = { stats->by_rank, SUMMARY_BYTES };
 	int result;
 
 	if (sink_open(&stats->sink, &output, err) < 0)

@@ -6,7 +6,7 @@ import sys
 import time
 
 from bench import Result, row
-from support import SIDELIGHT, injection, provision, run
+from support import SIDELIGHT, injection, provision, run, synthetic
 from support.injection import STAND_IN_FAULTS, STAND_IN_HEALTH, TORCH_FAULTS, expected, verdict
 
 SEED = 20240607
@@ -84,3 +84,20 @@ def report_scale(bench):
     yield Result("the planted straggler comes first", found, "", at_least=1)
     yield Result(f"time for {events / 1e6:.0f} M events", seconds, "s", at_most=30)
     yield Result("memory", int(done.stderr.split()[-1]) / 1024, "MiB", at_most=1024)
+    yield Result("memory of stats --by rank", stats_memory(bench), "MiB", at_most=256)
+
+
+@row
+def stats_by_rank(bench):
+    """Generated traces of 128 hosts with 8 ranks each, of which each launches 200 kernels."""
+    steps = bench.size(98, 2)
+    for host in range(128):
+        synthetic.job(bench.directory / f"{host}.sltrace", host=host, ranks=8, steps=steps)
+    what = f"memory for {1024 * steps * 1001 / 1e6:.0f} M events"
+    yield Result(what, stats_memory(bench), "MiB", at_most=256)
+
+
+def stats_memory(bench):
+    provision.apt("time")
+    stats = [SIDELIGHT, "stats", "--by", "rank", "-o", "/dev/null", bench.directory]
+    return int(run(["/usr/bin/time", "-f", "%M", *stats], timeout=1800).stderr.split()[-1]) / 1024

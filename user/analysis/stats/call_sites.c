@@ -77,6 +77,7 @@ const struct stats_report callsite_sum_report = {
 	.state_size = sizeof(struct sites),
 	.wants = may_have_stack,
 	.add = add_call,
+	.size = groups_size,
 	.finish = finish_sites,
 	.outer_cuda_calls = true,
 };

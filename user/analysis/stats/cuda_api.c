@@ -19,6 +19,7 @@ const struct stats_report cuda_api_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_cuda_call,
 	.add = add_call,
+	.size = groups_size,
 	.finish = finish_timing_report,
 	.outer_cuda_calls = true,
 };
@@ -75,6 +76,7 @@ const struct stats_report cuda_launch_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_launch,
 	.add = add_launch,
+	.size = groups_size,
 	.finish = finish_launches,
 	.outer_cuda_calls = true,
 };

@@ -166,6 +166,14 @@ static void add_memory_event(void *state, const struct event *event)
 		count(memory, event, event_label(event, FIELD_DIRECTION));
 }
 
+static size_t memory_size(const void *state)
+{
+	const struct memory *memory = state;
+
+	return memory->operations.bytes + memory->followed * (MAP_ENTRY_BYTES + sizeof(int64_t[2]) +
+							      sizeof(struct allocation));
+}
+
 static void row_operation(struct rows *rows, const struct operation *operation)
 {
 	bool allocates = operation->allocates;
@@ -218,6 +226,7 @@ const struct stats_report cuda_mem_sum_report = {
 	.state_size = sizeof(struct memory),
 	.wants = is_memory_event,
 	.add = add_memory_event,
+	.size = memory_size,
 	.finish = finish_memory,
 	.outer_cuda_calls = true,
 };

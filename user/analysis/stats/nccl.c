@@ -69,5 +69,6 @@ const struct stats_report nccl_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_nccl_call,
 	.add = add_call,
+	.size = groups_size,
 	.finish = finish,
 };

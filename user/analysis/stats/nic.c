@@ -99,5 +99,6 @@ const struct stats_report nic_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_port,
 	.add = add_reading,
+	.size = groups_size,
 	.finish = finish,
 };

@@ -47,5 +47,6 @@ const struct stats_report nvtx_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_named_range,
 	.add = add_range,
+	.size = groups_size,
 	.finish = finish_ranges,
 };

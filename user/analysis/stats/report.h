@@ -18,6 +18,8 @@ struct stats_report {
 	/* Chooses its events. It is asked once for each type, so it may be slow. */
 	bool (*wants)(const struct event_type *type);
 	void (*add)(void *state, const struct event *event);
+	/* About how many bytes the state holds. NULL if they are always few. */
+	size_t (*size)(const void *state);
 	/* Gives the rows and frees what the state holds. It is called once for every state. */
 	void (*finish)(void *state, struct rows *rows);
 

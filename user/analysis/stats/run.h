@@ -1,6 +1,9 @@
 /*
  * Feeds one pass over the events to several reports at once, for the whole job or for each rank.
- * Set `by_rank`, zero the rest, and include the reports before the first event.
+ * Set `by_rank` and `memory_limit`, zero the rest, and include the reports before the first event.
+ *
+ * Where the ranks' states outgrow the limit, the largest report drops its highest ranks, and gets
+ * them in a further pass. Its rows are the same, and in the same order.
  */
 #pragma once
 
@@ -11,17 +14,22 @@
 
 struct stats_run {
 	bool by_rank;
+	size_t memory_limit; /* in bytes, beside one state of each report */
 	size_t count;
 	struct running_report {
 		const struct stats_report *report;
 		struct rows *listing;
 		struct map states; /* by rank */
 		void *last_state;  /* and whose it is */
-		int32_t last_rank;
+		uint32_t last_rank;
+		/* The ranks of this pass. As unsigned, so that what has no rank comes last. */
+		uint32_t lowest, highest;
 	} reports[RUN_MAX_REPORTS];
 	VEC(struct type_route) routes; /* by type index */
 	struct outer_calls calls;
 	bool wants_outer;
+	uint32_t feeding; /* a bit for each report that takes this pass */
+	uint32_t events;
 };
 
 /* `listing` receives the rows of a report that lists events as they come; otherwise NULL. */
@@ -30,6 +38,9 @@ void stats_run_include(struct stats_run *run, const struct stats_report *report,
 
 void stats_run_add(struct stats_run *run, const struct event *event);
 
-/* Call it once for each report that was included, and then stats_run_free(). */
-void stats_run_finish(struct stats_run *run, const struct stats_report *report, struct rows *rows);
+/*
+ * Call it for each report that was included, and then stats_run_free(). While it returns false,
+ * ranks remain: add all the events again, and call it again for the same report.
+ */
+bool stats_run_finish(struct stats_run *run, const struct stats_report *report, struct rows *rows);
 void stats_run_free(struct stats_run *run);

@@ -83,5 +83,6 @@ const struct stats_report sched_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_sched,
 	.add = add_state,
+	.size = groups_size,
 	.finish = finish_threads,
 };

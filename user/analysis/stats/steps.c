@@ -94,6 +94,18 @@ static void add_range(void *state, const struct event *event)
 		add_span(&stepper->parts[part], (struct span){ event->ts, event_end(event) });
 }
 
+static size_t steps_size(const void *state)
+{
+	const struct stepper *stepper;
+	size_t size = 0;
+
+	map_for_each(stepper, state) {
+		for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+			size += stepper->parts[i].spans.capacity * sizeof(struct span);
+	}
+	return size;
+}
+
 static int compare_steppers(const void *left, const void *right)
 {
 	const struct process *a = (*(struct stepper *const *)left)->process;
@@ -156,5 +168,6 @@ const struct stats_report step_sum_report = {
 	.state_size = sizeof(struct map),
 	.wants = is_step_or_part,
 	.add = add_range,
+	.size = steps_size,
 	.finish = finish_steps,
 };

@@ -36,6 +36,7 @@ const struct stats_report osrt_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_syscall,
 	.add = add_stored,
+	.size = groups_size,
 	.finish = finish_timing_report,
 };
 
@@ -109,6 +110,7 @@ const struct stats_report syscall_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_syscall_or_counter,
 	.add = add_syscall,
+	.size = groups_size,
 	.finish = finish_syscalls,
 };
 
@@ -207,5 +209,6 @@ const struct stats_report io_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_file_call,
 	.add = add_io,
+	.size = groups_size,
 	.finish = finish_io,
 };

@@ -75,5 +75,6 @@ const struct stats_report usage_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_usage,
 	.add = add_reading,
+	.size = groups_size,
 	.finish = finish,
 };

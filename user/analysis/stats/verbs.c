@@ -97,5 +97,6 @@ const struct stats_report verbs_sum_report = {
 	.state_size = sizeof(struct groups),
 	.wants = is_verb,
 	.add = add_verb,
+	.size = groups_size,
 	.finish = finish,
 };
