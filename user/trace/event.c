@@ -4,15 +4,6 @@
 
 #include "base/memory.h"
 
-int event_type_field(const struct event_type *type, const char *name)
-{
-	for (uint32_t i = 0; i < type->field_count; i++) {
-		if (strcmp(type->fields[i].name, name) == 0)
-			return (int)i;
-	}
-	return -1;
-}
-
 static bool has_text(const struct event *event, int field)
 {
 	return event_has_at(event, field) && event->type->fields[field].type == VALUE_TEXT;
@@ -21,13 +12,6 @@ static bool has_text(const struct event *event, int field)
 const char *event_name(const struct event *event)
 {
 	return event_text(event, FIELD_NAME, event->type->name);
-}
-
-int64_t event_integer(const struct event *event, const char *field, int64_t otherwise)
-{
-	int at = event_type_field(event->type, field);
-
-	return event_has_at(event, at) && !has_text(event, at) ? event->values[at].i : otherwise;
 }
 
 const char *event_text(const struct event *event, enum field_id field, const char *otherwise)

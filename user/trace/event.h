@@ -139,10 +139,6 @@ void event_set(struct event *event, enum field_id field, int64_t value);
 void event_set_text(struct event *event, enum field_id field, const char *text);
 void event_unset(struct event *event, enum field_id field);
 
-/* For the types that a trace brings along. */
-int event_type_field(const struct event_type *type, const char *name);
-int64_t event_integer(const struct event *event, const char *field, int64_t otherwise);
-
 const char *attribute_find(const struct attribute *attributes, size_t count, const char *key);
 
 /* One of the ROLE_ texts, or "". */

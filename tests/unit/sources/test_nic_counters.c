@@ -99,9 +99,9 @@ static const struct event *numbered_event(const struct fixture *fixture, const c
 	return event ? *event : NULL;
 }
 
-static int64_t port_value(const struct fixture *fixture, const char *field)
+static int64_t port_value(const struct fixture *fixture, enum field_id field)
 {
-	return event_integer(numbered_event(fixture, "mlx5_0/1"), field, ABSENT);
+	return event_int(numbered_event(fixture, "mlx5_0/1"), field, ABSENT);
 }
 
 static const char *link_of(const struct fixture *fixture, const char *device)
@@ -131,11 +131,11 @@ static void test_words_become_bytes_and_related_counters_add_up(void **state)
 	put(fixture, MLX "hw_counters/packet_seq_err", "6");
 	put(fixture, MLX "hw_counters/local_ack_timeout_err", "10");
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "tx_bytes"), 1000);
-	assert_int_equal(port_value(fixture, "retransmits"), 4);
-	assert_int_equal(port_value(fixture, "congestion"), 0);
-	assert_int_equal(port_value(fixture, "rx_bytes"), ABSENT);
-	assert_int_equal(port_value(fixture, "speed_mbps"), 400000);
+	assert_int_equal(port_value(fixture, FIELD_TX_BYTES), 1000);
+	assert_int_equal(port_value(fixture, FIELD_RETRANSMITS), 4);
+	assert_int_equal(port_value(fixture, FIELD_CONGESTION), 0);
+	assert_int_equal(port_value(fixture, FIELD_RX_BYTES), ABSENT);
+	assert_int_equal(port_value(fixture, FIELD_SPEED_MBPS), 400000);
 	assert_int_equal(numbered_event(fixture, "mlx5_0/1")->ts, 1000);
 	assert_int_equal(numbered_event(fixture, "mlx5_0/1")->dur, 1000);
 	assert_string_equal(link_of(fixture, "mlx5_0/1"), "up");
@@ -151,9 +151,9 @@ static void test_a_wrap_is_counted_through(void **state)
 	put(fixture, MLX "hw_counters/np_cnp_sent", "4");
 	put(fixture, MLX "hw_counters/rx_bytes", "94");
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "congestion"), 10);
-	assert_int_equal(port_value(fixture, "rx_bytes"), 100);
-	assert_int_equal(port_value(fixture, "reset"), false);
+	assert_int_equal(port_value(fixture, FIELD_CONGESTION), 10);
+	assert_int_equal(port_value(fixture, FIELD_RX_BYTES), 100);
+	assert_int_equal(port_value(fixture, FIELD_RESET), false);
 }
 
 static void test_a_reset_counts_from_zero_even_where_it_looks_like_a_wrap(void **state)
@@ -166,9 +166,9 @@ static void test_a_reset_counts_from_zero_even_where_it_looks_like_a_wrap(void *
 	put(fixture, MLX "counters/port_xmit_data", "25");
 	put(fixture, MLX "hw_counters/np_cnp_sent", "3");
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "tx_bytes"), 100);
-	assert_int_equal(port_value(fixture, "congestion"), 3);
-	assert_int_equal(port_value(fixture, "reset"), true);
+	assert_int_equal(port_value(fixture, FIELD_TX_BYTES), 100);
+	assert_int_equal(port_value(fixture, FIELD_CONGESTION), 3);
+	assert_int_equal(port_value(fixture, FIELD_RESET), true);
 }
 
 static void test_a_saturated_counter_is_unknown_and_not_zero(void **state)
@@ -179,10 +179,10 @@ static void test_a_saturated_counter_is_unknown_and_not_zero(void **state)
 	read_all(fixture);
 	put(fixture, MLX "counters/symbol_error", "65535");
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "errors"), 5);
+	assert_int_equal(port_value(fixture, FIELD_ERRORS), 5);
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "errors"), ABSENT);
-	assert_int_equal(port_value(fixture, "saturated"), true);
+	assert_int_equal(port_value(fixture, FIELD_ERRORS), ABSENT);
+	assert_int_equal(port_value(fixture, FIELD_SATURATED), true);
 }
 
 static void test_an_unreadable_file_loses_nothing_once_it_is_back(void **state)
@@ -194,11 +194,11 @@ static void test_an_unreadable_file_loses_nothing_once_it_is_back(void **state)
 	put(fixture, MLX "counters/port_rcv_packets", "N/A (no PMA)");
 	put(fixture, MLX "state", "1: DOWN");
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "rx_packets"), ABSENT);
+	assert_int_equal(port_value(fixture, FIELD_RX_PACKETS), ABSENT);
 	assert_string_equal(link_of(fixture, "mlx5_0/1"), "down");
 	put(fixture, MLX "counters/port_rcv_packets", "130");
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "rx_packets"), 30);
+	assert_int_equal(port_value(fixture, FIELD_RX_PACKETS), 30);
 }
 
 static void test_flushed_completions_are_no_errors(void **state)
@@ -227,12 +227,12 @@ static void test_flushed_completions_are_no_errors(void **state)
 		put(fixture, MLX "hw_counters/resp_cqe_flush_error", steps[i].received_flushed);
 		read_all(fixture);
 		if (i)
-			assert_int_equal(port_value(fixture, "errors"), steps[i].errors);
+			assert_int_equal(port_value(fixture, FIELD_ERRORS), steps[i].errors);
 	}
 }
 
 /* Each of the files, which are separated by spaces, rises by one. */
-static int64_t rise_of(struct fixture *fixture, const char *files, const char *field)
+static int64_t rise_of(struct fixture *fixture, const char *files, enum field_id field)
 {
 	remove_all(fixture);
 	read_all(fixture);
@@ -253,24 +253,25 @@ static int64_t rise_of(struct fixture *fixture, const char *files, const char *f
 static void test_each_driver_s_counters_are_counted_once(void **state)
 {
 	static const struct {
-		const char *files, *field;
+		const char *files;
+		enum field_id field;
 		int64_t count;
 	} cases[] = {
 		/* bnxt_re, from its oldest names to its newest. */
-		{ "rx_roce_drops max_retry_exceeded", "errors", 2 },
-		{ "rx_roce_errors tx_roce_errors remote_access_err res_cmp_err", "errors", 4 },
-		{ "rx_roce_discards tx_roce_discards rx_out_of_buffer", "drops", 3 },
-		{ "to_retransmits seq_err_naks_rcvd dup_req oos_drop_count", "retransmits", 4 },
-		{ "rx_ecn_marked_pkts tx_cnp_pkts rx_cnp_pkts", "congestion", 3 },
-		{ "req_cqe_error remote_access_err resp_cqe_error res_cmp_err", "errors", 2 },
-		{ "rx_roce_errors ../counters/port_rcv_errors", "errors", 1 },
-		{ "tx_roce_discards ../counters/port_xmit_discards", "drops", 1 },
+		{ "rx_roce_drops max_retry_exceeded", FIELD_ERRORS, 2 },
+		{ "rx_roce_errors tx_roce_errors remote_access_err res_cmp_err", FIELD_ERRORS, 4 },
+		{ "rx_roce_discards tx_roce_discards rx_out_of_buffer", FIELD_DROPS, 3 },
+		{ "to_retransmits seq_err_naks_rcvd dup_req oos_drop_count", FIELD_RETRANSMITS, 4 },
+		{ "rx_ecn_marked_pkts tx_cnp_pkts rx_cnp_pkts", FIELD_CONGESTION, 3 },
+		{ "req_cqe_error remote_access_err resp_cqe_error res_cmp_err", FIELD_ERRORS, 2 },
+		{ "rx_roce_errors ../counters/port_rcv_errors", FIELD_ERRORS, 1 },
+		{ "tx_roce_discards ../counters/port_xmit_discards", FIELD_DROPS, 1 },
 		/* efa */
-		{ "rdma_read_wr_err rdma_write_wr_err", "errors", 2 },
+		{ "rdma_read_wr_err rdma_write_wr_err", FIELD_ERRORS, 2 },
 		/* irdma */
-		{ "ip4OutOctets ip6OutOctets", "tx_bytes", 2 },
-		{ "ip4InDiscards ip6InDiscards", "drops", 2 },
-		{ "cnpSent cnpHandled RxECNMrkd", "congestion", 3 },
+		{ "ip4OutOctets ip6OutOctets", FIELD_TX_BYTES, 2 },
+		{ "ip4InDiscards ip6InDiscards", FIELD_DROPS, 2 },
+		{ "cnpSent cnpHandled RxECNMrkd", FIELD_CONGESTION, 3 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -285,12 +286,12 @@ static void test_a_flap_is_counted_after_its_counter_has_stuck(void **state)
 	put(fixture, MLX "state", "4: ACTIVE");
 	read_all(fixture);
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "link_downs"), 0);
+	assert_int_equal(port_value(fixture, FIELD_LINK_DOWNS), 0);
 	put(fixture, MLX "state", "1: DOWN");
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "link_downs"), 1);
+	assert_int_equal(port_value(fixture, FIELD_LINK_DOWNS), 1);
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "link_downs"), 0);
+	assert_int_equal(port_value(fixture, FIELD_LINK_DOWNS), 0);
 }
 
 static void test_devices_come_and_go(void **state)
@@ -306,7 +307,7 @@ static void test_devices_come_and_go(void **state)
 	put(fixture, MLX "counters/port_rcv_packets", "9000");
 	read_all(fixture);
 	read_all(fixture);
-	assert_int_equal(port_value(fixture, "rx_packets"), 0);
+	assert_int_equal(port_value(fixture, FIELD_RX_PACKETS), 0);
 }
 
 static void test_virtual_interfaces_count_only_where_there_are_no_others(void **state)
@@ -320,7 +321,7 @@ static void test_virtual_interfaces_count_only_where_there_are_no_others(void **
 	read_all(fixture);
 	assert_int_equal(read_all(fixture), 1);
 	assert_string_equal(link_of(fixture, "veth0"), "up");
-	assert_int_equal(event_integer(numbered_event(fixture, "veth0"), "speed_mbps", ABSENT),
+	assert_int_equal(event_int(numbered_event(fixture, "veth0"), FIELD_SPEED_MBPS, ABSENT),
 			 ABSENT);
 
 	put(fixture, "net/eth0/type", "1");
