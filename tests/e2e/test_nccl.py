@@ -177,19 +177,26 @@ def test_a_hash_that_is_seen_to_repeat_after_a_late_attach_is_unknown(out):
     assert ["comm" in call for call in first] == [True, False, True, False, True]
 
 
+def assert_jobs_of_their_own(trace):
+    processes = [trace.process(pid) for pid in {call["pid"] for call in trace.calls()}]
+    assert len({process["job"] for process in processes} - {None}) == 2
+    for process in processes:
+        assert process["role"] != "worker" and "rank_from" not in process["attributes"]
+
+
 @pytest.mark.parametrize("program", [shared, without_getters])
-def test_a_process_that_drives_several_gpus_is_each_member_and_no_rank(out, program):
+def test_a_process_that_drives_several_gpus_is_each_member_of_its_own_job(out, program):
     trace = record(out, [program(), 2, "all-devices"], "-t", "nccl")
     ranks = by_rank(trace, trace.stdout, name="ncclAllReduce")
     for calls in ranks:
         assert pick(calls, "comm_rank", "comm_size") == [(2, 3), (1, 3), (0, 3)]
     assert [len(calls) for calls in members_by_count(ranks).values()] == [3, 3]
-    assert places(trace, trace.stdout) == [(None, None, None, None)] * 2
+    assert_jobs_of_their_own(trace)
 
 
-def test_several_gpus_of_one_process_make_no_rank_after_a_late_attach_either(out):
+def test_several_gpus_of_one_process_are_its_own_job_after_a_late_attach_either(out):
     attach_late(out, shared(), "all-devices", 2)
-    assert {process["rank"] for process in Trace(out).info["processes"]} == {None}
+    assert_jobs_of_their_own(Trace(out))
 
 
 def test_lost_events_do_not_shift_the_numbers(out):

@@ -32,7 +32,6 @@ struct watch {
 	struct globals globals;
 	bool has_globals;
 	bool may_train;		  /* it maps PyTorch, MPI or a source's job library */
-	int32_t shared_size;	  /* of the widest communicator of which it is several members */
 	bool noted;		  /* that its groups cannot be read */
 	enum group_search search; /* the latest */
 	uint64_t environment_version;
@@ -302,6 +301,8 @@ static bool is_better(const struct membership *new, const struct membership *old
 {
 	if (new->size != old->size)
 		return new->size > old->size &&new->size > 1;
+	if (new->among_several != old->among_several)
+		return new->among_several;
 	return *new->name && (!*old->name || (!old->from_id && strcmp(new->name, old->name) < 0));
 }
 
@@ -314,12 +315,7 @@ void rank_finder_note_communicator(struct rank_finder *finder, struct traced_pro
 	if (!watch)
 		return;
 	changed = look_at_family(finder, watch, time);
-	if (membership->among_several && membership->size >= watch->node->communicator.size) {
-		watch->shared_size = MAX(watch->shared_size, membership->size);
-		watch->node->communicator = (struct membership){ 0 };
-		changed = true;
-	} else if (membership->size > watch->shared_size &&
-		   is_better(membership, &watch->node->communicator)) {
+	if (is_better(membership, &watch->node->communicator)) {
 		watch->node->communicator = *membership;
 		changed = true;
 	}

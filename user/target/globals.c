@@ -82,7 +82,9 @@ static void examine(const struct binary *binary, bool is_torch, struct file_glob
 	}
 	/* A std::map, which is 48 bytes, and a lock. */
 	file->group_registry = find_variable(binary, "_ZN4c10dL16process_registryE", 56, 256);
-	if (!file->group_registry)
+	/* Up to PyTorch 2.2, which lacks this function, each thread has a registry of its own. */
+	if (!file->group_registry &&
+	    find_export(binary, "_ZN4c10d25set_thread_isolation_modeE").address)
 		file->group_registry = find_stripped_registry(binary);
 	file->distributed =
 		file->group_registry || find_export(binary, "_ZN4c10d12ProcessGroupC").address;

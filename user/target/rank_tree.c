@@ -74,6 +74,9 @@ static bool has_own_group(struct rank_node *node)
 		    strcmp(at->group.rendezvous, group->rendezvous) == 0)
 			node->copied_group = group->address;
 	}
+	/* A library may make a group of one within a job that communicates in other ways. */
+	if (group->size == 1 && MAX(node->now.world_size, node->communicator.size) > 1)
+		return false;
 	return group->size && group->address != node->copied_group;
 }
 
@@ -87,7 +90,7 @@ static bool communicator_is_world(const struct rank_node *node)
 {
 	const struct membership *comm = &node->communicator;
 
-	if (!comm->size || (node->has_own_hint && node->now.world_size < 0))
+	if (!comm->size || comm->among_several || (node->has_own_hint && node->now.world_size < 0))
 		return false;
 	if (comm->size != node->now.world_size)
 		return comm->size > node->now.world_size;
@@ -225,7 +228,10 @@ static void place_other(struct rank_node *node)
 	}
 	*own = (struct placement){ -1, -1, -1, above == node ? ROLE_LAUNCHER : NULL,
 				   .job = own->job };
-	set_job(node, node->identity->job);
+	/* One that holds several ranks has no single one, but still has a job. */
+	set_job(node, !*node->identity->job && node->communicator.among_several
+			      ? node->communicator.name
+			      : node->identity->job);
 }
 
 /* What differs between two jobs that have one name, and is equal for the ranks of each. */

@@ -177,6 +177,8 @@ static void test_a_part_of_the_job_gives_no_rank(void **state)
 {
 	struct rank_node *node = start(NULL, "train", "PMI_RANK=5 PMI_SIZE=8");
 
+	join(node, 0, 1, "h:1");
+	assert_place(node, "rank 5/8 ");
 	communicate(node, 1, 2);
 	assert_place(node, "rank 5/8 ");
 	communicate(node, 2, 8);

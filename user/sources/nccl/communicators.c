@@ -23,9 +23,9 @@ uint64_t communicator_id(const struct communicator *comm)
 
 	if (comm->ambiguous)
 		return 0;
-	if (comm->identity.hash && !(creation->hash_repeats && creation->id))
-		return comm->identity.hash;
-	return creation->id;
+	if (creation->id && (creation->hash_repeats || !creation->hash_readable))
+		return creation->id;
+	return comm->identity.hash;
 }
 
 /*
@@ -35,13 +35,13 @@ uint64_t communicator_id(const struct communicator *comm)
 struct creation creation_of_part(const struct communicator *parent, uint64_t number, uint64_t kind,
 				 int64_t color, const char *nccl_version)
 {
-	const uint64_t parts[] = { communicator_id(parent), number, kind, (uint64_t)color };
+	const uint64_t parts[] = { parent->creation.id, number, kind, (uint64_t)color };
 	bool is_old = strverscmp(nccl_version, FIRST_WITH_UNIQUE_SPLITS) < 0;
 
 	return (struct creation){
-		.id = parts[0] && number ? hash_bytes(parts, sizeof(parts)) : 0,
+		.id = parts[0] ? hash_bytes(parts, sizeof(parts)) : 0,
 		.is_part = true,
-		.hash_repeats = parent->creation.hash_repeats || (is_old && number > 1),
+		.hash_repeats = parent->creation.hash_repeats || (is_old && parts[0] && number > 1),
 	};
 }
 
@@ -106,9 +106,15 @@ void communicator_update(struct communicators *all, struct communicator *comm,
 						 read.rank, read.size };
 }
 
+static bool have_one_id(const struct communicator *a, const struct communicator *b)
+{
+	if (a->creation.id && b->creation.id)
+		return a->creation.id == b->creation.id;
+	return a->identity.hash && a->identity.hash == b->identity.hash;
+}
+
 enum introduction communicator_introduce(struct communicators *all, struct communicator *comm)
 {
-	uint64_t id = communicator_id(comm);
 	enum introduction result = INTRODUCED_ALONE;
 	struct communicator *other;
 
@@ -116,8 +122,7 @@ enum introduction communicator_introduce(struct communicators *all, struct commu
 		return INTRODUCED_BEFORE;
 	comm->introduced = true;
 	map_for_each(other, &all->by_handle) {
-		if (other == comm || !id ||
-		    id != (other->ambiguous ? other->identity.hash : communicator_id(other)))
+		if (other == comm || !have_one_id(comm, other))
 			continue;
 		if (other->identity.size == comm->identity.size &&
 		    other->identity.rank != comm->identity.rank)

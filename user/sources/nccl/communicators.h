@@ -13,6 +13,7 @@ struct creation {
 	uint64_t id;	    /* 0 if unknown */
 	int32_t rank, size; /* a size of 0 is unknown */
 	bool is_part;	    /* of another communicator */
+	bool hash_readable; /* at least once it has been built */
 	bool hash_repeats;  /* NCCL may give another communicator the same hash */
 };
 
@@ -39,7 +40,7 @@ struct communicator *communicator_at(struct communicators *all, uint64_t handle)
 /* 0 if it is not known. */
 uint64_t communicator_id(const struct communicator *comm);
 
-/* The `number`th split of `parent`, from 1, or 0 if that is not known. */
+/* The `number`th split of `parent`, from 1. It has an id if the parent was seen created. */
 struct creation creation_of_part(const struct communicator *parent, uint64_t number, uint64_t kind,
 				 int64_t color, const char *nccl_version);
 

@@ -193,8 +193,8 @@ static struct creation creation_from_parent(struct nccl_process *process, const 
 		communicator_at(&process->communicators, value_of(call, FIELD_PARENT_HANDLE));
 	uint64_t number = communicator_number(parent, kind, 0, value_of(call, PRIVATE_SEQ));
 
-	return creation_of_part(parent, parent->seen_created ? number : 0, kind,
-				(int64_t)value_of(call, FIELD_COLOR), call->library->version);
+	return creation_of_part(parent, number, kind, (int64_t)value_of(call, FIELD_COLOR),
+				call->library->version);
 }
 
 static struct creation creation_in(struct nccl_state *state, struct nccl_process *process,
@@ -223,6 +223,7 @@ static void create(struct nccl_state *state, struct nccl_process *process, const
 	bool has_returned = call_get(call, FIELD_RET, &result);
 
 	process->creates = true;
+	creation.hash_readable = call->library->anchors[0] >= 0;
 	if (handle)
 		communicator_create(communicator_at(all, handle), &creation);
 	else if (has_returned && (!result || result == RESULT_IN_PROGRESS) &&
