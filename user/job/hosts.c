@@ -48,6 +48,11 @@ static struct job_capture *add_capture(struct model *model, uint32_t index, cons
 void model_read_from(struct model *model, const struct trace_reader *reader)
 {
 	model->reader = reader;
+	for (size_t i = 0; i < trace_reader_file_count(reader); i++) {
+		const struct file_status *file = trace_reader_file(reader, i);
+
+		model->has_damaged_file |= file->cut || file->lost_capture;
+	}
 	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
 		const struct capture_status *status = trace_reader_capture(reader, i);
 		const struct capture_info *info = status->info;

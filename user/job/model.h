@@ -147,7 +147,7 @@ struct model {
 	struct map processes;	/* by index -> struct job_process */
 	VEC(struct job *) jobs; /* set by model_arrange() */
 	struct map comms;	/* -> struct communicator */
-	bool captures_overlap;
+	bool captures_overlap, has_damaged_file;
 
 	struct map captures, threads;
 	struct map records;	 /* a struct process's index -> struct job_process * */

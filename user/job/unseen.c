@@ -7,6 +7,8 @@
 #define RECENT 32
 /* Probes go a little after the budget has decided that they must. */
 #define DECISION_DELAY NS_PER_S
+/* A loss is written at the next checkpoint, so a hole may hold the word of one just before it. */
+#define LOSS_DELAY (500 * NS_PER_MS)
 
 static void widen(struct unseen *known, const struct unseen *more)
 {
@@ -56,21 +58,25 @@ static void take_coverage(struct job_process *process, const struct event *event
 			  struct unseen unseen)
 {
 	if (event_says(event, FIELD_STATE, STATE_LIVE)) {
-		process->watched |= (unseen.sources & sources_showing(CLASS_SYNC | CLASS_COLLECTIVE)) != 0;
+		process->watched |=
+			(unseen.sources & sources_showing(CLASS_SYNC | CLASS_COLLECTIVE)) != 0;
 	} else if (event_says(event, FIELD_STATE, STATE_PAUSED)) {
 		end_announced(&process->unseen, &unseen);
 		add(&process->unseen, unseen);
 	} else {
 		/* If a process itself could not be examined, none of its libraries was. */
-		process->failed_sources |=
-			unseen.sources == sources_showing(CLASS_LIFE) ? ALL_SOURCES : unseen.sources;
+		process->failed_sources |= unseen.sources == sources_showing(CLASS_LIFE)
+						   ? ALL_SOURCES
+						   : unseen.sources;
 	}
 }
 
-void unseen_take(struct job_capture *capture, struct job_process *process, const struct event *event)
+void unseen_take(struct job_capture *capture, struct job_process *process,
+		 const struct event *event)
 {
 	struct unseen unseen = { event->ts, event_end(event),
-				 sources_called(event_label(event, FIELD_SOURCE)), UNSEEN_UNPROBED };
+				 sources_called(event_label(event, FIELD_SOURCE)),
+				 UNSEEN_UNPROBED };
 
 	if (event_says(event, FIELD_GROUP, GROUP_NAME_HOT) &&
 	    !(unseen.sources & ~sources_showing(CLASS_SYNC)))
@@ -127,7 +133,7 @@ static void add_losses(const struct job_process *process, uint32_t sources, span
 		if (!capture->status)
 			continue;
 		vec_for_each(hole, &capture->status->holes)
-			spans_add(times, hole->first, hole->last);
+			spans_add(times, hole->first - LOSS_DELAY, hole->last);
 		if (!capture->status->finished && capture == process_capture(process) &&
 		    !process->ended)
 			spans_add(times, capture->end + 1, INT64_MAX - 1);

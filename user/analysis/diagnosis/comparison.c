@@ -100,8 +100,8 @@ static void find_unseen(struct diagnosis_context *context)
 	vec_for_each(rank, &context->ranks) {
 		if (unseen_sources(rank->process) & sources)
 			spans_add(&rank->unseen, INT64_MIN, INT64_MAX - 1);
-		context->partial |= unseen_within(rank->process, sources_showing(CLASS_LIFE), UNSEEN_LOST,
-						  INT64_MIN, INT64_MAX);
+		context->partial |= unseen_within(rank->process, sources_showing(CLASS_LIFE),
+						  UNSEEN_LOST, INT64_MIN, INT64_MAX);
 		unseen_times(rank->process, sources, UNSEEN_WAITS, &rank->unseen);
 		unseen_times(rank->process, ALL_SOURCES, UNSEEN_LAUNCHES, &rank->launches_unseen);
 	}
@@ -145,16 +145,18 @@ static int64_t ordinal_offset(struct alignment *alignment, const struct step *fi
 
 	for (const struct step *step = first; step < end; step++) {
 		if (step->end - alignment->skew >= context->steps[0].turn_start &&
-		    step->turn_start - alignment->skew <= context->steps[context->step_count - 1].end)
+		    step->turn_start - alignment->skew <=
+			    context->steps[context->step_count - 1].end)
 			*vec_add(&alignment->scratch) =
-				ordinal(nearest_step(context, step->end - alignment->skew)) - ordinal(step);
+				ordinal(nearest_step(context, step->end - alignment->skew)) -
+				ordinal(step);
 	}
 	return alignment->scratch.count ? median_of(&alignment->scratch) : INT64_MIN / 2;
 }
 
 /* Steps that were counted without a break: by their last collective, or else by their numbers. */
-static void line_up_run(struct alignment *alignment, struct rank_state *rank, const struct step *first,
-			const struct step *end, bool numbered_alike)
+static void line_up_run(struct alignment *alignment, struct rank_state *rank,
+			const struct step *first, const struct step *end, bool numbered_alike)
 {
 	const struct diagnosis_context *context = alignment->context;
 	size_t keyed = 0;
@@ -166,9 +168,9 @@ static void line_up_run(struct alignment *alignment, struct rank_state *rank, co
 		keyed = 0;
 	offset = keyed || numbered_alike ? 0 : ordinal_offset(alignment, first, end);
 	for (const struct step *step = first; step < end; step++) {
-		const size_t *slot =
-			keyed ? map_find_id(&alignment->by_key, step->key)
-			      : map_find_id(&alignment->by_ordinal, (uint64_t)(ordinal(step) + offset));
+		const size_t *slot = keyed ? map_find_id(&alignment->by_key, step->key)
+					   : map_find_id(&alignment->by_ordinal,
+							 (uint64_t)(ordinal(step) + offset));
 
 		if (!slot || step->warm_up)
 			continue;
@@ -186,7 +188,8 @@ static bool breaks_count(const struct diagnosis_context *context, const struct r
 	       sight_of(context->reference, step) == SIGHT_NONE;
 }
 
-static int64_t usual_count(struct alignment *alignment, const struct rank_state *rank, bool launches)
+static int64_t usual_count(struct alignment *alignment, const struct rank_state *rank,
+			   bool launches)
 {
 	vec_for_each(step, &rank->process->history.steps) {
 		if (sight_of(rank, step) >= (launches ? SIGHT_FULL : SIGHT_COARSE))
@@ -200,14 +203,15 @@ static void line_up(struct alignment *alignment, struct rank_state *rank)
 	const struct diagnosis_context *context = alignment->context;
 	const struct step_history *history = &rank->process->history;
 	const struct step *first = history->steps.items, *end = first + history->steps.count, *next;
-	bool numbered_alike = rank == context->reference ||
-			      (history->marked && !rank->process->attached &&
-			       !context->reference->process->attached);
+	bool numbered_alike =
+		rank == context->reference || (history->marked && !rank->process->attached &&
+					       !context->reference->process->attached);
 
 	rank->slots = xcalloc(context->step_count, sizeof(*rank->slots));
 	alignment->skew = 0;
 	for (size_t i = 0; i < context->step_count; i++) {
-		if (spans_overlap(&rank->unseen, context->steps[i].turn_start, context->steps[i].end))
+		if (spans_overlap(&rank->unseen, context->steps[i].turn_start,
+				  context->steps[i].end))
 			rank->slots[i].sight = SIGHT_NONE;
 	}
 	for (; first < end; first = next, numbered_alike = rank == context->reference) {
@@ -234,8 +238,10 @@ static int compare_own_times(const void *left, const void *right)
 	return COMPARE(own_time(a->step, a->sight), own_time(b->step, b->sight));
 }
 
-/* Ranks that were not seen may all have been slower, so the median is at most the one found here. */
-static void find_typical(struct diagnosis_context *context, struct rank_state *first, size_t never_seen)
+/* Ranks that were not seen may all have been slower, so the median is at most the one found here.
+ */
+static void find_typical(struct diagnosis_context *context, struct rank_state *first,
+			 size_t never_seen)
 {
 	VEC(const struct rank_state *) peers = { 0 };
 	VEC(struct slot) seen = { 0 };
@@ -273,7 +279,8 @@ static void find_typical(struct diagnosis_context *context, struct rank_state *f
 	vec_free(&seen);
 }
 
-static bool makes_better_reference(const struct step_history *history, const struct rank_state *reference)
+static bool makes_better_reference(const struct step_history *history,
+				   const struct rank_state *reference)
 {
 	if (!reference || !history->steps.count)
 		return history->steps.count;
@@ -294,9 +301,11 @@ static void index_steps(struct diagnosis_context *context, struct alignment *ali
 		const struct step *step = &context->steps[i];
 
 		*vec_add(&alignment->scratch) = step_turn(step);
-		*(size_t *)map_obtain_id(&alignment->by_ordinal, (uint64_t)ordinal(step), sizeof(i), NULL) = i;
+		*(size_t *)map_obtain_id(&alignment->by_ordinal, (uint64_t)ordinal(step), sizeof(i),
+					 NULL) = i;
 		if (step->key)
-			*(size_t *)map_obtain_id(&alignment->by_key, step->key, sizeof(i), NULL) = i;
+			*(size_t *)map_obtain_id(&alignment->by_key, step->key, sizeof(i), NULL) =
+				i;
 	}
 	context->turn = median_of(&alignment->scratch);
 	context->weights = xcalloc(context->step_count + 1, sizeof(*context->weights));
@@ -310,6 +319,11 @@ void compare_steps(struct diagnosis_context *context)
 	size_t never_seen = 0;
 
 	find_unseen(context);
+	/* Where a file could not be read, the ranks that no trace holds may have been in it. */
+	vec_for_each(span, &context->missing)
+		never_seen += context->model->has_damaged_file || context->partial
+				      ? (size_t)(span->last - span->first + 1)
+				      : 0;
 	vec_for_each(rank, &context->ranks) {
 		if (makes_better_reference(&rank->process->history, context->reference))
 			context->reference = rank;

@@ -87,6 +87,10 @@ void find_stalls(struct diagnosis_context *context);
 /* Whether a member's latest collective, or its latest exchange at `time`, is known to be that. */
 bool is_latest(const struct rank_state *rank, int64_t time);
 
+/* Whether the failure of another rank, before this time, would be in the trace. */
+bool others_were_seen(const struct diagnosis_context *context, const struct job_process *process,
+		      uint64_t classes, int64_t until);
+
 /* comparison.c */
 void compare_steps(struct diagnosis_context *context);
 /* How much longer than the typical rank it took over its own work; false if that is unknown. */

@@ -2,6 +2,9 @@
 #include "analysis/diagnosis/context.h"
 #include "job/waits.h"
 
+/* A rank that has failed may still enqueue a little for this long. */
+#define WAY_OUT NS_PER_S
+
 static bool is_wait(const struct event *event)
 {
 	return event_is(event, CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_FREE | CLASS_NCCL |
@@ -128,7 +131,10 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 	rank->counted_since = seen_since(rank, CLASS_COLLECTIVE, UNSEEN_WAITS);
 	watched_since = seen_since(rank, CLASS_COLLECTIVE | CLASS_SYNC, UNSEEN_ANY);
 	rank->uncounted = rank->counted_since >= rank->since;
-	rank->blind = watched_since >= rank->since;
+	/* Every thread is in something. If none of them is, the cut has taken that away. */
+	rank->blind = watched_since >= rank->since ||
+		      (process_capture(process)->is_cut_off && !process->ended &&
+		       !process->open.count && !process->snapshot);
 	vec_for_each(activity, &process->open)
 		consider(rank, activity, threshold);
 	/* A hang is over by the time that someone has given up on it. */
@@ -202,4 +208,18 @@ void find_stalls(struct diagnosis_context *context)
 		    rank->until < MIN(last, context->hung_since + threshold))
 			rank->blind = rank->uncounted = true;
 	}
+}
+
+bool others_were_seen(const struct diagnosis_context *context, const struct job_process *process,
+		      uint64_t classes, int64_t until)
+{
+	vec_for_each(rank, &context->ranks) {
+		const struct job_process *other = rank->process;
+		int64_t from = other->progress_count ? other->last_progress - WAY_OUT : INT64_MIN;
+
+		if (other != process && unseen_within(other, sources_showing(classes | CLASS_LIFE),
+						      UNSEEN_WAITS, from, until))
+			return false;
+	}
+	return true;
 }

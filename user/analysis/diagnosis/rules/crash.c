@@ -75,7 +75,8 @@ static bool matters(const struct death *death)
 
 	if (process->oom || is_among(FAULTS, death->signal))
 		return true;
-	return process->leader == process || (death->signal == KILL && !is_ancestor(process, sender));
+	return process->leader == process ||
+	       (death->signal == KILL && !is_ancestor(process, sender));
 }
 
 static const char *say_sender(struct report *report, const struct death *death)
@@ -158,13 +159,14 @@ static void describe(struct report *report, struct finding *finding, const struc
 
 	finding_stack(report, finding, stack);
 	if (!death->signal) {
-		finding->summary =
-			say(report, "%s %sexited with status %" PRId64 ".",
-			    who, death->is_first ? "was the first to fail: it " : "", event_int(exit, FIELD_EXIT_CODE, 0));
+		finding->summary = say(report, "%s %sexited with status %" PRId64 ".", who,
+				       death->is_first ? "was the first to fail: it " : "",
+				       event_int(exit, FIELD_EXIT_CODE, 0));
 		finding->advice =
 			"Its own error output has the reason; the other ranks' errors follow from it.";
 	} else {
-		finding->summary = say(report, "%s %s: %s%s%s%s%s%s.", who, death->is_first ? "was the first to die" : "died",
+		finding->summary = say(report, "%s %s: %s%s%s%s%s%s.", who,
+				       death->is_first ? "was the first to die" : "died",
 				       say_signal(report, death->signal), *sender ? " from " : "",
 				       sender, *library ? " in " : "", path_basename(library),
 				       *sender ? "" : say_at(report, finding->where));
@@ -190,23 +192,20 @@ static bool is_first(const struct diagnosis_context *context, const struct death
 	const struct job_process *process = death->process;
 	int64_t until = death->order;
 
-	if (is_among(FAULTS & ~BIT(ABORT), death->signal) || context->job->ranks.count < 2)
+	if (is_among(FAULTS & ~BIT(ABORT), death->signal))
 		return true;
-	/* Its signal, or the failed collective that would show it for a consequence, may be missing. */
+	/* Its signal, or the failed collective that would show it for a consequence, may be
+	 * missing. */
 	if (unseen_within(process, sources_showing(CLASS_LIFE | CLASS_COLLECTIVE), UNSEEN_WAITS,
 			  process->last_progress, death->time))
 		until += CONSEQUENCE_DELAY;
 	vec_for_each(rank, &context->ranks) {
-		const struct job_process *other = rank->process;
-
-		if (other == process)
-			continue;
-		if (process_died(other) && other->end <= until && until > death->order)
-			return false;
-		if (unseen_within(other, sources_showing(CLASS_LIFE), UNSEEN_LOST, other->last_progress, until))
+		if (until > death->order && rank->process != process &&
+		    process_died(rank->process) && rank->process->end <= until)
 			return false;
 	}
-	return true;
+	return (until == death->time || !context->missing.count) &&
+	       others_were_seen(context, process, 0, until);
 }
 
 void rule_crash(const struct diagnosis_context *context)
@@ -234,15 +233,18 @@ void rule_crash(const struct diagnosis_context *context)
 		severity = context->hung ? SEVERITY_INFO : SEVERITY_WARNING;
 	}
 	first.is_first = is_first(context, &first);
-	finding = add_job_finding(context, "crash", severity, cause, first.is_first ? first.process : NULL);
+	finding = add_job_finding(context, "crash", severity, cause,
+				  first.is_first ? first.process : NULL);
 	/* Ctrl-C is how a job that is slow gets stopped, and must not hide why it was. */
 	finding_began(finding, first.time, PRECEDENCE_UNEXPLAINED + 1);
 	describe(context->report, finding, &first);
 	if (!first.is_first) {
-		finding->summary = say(context->report,
-				       "%s Part of the trace is missing there, so which rank was the first cannot be told.",
-				       finding->summary);
-		finding->advice = "Compare the ranks' own error output: the earliest error is the cause.";
+		finding->summary = say(
+			context->report,
+			"%s The traces do not show all ranks at that time, so which was the first cannot be told.",
+			finding->summary);
+		finding->advice =
+			"Compare the ranks' own error output: the earliest error is the cause.";
 		return;
 	}
 	add_last_calls(context->report, finding, &first);

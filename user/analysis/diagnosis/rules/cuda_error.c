@@ -43,7 +43,8 @@ static void consider_process(struct failure *first, const struct job_process *pr
 {
 	const struct event *pending = process->allocations.pending;
 	const struct event *calls[] = { process->failure,
-					pending && (was_fatal(process, pending) || was_seen_after(process, pending))
+					pending && (was_fatal(process, pending) ||
+						    was_seen_after(process, pending))
 						? pending
 						: NULL };
 	const struct event *probe = process->is_launcher ? NULL : process->probe_failure;
@@ -56,9 +57,8 @@ static void consider_process(struct failure *first, const struct job_process *pr
 					 : SEVERITY_WARNING);
 	}
 	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
-	if (probe && !process->progress_count && was_seen_after(process, probe) &&
-	    process->exit && event_int(process->exit, FIELD_EXIT_CODE, 0) &&
-	    process->end - probe->ts < GIVING_UP)
+	if (probe && !process->progress_count && was_seen_after(process, probe) && process->exit &&
+	    event_int(process->exit, FIELD_EXIT_CODE, 0) && process->end - probe->ts < GIVING_UP)
 		consider(first, process, probe, SEVERITY_ERROR);
 	else if (probe)
 		consider(first, process, probe, SEVERITY_INFO);
@@ -82,13 +82,10 @@ static const char *advise(const struct failure *first)
 /* NCCL fails in the ranks that lose a peer too, so its error is the first only if all were seen. */
 static bool may_be_consequence(const struct diagnosis_context *context, const struct failure *first)
 {
-	vec_for_each(rank, &context->ranks) {
-		if (event_is(first->call, CLASS_NCCL) && rank->process != first->process &&
-		    unseen_within(rank->process, sources_showing(CLASS_SYNC | CLASS_COLLECTIVE | CLASS_LIFE),
-				  UNSEEN_WAITS, rank->process->last_progress, event_end(first->call)))
-			return true;
-	}
-	return false;
+	return event_is(first->call, CLASS_NCCL) &&
+	       (context->missing.count ||
+		!others_were_seen(context, first->process, CLASS_SYNC | CLASS_COLLECTIVE,
+				  event_end(first->call)));
 }
 
 void rule_cuda_error(const struct diagnosis_context *context)

@@ -34,7 +34,8 @@ static const struct member *last_in(const struct diagnosis_context *context, str
 	if (!added)
 		return *last;
 	map_for_each(member, &comm->members) {
-		if (if_counted(context, *member) && (!*last || (*member)->last.seq < (*last)->last.seq))
+		if (if_counted(context, *member) &&
+		    (!*last || (*member)->last.seq < (*last)->last.seq))
 			*last = *member;
 	}
 	return *last;
@@ -54,7 +55,8 @@ static const struct rank_state *awaited_in(const struct diagnosis_context *conte
 	if (last && last->last.seq < member->last.seq && last->process != member->process)
 		return state_of(context, last->process);
 	map_for_each(own, &member->peers) {
-		struct member **peer = map_find(&member->comm->members, map_key(own), sizeof(uint64_t));
+		struct member **peer =
+			map_find(&member->comm->members, map_key(own), sizeof(uint64_t));
 		const struct rank_state *rank = peer ? state_of(context, (*peer)->process) : NULL;
 		const struct exchange none = { 0 }, *theirs;
 
@@ -84,7 +86,8 @@ static void find_waits(struct waits *waits)
 			waits->in_doubt |= !member->left && !if_counted(context, member);
 			if (waits->on[i] || !rank->waiting || !member->counted)
 				continue;
-			waits->on[i] = awaited_in(context, last_in(context, &cache, member->comm), member);
+			waits->on[i] =
+				awaited_in(context, last_in(context, &cache, member->comm), member);
 			waits->in[i] = member->comm;
 		}
 	}
@@ -111,15 +114,18 @@ static const struct rank_state *follow_waits(const struct waits *waits)
 			at = awaited_by(waits, at);
 		if (awaited_by(waits, at))
 			found = found ? found : at;
-		/* One that is behind, but waits too, may be waiting for a rank that is not counted. */
+		/* One that is behind, but waits too, may be waiting for a rank that is not counted.
+		 */
 		else if (!waits->in_doubt || !(at->waiting || at->blind))
 			return at;
 	}
 	return found;
 }
 
-/* In a wait for most of the time that the job has stood still, though not yet for a hang's length. */
-static bool has_begun_to_wait(const struct diagnosis_context *context, const struct rank_state *rank)
+/* In a wait for most of the time that the job has stood still, though not yet for a hang's length.
+ */
+static bool has_begun_to_wait(const struct diagnosis_context *context,
+			      const struct rank_state *rank)
 {
 	vec_for_each(activity, &rank->process->open) {
 		if (activity->driving && event_is(activity->event, CLASS_SYNC | CLASS_COLLECTIVE) &&
@@ -139,11 +145,13 @@ static const struct rank_state *find_absent(const struct diagnosis_context *cont
 
 		if (rank->waiting || has_begun_to_wait(context, rank))
 			continue;
-		/* It may be the one, and any other only waiting for it in some way that is not known. */
+		/* It may be the one, and any other only waiting for it in some way that is not
+		 * known. */
 		if (rank->blind && !is_seen)
 			return NULL;
 		/* A rank that was attached inside a wait shows that only by its stack. */
-		if (context->hung_before_capture && !rank->stack && !rank->process->ended && !is_seen)
+		if (context->hung_before_capture && !rank->stack && !rank->process->ended &&
+		    !is_seen)
 			continue;
 		if (!found || rank->since < found->since)
 			found = rank;
@@ -199,7 +207,8 @@ static void blame(struct report *report, struct finding *finding, const struct r
 			latest = member;
 	}
 	if (latest && is_latest(culprit, member_time(latest)))
-		fact_text(report, finding, "last_collective", say_collective(report, &latest->last));
+		fact_text(report, finding, "last_collective",
+			  say_collective(report, &latest->last));
 	if (process->ended && (!culprit->stalled || !culprit->in)) {
 		finding->cause = "rank_gone";
 		finding->summary = say(report, "%s has ended%s.", who, others);
@@ -229,7 +238,8 @@ static void explain_no_culprit(const struct diagnosis_context *context, struct f
 	const char *reason;
 
 	vec_for_each(rank, &context->ranks) {
-		blind |= rank->blind || rank->counted_since >= rank->process->history.current.turn_start;
+		blind |= rank->blind ||
+			 rank->counted_since >= rank->process->history.current.turn_start;
 		attached |= rank->process->attached;
 	}
 	finding->cause = "not_visible";
@@ -274,13 +284,13 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 		}
 	}
 	culprit = circle ? NULL : culprit;
-	finding = add_job_finding(context, "hang",
-				  length < context->model->hang_after ? SEVERITY_WARNING
-										  : SEVERITY_ERROR,
-				  "deadlock",
-				  culprit		      ? culprit->process
-				  : context->ranks.count == 1 ? context->ranks.items[0].process
-							      : NULL);
+	finding = add_job_finding(
+		context, "hang",
+		length < context->model->hang_after ? SEVERITY_WARNING : SEVERITY_ERROR, "deadlock",
+		culprit ? culprit->process
+		: context->ranks.count == 1 && !context->missing.count
+			? context->ranks.items[0].process
+			: NULL);
 	how_long =
 		say(report,
 		    context->hung_before_capture ? "since before the capture began (%s)" : "for %s",
@@ -301,8 +311,7 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 			say(report, "nothing has completed %s, with %s waiting", how_long, who));
 	}
 	/* It became a hang only after the threshold, so a death before that is its cause. */
-	finding_began(finding,
-		      context->hung_since + MIN(length, context->model->hang_after) - 1,
+	finding_began(finding, context->hung_since + MIN(length, context->model->hang_after) - 1,
 		      PRECEDENCE_STOPPED);
 	finding->since = context->hung_since;
 	finding->cost = length;
