@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(sidelight VERSION 0.2.0 LANGUAGES C)
+project(sidelight VERSION 0.3.0 LANGUAGES C)
 
 option(SIDELIGHT_CAPTURE "Build the commands that trace; OFF builds a portable reader" ON)
 option(SIDELIGHT_STATIC "Link a fully static binary" OFF)

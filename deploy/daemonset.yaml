@@ -22,7 +22,7 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: sidelight
-          image: sidelight:0.2.0 # built from deploy/Dockerfile, in a registry of yours
+          image: sidelight:0.3.0 # built from deploy/Dockerfile, in a registry of yours
           args: [monitor, --dir, /var/lib/sidelight, --max-disk, 1G, --listen, ":9464"]
           env: # NVIDIA's runtime then adds nvidia-smi, without reserving a GPU
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}

@@ -23,7 +23,8 @@ def stuck_in_read(script, since, length):
     """Rank 2 is, and the others wait for it."""
     for rank in (0, 1, 3):
         wait(script, rank, since, length, flags=OPEN)
-    return script.syscall("read", since, length, pid=102, path="/data/x", flags=OPEN)
+    read = {"path": "/data/x", "stack": [("load", "train.py", 7)], "flags": OPEN}
+    return script.syscall("read", since, length, pid=102, **read)
 
 
 def even(rank, step):
@@ -80,7 +81,8 @@ def test_files_of_single_ranks_give_their_host_s_warning_and_counts_once(tmp_pat
 
 
 def test_two_captures_at_once_count_each_step_once_and_export_both(tmp_path):
-    train(job(2), 2, even).write(tmp_path / "a.sltrace")
+    first = job(2).happened("fork", 0, pid=100).happened("fork", 0, pid=101)
+    train(first, 2, even).write(tmp_path / "a.sltrace")
     train(attached(2, US), 2, even, 19).write(tmp_path / "b.sltrace")
     assert [row["Steps"] for row in stats("step_sum", tmp_path)] == [20, 20]
     assert [row["steps"] for row in report(tmp_path)["jobs"][0]["ranks"]] == [17, 17]

@@ -71,7 +71,7 @@ static void drop_row(struct rows *rows, const struct cell *cells, size_t count)
 
 static void summarize(struct trace_reader *reader, struct model *model)
 {
-	struct stats_run run = { .by_rank = true };
+	struct stats_run run = { model, .by_rank = true };
 	struct rows rows = { drop_row };
 	struct omissions omissions = { 0 };
 	struct overview overview = { model };

@@ -51,7 +51,8 @@ static void feed(struct stats_run *run, struct printed *printed)
 static void summarize(struct printed *printed, size_t memory_limit)
 {
 	const struct stats_report *reports[] = { &cuda_api_sum_report, &cuda_launch_sum_report };
-	struct stats_run run = { .by_rank = true, .memory_limit = memory_limit };
+	static struct model model;
+	struct stats_run run = { &model, .by_rank = true, .memory_limit = memory_limit };
 
 	*printed = (struct printed){ { print_row, .by_rank = true } };
 	for (size_t i = 0; i < ARRAY_SIZE(reports); i++)

@@ -117,6 +117,9 @@ static void feed(struct stats *stats, struct stats_run *run)
 	stats->read = true;
 	while (!stats->sink.failure && (event = input_next(&stats->input)))
 		stats_run_add(run, event);
+	/* Ranks that rows are already divided by must stay as they are. */
+	if (!stats->by_rank)
+		model_arrange(stats->input.model);
 }
 
 static void print_heading(struct stats *stats, const struct stats_report *report)
@@ -150,7 +153,7 @@ static void print_notes(struct stats *stats, const struct stats_report *report, 
 /* A report that lists events prints as it reads, and so makes a pass of its own. */
 static void list_events(struct stats *stats, const struct stats_report *report, struct rows *rows)
 {
-	struct stats_run run = { stats->by_rank, SUMMARY_BYTES };
+	struct stats_run run = { stats->input.model, stats->by_rank, SUMMARY_BYTES };
 
 	stats_run_include(&run, report, rows);
 	feed(stats, &run);
@@ -197,7 +200,7 @@ static int summarize(struct stats *stats, struct error *err)
 {
 	struct sink_options output = { stats->output, false, stats->input.paths,
 				       stats->input.path_count };
-	struct stats_run run = { stats->by_rank, SUMMARY_BYTES };
+	struct stats_run run = { stats->input.model, stats->by_rank, SUMMARY_BYTES };
 	int result;
 
 	if (sink_open(&stats->sink, &output, err) < 0)
@@ -230,6 +233,7 @@ static int run_stats(int argc, char **argv, struct error *err)
 	struct stats stats = { 0 };
 	int status = parse(&stats, argc, argv, err);
 
+	stats.input.needs_ranks = stats.by_rank;
 	if (status == STATUS_DONE)
 		status = input_open(&stats.input, argv + optind, argc - optind, err);
 	if (status == STATUS_DONE)

@@ -75,7 +75,7 @@ static struct communicator *with_room(struct communicator **named, const struct 
 	return *named && !map_find_id(&(*named)->members, (uint64_t)key->comm_rank) ? *named : NULL;
 }
 
-/* An id of gloo's is unique only within its job. NCCL's is everywhere, and so can join two. */
+/* A number of gloo's is unique only within its job. An id is everywhere, and so can join two. */
 static struct communicator *find_communicator(struct model *model, const struct job_process *process,
 					      const struct member_key *key, const struct event *event)
 {
@@ -87,7 +87,7 @@ static struct communicator *find_communicator(struct model *model, const struct 
 	anywhere = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
 	buffer_printf(name, " %d %s", process->restarts, process->job_name);
 	in_job = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
-	comm = with_room(*in_job || key->is_gloo ? in_job : anywhere, key);
+	comm = with_room(*in_job || !event_has(event, FIELD_COMM) ? in_job : anywhere, key);
 	if (comm)
 		return *in_job = comm;
 
@@ -99,7 +99,7 @@ static struct communicator *find_communicator(struct model *model, const struct 
 		buffer_printf(name, "0x%" PRIx64, key->comm);
 	comm->name = comm_text(comm, buffer_text(name));
 	comm->id = key->comm;
-	comm->joins_jobs = !key->is_gloo;
+	comm->joins_jobs = event_has(event, FIELD_COMM);
 	return *in_job = *anywhere = comm;
 }
 

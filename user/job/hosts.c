@@ -133,7 +133,17 @@ bool model_repeats(struct model *model, const struct event *event)
 	recorder = map_obtain_text(recorders, source, sizeof(void *), NULL);
 	if (*recorder && *recorder != capture && (*recorder)->end >= event_end(event))
 		return true;
-	if (!omits)
-		*recorder = capture;
+	if (omits || *recorder == capture)
+		return false;
+	*recorder = capture;
+	/* What that capture misses of the source is now missing. The one that shows it stays last.
+	 */
+	if (process && capture != process_capture(process) &&
+	    event_end(event) <= process_capture(process)->end) {
+		struct job_capture *last = process->captures.items[process->captures.count - 1];
+
+		process->captures.items[process->captures.count - 1] = capture;
+		*vec_add(&process->captures) = last;
+	}
 	return false;
 }

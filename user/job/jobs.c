@@ -38,6 +38,12 @@ static bool has_worked(const struct job_process *process)
 	return process->progress_count || process->history.closed;
 }
 
+/* Such a process says nothing of ranks: it may have its number from one that turned out a launcher. */
+static bool is_idle_worker(const struct job_process *process)
+{
+	return process->is_worker && !has_worked(process);
+}
+
 /* A rank that comes back after all its processes have ended begins a new attempt. */
 static struct job *find_job(struct model *model, struct map *latest_attempts,
 			    const struct job_process *process)
@@ -47,8 +53,9 @@ static struct job *find_job(struct model *model, struct map *latest_attempts,
 	struct job **latest, *job;
 	const int64_t *rank_end;
 
-	if (parent && parent->job && (process->is_worker || !*process->job_name || !*parent->job_name ||
-				      strcmp(process->job_name, parent->job_name) == 0) &&
+	if (parent && parent->job &&
+	    (process->is_worker || !*process->job_name || !*parent->job_name ||
+	     strcmp(process->job_name, parent->job_name) == 0) &&
 	    (parent->given_rank >= 0 || has_worked(parent)))
 		return parent->job;
 	key->size = 0;
@@ -57,8 +64,9 @@ static struct job *find_job(struct model *model, struct map *latest_attempts,
 	else
 		buffer_printf(key, "children of %d on %p", process->ppid, (void *)process->host);
 	latest = map_obtain(latest_attempts, key->data, key->size, sizeof(void *), NULL);
-	rank_end = *latest ? map_find_id(&(*latest)->rank_ends, (uint64_t)process->given_rank) : NULL;
-	if (*latest && (process->given_rank < 0 || !rank_end || *rank_end >= process->first_seen))
+	rank_end =
+		*latest ? map_find_id(&(*latest)->rank_ends, (uint64_t)process->given_rank) : NULL;
+	if (*latest && (process->given_rank < 0 || is_idle_worker(process) || !rank_end || *rank_end >= process->first_seen))
 		return *latest;
 
 	job = xcalloc(1, sizeof(*job));
@@ -70,11 +78,12 @@ static struct job *find_job(struct model *model, struct map *latest_attempts,
 
 static void join(struct job *job, struct job_process *process)
 {
-	bool added;
-	int64_t *end =
-		map_obtain_id(&job->rank_ends, (uint64_t)process->given_rank, sizeof(*end), &added);
+	if (!is_idle_worker(process)) {
+		bool added;
+		int64_t *end = map_obtain_id(&job->rank_ends, (uint64_t)process->given_rank, sizeof(*end), &added);
 
-	*end = MAX(added ? INT64_MIN : *end, process_seen_until(process));
+		*end = MAX(added ? INT64_MIN : *end, process_seen_until(process));
+	}
 	if (!job->name || !*job->name) {
 		free(job->name);
 		job->name = xstrdup(process->job_name);
@@ -143,7 +152,8 @@ static bool is_inside_call(const struct job_process *process)
 	return process->waiting_snapshot;
 }
 
-/* A wrapper may be the rank by its role and the trainer its worker, so this goes by what they do. */
+/* A wrapper may be the rank by its role and the trainer its worker, so this goes by what they do.
+ */
 static uint64_t claim_to_rank(const struct job_process *process)
 {
 	if (has_worked(process))
@@ -185,6 +195,7 @@ static void number(struct job_process *process, const struct job_process *rival)
 
 	process->rank = inherited ? -1 : process->given_rank;
 	process->rank_count = 1;
+	process->rank_inherited = inherited;
 	if (!widest && !inherited && parent && parent->job == process->job && !has_worked(process))
 		process->rank = parent->rank;
 	if (!widest || (process->rank >= 0 && (widest->comm->size != process->world_size ||
@@ -203,7 +214,8 @@ static void number_all(struct job *job)
 	vec_for_each(each, &job->processes) {
 		if (!(*each)->history.meets_others)
 			continue;
-		pair = map_obtain_id(&rivals, (uint64_t)(*each)->given_rank, 2 * sizeof(void *), NULL);
+		pair = map_obtain_id(&rivals, (uint64_t)(*each)->given_rank, 2 * sizeof(void *),
+				     NULL);
 		pair[pair[0] && are_peers(pair[0], *each)] = *each;
 	}
 	vec_for_each(each, &job->processes) {
@@ -219,7 +231,7 @@ static void demote_spawners(struct job *job)
 	vec_for_each(each, &job->processes) {
 		struct job_process *parent = *each;
 
-		if (parent->rank == parent->given_rank || !parent->history.meets_others)
+		if (!parent->rank_inherited)
 			continue;
 		for (int depth = 0; depth < 16 && (parent = giver_of(parent)); depth++)
 			parent->rank = has_worked(parent) ? parent->rank : -1;
@@ -237,7 +249,8 @@ static void add_ranks(struct job *job, struct job_process *process)
 		job->world_size = MAX(job->world_size, (int32_t)widest->comm->size);
 	map_for_each(member, &process->members) {
 		if (process->rank_count > 1 && member != widest && member->comm == widest->comm)
-			*vec_add(&job->ranks) = (struct job_rank){ (int32_t)member->comm_rank, process };
+			*vec_add(&job->ranks) =
+				(struct job_rank){ (int32_t)member->comm_rank, process };
 	}
 }
 
@@ -263,7 +276,10 @@ static void choose_ranks(struct job *job)
 		if (process->rank < 0)
 			leader = has_worked(process) || is_inside_call(process) ? process : NULL;
 		else if (!leader || leader->rank != process->rank)
-			leader = process;
+			leader = is_idle_worker(process) && process->ended &&
+						 !map_find_id(&job->rank_ends, (uint64_t)process->rank)
+					 ? NULL
+					 : process;
 		process->leader = leader;
 		if (leader == process)
 			add_ranks(job, process);

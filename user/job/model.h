@@ -68,6 +68,7 @@ struct job_process {
 	/* Set by model_arrange(). */
 	struct job *job;
 	int32_t attempt;
+	bool rank_inherited; /* the capture's was another process's too */
 	int32_t rank,
 		rank_count; /* the first that it holds or works for, or -1; how many it holds */
 	const struct job_process *leader; /* the one that does its rank's work, or NULL */

@@ -308,7 +308,6 @@ void event_type_bind(struct event_type *type)
 				type->places[id] = (uint8_t)(i + 1);
 		}
 	}
-	type->bound = true;
 	type->id = identify(type);
 	type->source_bit = source ? 1U << (source - sources) : 0;
 	type->classes = (source ? source->each : 0) | meaning_of(type);

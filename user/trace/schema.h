@@ -350,7 +350,6 @@ struct event_type {
 	uint32_t index; /* set by the reader: dense, and equal for equal types in all files */
 
 	/* Set by event_type_bind(). */
-	bool bound;
 	enum type_id id;
 	uint64_t classes;
 	uint32_t source_bit;
@@ -368,12 +367,6 @@ void event_type_bind(struct event_type *type);
 /* The position of a field among an event's values, or -1. */
 static inline int type_field(const struct event_type *type, enum field_id field)
 {
-	if (!type->bound) {
-		struct event_type copy = *type;
-
-		event_type_bind(&copy);
-		return copy.places[field] - 1;
-	}
 	return type->places[field] - 1;
 }
 

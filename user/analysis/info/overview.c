@@ -133,7 +133,7 @@ static void place(struct life *life, const struct job_process *process)
 {
 	life->rank = process->rank;
 	life->job = process->rank < 0 ? process->job_name : process->job->name;
-	if (process->rank == life->process->rank)
+	if (process->rank == life->process->rank && !process->rank_inherited)
 		life->role = process_role(life->process);
 	else if (process->leader)
 		life->role = process->leader == process ? ROLE_RANK : ROLE_WORKER;

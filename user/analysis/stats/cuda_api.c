@@ -89,6 +89,7 @@ struct listed_call {
 	uint64_t number;
 	const struct thread *thread;
 	const char *name;
+	int32_t rank;
 	bool has_result;
 };
 
@@ -112,7 +113,7 @@ static void list_earliest(struct listing *listing, size_t count, struct rows *ro
 		return;
 	vec_sort(&listing->calls, compare_calls);
 	for (const struct listed_call *call = calls; call < calls + count; call++) {
-		rows->rank = call->thread->process->rank;
+		rows->rank = call->rank;
 		row_int(rows, call->ts);
 		row_int(rows, call->dur);
 		row_text(rows, call->name);
@@ -131,7 +132,8 @@ static void list_earliest(struct listing *listing, size_t count, struct rows *ro
 	memmove(calls, calls + count, listing->calls.count * sizeof(*calls));
 }
 
-static void list_call(void *state, const struct event *event, struct rows *rows)
+static void list_call(void *state, const struct model *model, const struct event *event,
+		      struct rows *rows)
 {
 	struct listing *listing = state;
 
@@ -144,6 +146,7 @@ static void list_call(void *state, const struct event *event, struct rows *rows)
 		.has_result = event_has(event, FIELD_RET),
 		.number = ++listing->count,
 		.thread = event->thread,
+		.rank = model_rank(model, event->thread->process),
 		.name = event->type->name,
 	};
 	if (listing->calls.count == 2 * REORDER_WINDOW)

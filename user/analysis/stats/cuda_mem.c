@@ -5,7 +5,7 @@
 /* Allocations beyond this many at once are counted, but not followed to their end. */
 #define LIVE_LIMIT 500000
 
-struct operation {
+struct operation_sums {
 	struct group group;
 	int64_t bytes, largest;
 	bool allocates;
@@ -14,13 +14,13 @@ struct operation {
 };
 
 struct allocation {
-	struct operation *operation;
+	struct operation_sums *operation;
 	int64_t bytes;
 };
 
 /* The operation that the last call of one type was. */
 struct memory_call {
-	struct operation *operation;
+	struct operation_sums *operation;
 	size_t detail_at; /* in its name */
 };
 
@@ -40,7 +40,7 @@ static bool is_memory_event(const struct event_type *type)
 		type_is(type, CLASS_COPY | CLASS_MEMSET | CLASS_ALLOC | CLASS_FREE));
 }
 
-static struct operation *operation_of(struct memory *memory, const struct event_type *type,
+static struct operation_sums *operation_of(struct memory *memory, const struct event_type *type,
 				      const char *detail)
 {
 	struct memory_call *call = vec_at(&memory->calls, type->index);
@@ -54,14 +54,14 @@ static struct operation *operation_of(struct memory *memory, const struct event_
 	call->detail_at = name->size;
 	buffer_add_text(name, detail);
 	call->operation =
-		group_named(&memory->operations, buffer_text(name), sizeof(struct operation));
+		group_named(&memory->operations, buffer_text(name), sizeof(struct operation_sums));
 	call->detail_at = MIN(call->detail_at, strlen(call->operation->group.name));
 	return call->operation;
 }
 
-static struct operation *count(struct memory *memory, const struct event *event, const char *detail)
+static struct operation_sums *count(struct memory *memory, const struct event *event, const char *detail)
 {
-	struct operation *operation = operation_of(memory, event->type, detail);
+	struct operation_sums *operation = operation_of(memory, event->type, detail);
 	int64_t bytes = MAX(event_int(event, FIELD_BYTES, 0), 0);
 
 	group_add(&operation->group, event);
@@ -95,7 +95,7 @@ static void release(struct memory *memory, struct map *allocations, struct alloc
 
 static void allocate(struct memory *memory, const struct event *event)
 {
-	struct operation *operation = count(memory, event, event_label(event, FIELD_MEMORY));
+	struct operation_sums *operation = count(memory, event, event_label(event, FIELD_MEMORY));
 	struct map *allocations = allocations_of(memory, event);
 	struct allocation *allocation;
 	int64_t key[2];
@@ -139,7 +139,7 @@ static void end_process(struct memory *memory, struct map *allocations)
 	struct allocation *allocation;
 
 	map_for_each(allocation, allocations) {
-		struct operation *operation = allocation->operation;
+		struct operation_sums *operation = allocation->operation;
 
 		operation->leaked = add_saturating(operation->leaked, allocation->bytes);
 		operation->leaked_count++;
@@ -174,7 +174,7 @@ static size_t memory_size(const void *state)
 							      sizeof(struct allocation));
 }
 
-static void row_operation(struct rows *rows, const struct operation *operation)
+static void row_operation(struct rows *rows, const struct operation_sums *operation)
 {
 	bool allocates = operation->allocates;
 
@@ -197,7 +197,7 @@ static void finish_memory(void *state, struct rows *rows)
 
 	groups_sort(&memory->operations, rows);
 	vec_for_each(group, &memory->operations.sorted)
-		row_operation(rows, (struct operation *)*group);
+		row_operation(rows, (struct operation_sums *)*group);
 	if (memory->failed)
 		rows_note(rows, "Calls that failed are left out; cuda_api_sum counts them.");
 	if (memory->overflowed)

@@ -4,7 +4,7 @@
 
 #include "analysis/stats/report.h"
 
-struct operation {
+struct operation_sums {
 	struct group group;
 	int64_t failed, bytes;
 	bool has_bytes;
@@ -20,7 +20,7 @@ static void add_call(void *state, const struct event *event)
 {
 	int64_t key[] = { event_int(event, FIELD_COMM, 0), event_int(event, FIELD_COMM_SIZE, 0) };
 	int64_t result = event_int(event, FIELD_RET, 0), bytes = event_int(event, FIELD_BYTES, -1);
-	struct operation *operation =
+	struct operation_sums *operation =
 		group_keyed(state, event->type->name, key, sizeof(key), sizeof(*operation));
 
 	group_add(&operation->group, event);
@@ -42,7 +42,7 @@ static void finish(void *state, struct rows *rows)
 
 	groups_sort(groups, rows);
 	vec_for_each(group, &groups->sorted) {
-		const struct operation *operation = (struct operation *)*group;
+		const struct operation_sums *operation = (struct operation_sums *)*group;
 
 		snprintf(comm, sizeof(comm), "0x%" PRIx64, (uint64_t)operation->comm);
 		row_timing(rows, groups, *group);

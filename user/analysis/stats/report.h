@@ -6,7 +6,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/rows.h"
-#include "trace/event.h"
+#include "job/model.h"
 
 struct stats_report {
 	const char *name;	    /* as given to -r */
@@ -23,8 +23,11 @@ struct stats_report {
 	/* Gives the rows and frees what the state holds. It is called once for every state. */
 	void (*finish)(void *state, struct rows *rows);
 
+	/* In place of add(), for a report by process. The model is arranged before finish(). */
+	void (*add_to_process)(void *state, struct model *model, const struct event *event);
 	/* In place of add(), for a report with a row for each event. It sets rows->rank itself. */
-	void (*list)(void *state, const struct event *event, struct rows *rows);
+	void (*list)(void *state, const struct model *model, const struct event *event,
+		     struct rows *rows);
 
 	/* Withhold the CUDA calls that were made inside another CUDA call. */
 	bool outer_cuda_calls;

@@ -57,16 +57,22 @@ static inline void *state_of(struct running_report *running, uint32_t rank)
 
 static inline void deliver(struct stats_run *run, uint32_t reports, const struct event *event)
 {
-	uint32_t rank =
-		run->by_rank && event->thread ? (uint32_t)event->thread->process->rank : NO_RANK;
+	uint32_t rank = run->by_rank && event->thread
+				? (uint32_t)model_rank(run->model, event->thread->process)
+				: NO_RANK;
 
 	for (reports &= run->feeding; reports; reports &= reports - 1) {
 		struct running_report *running = &run->reports[__builtin_ctz(reports)];
 
 		if (running->listing)
-			running->report->list(state_of(running, NO_RANK), event, running->listing);
-		else if (rank >= running->lowest && rank <= running->highest)
+			running->report->list(state_of(running, NO_RANK), run->model, event,
+					      running->listing);
+		else if (rank < running->lowest || rank > running->highest)
+			continue;
+		else if (running->report->add)
 			running->report->add(state_of(running, rank), event);
+		else
+			running->report->add_to_process(state_of(running, rank), run->model, event);
 	}
 }
 

@@ -1,6 +1,7 @@
 /*
  * Feeds one pass over the events to several reports at once, for the whole job or for each rank.
- * Set `by_rank` and `memory_limit`, zero the rest, and include the reports before the first event.
+ * Set `model`, `by_rank` and `memory_limit`, zero the rest, and include the reports before the
+ * first event.
  *
  * Where the ranks' states outgrow the limit, the largest report drops its highest ranks, and gets
  * them in a further pass. Its rows are the same, and in the same order.
@@ -13,6 +14,7 @@
 #define RUN_MAX_REPORTS 32
 
 struct stats_run {
+	struct model *model;
 	bool by_rank;
 	size_t memory_limit; /* in bytes, beside one state of each report */
 	size_t count;

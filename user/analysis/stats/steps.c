@@ -8,19 +8,16 @@
 static const uint64_t parts[] = { CLASS_DATALOADER, CLASS_FORWARD,    CLASS_BACKWARD,
 				  CLASS_OPTIMIZER,  CLASS_COLLECTIVE, CLASS_GC };
 
-struct span {
-	int64_t start, end;
-};
-
 /* Ranges of one category nest and overlap, and each moment must count once. */
 struct part {
-	VEC(struct span) spans; /* since the last step: disjoint, in order */
+	span_set spans; /* since the last step: disjoint, in order */
 	int64_t folded;		/* of spans that there was no room for */
 	int64_t total;		/* in whole steps */
 };
 
 struct stepper {
-	const struct process *process;
+	const struct model *model;
+	const struct process *process; /* its latest record */
 	int64_t steps;
 	struct timing whole;
 	struct part parts[ARRAY_SIZE(parts)];
@@ -46,7 +43,7 @@ static int64_t drain(struct part *part, int64_t from)
 	int64_t sum = part->folded;
 
 	vec_for_each(span, &part->spans)
-		sum = add_saturating(sum, MAX(span->end, from) - MAX(span->start, from));
+		sum = add_saturating(sum, MAX(span->last, from) - MAX(span->first, from));
 	part->spans.count = 0;
 	part->folded = 0;
 	return sum;
@@ -54,10 +51,10 @@ static int64_t drain(struct part *part, int64_t from)
 
 static void add_span(struct part *part, struct span span)
 {
-	while (part->spans.count && part->spans.items[part->spans.count - 1].end >= span.start) {
-		const struct span *last = &part->spans.items[--part->spans.count];
+	while (part->spans.count && part->spans.items[part->spans.count - 1].last >= span.first) {
+		const struct span *before = &part->spans.items[--part->spans.count];
 
-		span = (struct span){ MIN(last->start, span.start), MAX(last->end, span.end) };
+		span = (struct span){ MIN(before->first, span.first), MAX(before->last, span.last) };
 	}
 	if (part->spans.count == MAX_SPANS)
 		part->folded = drain(part, INT64_MIN);
@@ -66,7 +63,7 @@ static void add_span(struct part *part, struct span span)
 
 static void add_step(struct stepper *stepper, const struct event *step)
 {
-	bool whole = !(step->flags & (EVENT_START_UNKNOWN | EVENT_END_UNKNOWN));
+	bool whole = step_is_whole(step);
 
 	stepper->steps++;
 	if (whole)
@@ -79,14 +76,16 @@ static void add_step(struct stepper *stepper, const struct event *step)
 	}
 }
 
-static void add_range(void *state, const struct event *event)
+static void add_range(void *state, struct model *model, const struct event *event)
 {
 	int part = part_of(event->type);
 	struct stepper *stepper;
 
 	if (!event->thread || event->flags & EVENT_OPEN)
 		return;
-	stepper = map_obtain_id(state, event->thread->process->index, sizeof(*stepper), NULL);
+	stepper = map_obtain_id(state, model_meet(model, event->thread->process, event->ts)->index,
+				sizeof(*stepper), NULL);
+	stepper->model = model;
 	stepper->process = event->thread->process;
 	if (part < 0)
 		add_step(stepper, event);
@@ -106,12 +105,18 @@ static size_t steps_size(const void *state)
 	return size;
 }
 
+static int32_t rank_of(const struct stepper *stepper)
+{
+	return model_rank(stepper->model, stepper->process);
+}
+
 static int compare_steppers(const void *left, const void *right)
 {
-	const struct process *a = (*(struct stepper *const *)left)->process;
-	const struct process *b = (*(struct stepper *const *)right)->process;
+	const struct stepper *a = *(struct stepper *const *)left,
+			     *b = *(struct stepper *const *)right;
 
-	return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(a->index, b->index);
+	return rank_of(a) != rank_of(b) ? COMPARE(rank_of(a), rank_of(b))
+					: COMPARE(a->process->index, b->process->index);
 }
 
 static void add_row(struct rows *rows, struct stepper *stepper)
@@ -119,8 +124,8 @@ static void add_row(struct rows *rows, struct stepper *stepper)
 	struct timing *whole = &stepper->whole;
 	char rank[24];
 
-	snprintf(rank, sizeof(rank), "rank %d", stepper->process->rank);
-	row_text(rows, stepper->process->rank >= 0 ? rank : stepper->process->comm);
+	snprintf(rank, sizeof(rank), "rank %d", rank_of(stepper));
+	row_text(rows, rank_of(stepper) >= 0 ? rank : stepper->process->comm);
 	row_id(rows, stepper->process->pid);
 	row_int(rows, stepper->steps);
 	row_real(rows, timing_mean(whole));
@@ -167,7 +172,7 @@ const struct stats_report step_sum_report = {
 	.needs = "steps; without PyTorch, record with --step-range",
 	.state_size = sizeof(struct map),
 	.wants = is_step_or_part,
-	.add = add_range,
+	.add_to_process = add_range,
 	.size = steps_size,
 	.finish = finish_steps,
 };
