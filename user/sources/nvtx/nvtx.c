@@ -1,7 +1,7 @@
 /* NVTX ranges and marks: the C interface, and the nvtx package of Python. */
 #include "python/python.h"
+#include "sources/ranges/family.h"
 #include "sources/ranges/ranges.h"
-#include "sources/ranges/rows.h"
 #include "sources/registry.h"
 
 /* clang-format off */

@@ -1,6 +1,6 @@
 /* CPython: its garbage collector and its global interpreter lock. */
+#include "sources/ranges/family.h"
 #include "sources/ranges/ranges.h"
-#include "sources/ranges/rows.h"
 #include "sources/registry.h"
 
 /* clang-format off */

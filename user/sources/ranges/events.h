@@ -2,9 +2,9 @@
 #pragma once
 
 #include "capture/module.h"
-#include "sources/ranges/gloo_groups.h"
-#include "sources/ranges/rows.h"
+#include "sources/ranges/family.h"
 #include "sources/ranges/steps.h"
+#include "sources/torch/gloo_groups.h"
 
 struct range {
 	enum range_family_id family;

@@ -1,4 +1,4 @@
-#include "sources/ranges/rows.h"
+#include "sources/ranges/family.h"
 
 #include "base/clock.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/module.h"
-#include "sources/ranges/rows.h"
+#include "sources/ranges/family.h"
 
 struct range_match {
 	const struct range_row *row;

@@ -1,6 +1,6 @@
 /* PyTorch: record_function, the backward pass and gloo's collectives. */
+#include "sources/ranges/family.h"
 #include "sources/ranges/ranges.h"
-#include "sources/ranges/rows.h"
 #include "sources/registry.h"
 
 /* clang-format off */

@@ -1,4 +1,4 @@
-#include "sources/ranges/gloo_groups.h"
+#include "sources/torch/gloo_groups.h"
 
 #include <inttypes.h>
 
