@@ -50,8 +50,7 @@ struct module {
 	int (*start)(void *state, struct capture *capture, struct error *err);
 	/* Before the last records are decoded: end producers here, quickly. */
 	void (*stop)(void *state);
-	/* After the trace is complete, on the caller's thread; also if it failed or never started.
-	 */
+	/* After the trace is complete, on the caller's thread; also if it never started. */
 	void (*free)(void *state);
 
 	/* On the prober's thread: each symbol of a file, then probes that no table's symbol gives.
@@ -129,8 +128,7 @@ static inline struct event event_at(const struct event_type *type, int64_t time)
 struct event event_of_record(const struct capture *capture, const struct event_type *type,
 			     const struct record *record, uint64_t start);
 
-/* `thread` is NULL for an event of the whole host, and a process's main thread for one of it all.
- */
+/* `thread` is NULL for an event of the whole host. One of a whole process has its main thread. */
 void capture_emit(struct capture *capture, struct traced_thread *thread, struct event *event);
 
 /* The same for an event that took `traps` traps of a module's own probes, which a budget counts. */

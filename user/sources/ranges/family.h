@@ -1,40 +1,18 @@
 /*
- * What ranges are watched, as tables. A family is one kind of range; a row is a function at which
- * one of them begins or ends. Tables are constant and live as long as the program.
+ * What a source says of its ranges, as tables. A family is one kind of range; a row is a function
+ * at which one of them begins or ends. Tables are constant, and their functions run on the event
+ * thread.
  */
 #pragma once
 
-#include "base/memory.h"
-#include "probes/api.h"
+#include "capture/module.h"
 #include "ranges/range_records.h"
-
-enum range_family_id {
-	FAMILY_PUSH_POP,
-	FAMILY_START_END,
-	FAMILY_MARK,
-	FAMILY_RECORD_FUNCTION,
-	FAMILY_BACKWARD,
-	FAMILY_GLOO,
-	FAMILY_GC,
-	FAMILY_GIL,
-	FAMILY_COUNT,
-};
-
-struct range_family {
-	enum source_id source;
-	enum probe_group group;
-	bool stacked, process_wide;
-	uint8_t stack_wishes;
-	int64_t shortest;     /* anything briefer is only the cost of the probes */
-	const char *sentinel; /* a symbol of every file in which the family's code is */
-	const char *missing;  /* what to say of such a file that lacks the functions */
-};
+#include "sources/ranges/steps.h"
 
 #define RANGE_CHOICES 3
 
 struct range_row {
 	const char *symbol; /* a pattern for fnmatch() */
-	enum range_family_id family;
 	enum range_role role;
 	struct range_operand operands[RANGE_OPERANDS];
 	enum range_text text_kind;
@@ -46,8 +24,62 @@ struct range_row {
 	const char *file; /* a pattern for the file's name, if it matters */
 };
 
-struct range_table {
+/* The group of a range that is a collective. */
+struct range_group {
+	int64_t number;	    /* in this process, in order of first use */
+	int32_t rank, size; /* a size of 0 is unknown */
+	uint64_t id;	    /* equal on all members; 0 if unknown */
+};
+
+/* A range as user space knows it between its edges. */
+struct range {
+	const struct range_family *family;
+	struct traced_thread *thread; /* that began it */
+	int64_t start;
+	uint64_t values[2];
+	char *label; /* or NULL */
+	enum step_part part;
+	struct range_group group;
+	bool failed, end_guessed;
+	int64_t missed_at; /* when it was found that BPF has seen its end, or 0 */
+};
+
+struct range_family {
+	enum source_id source;
+	enum type_id type;
+	enum probe_group group;
 	const struct range_row *rows;
+	size_t row_count;
+
+	bool stacked, process_wide;
+	bool is_point;
+	bool unlabelled; /* its rows' text is for BPF alone */
+	uint8_t stack_wishes;
+	int64_t shortest; /* anything briefer is only the cost of the probes */
+
+	enum step_part part;
+	const enum type_id
+		*types_by_part; /* if so, the label decides the part, and that the type */
+	enum type_id step_type; /* of the steps that --step-range may make of it, if any */
+
+	const char *sentinel; /* a symbol of every file in which the family's code is */
+	const char *missing;  /* what to say of such a file that lacks the functions */
+	bool often_internal; /* libraries hold it for their own use, which is no cause for a warning
+			      */
+	/* A symbol of a file in which the rows are never reached, and why they are not. */
+	const char *dormant, *dormant_reason;
+
+	/* Optional: sets the fields other than FIELD_NAME, which is the label. */
+	void (*describe)(struct event *event, const struct range *range);
+	/* For RANGE_DETAIL rows. `groups` is the process's own map, empty at first. */
+	void (*join)(struct capture *capture, struct map *groups, struct range *range,
+		     const struct range_record *detail);
+};
+
+#define RANGE_ROWS(array) (array), ARRAY_SIZE(array)
+
+struct range_table {
+	const struct range_family *families;
 	size_t count;
 };
 
@@ -64,17 +96,11 @@ struct range_table {
 #define ARG(n)          { 1, 0, PLACE(n) }
 #define ARG_AT(n, ...)  { 1, sizeof((int[]){ __VA_ARGS__ }) / sizeof(int) - 1, PLACE(n), { __VA_ARGS__ } }
 #define FRAME           { 1, 0, STACK_PLACE }
-
-#define PROFILER "_ZN5torch8autograd8profiler"
-#define GLOO "_ZN4c10d16ProcessGroupGloo"
 /* clang-format on */
 
-extern const struct range_family range_families[FAMILY_COUNT];
-
-/* A file with this symbol has NVTX rows that are never reached, for the reason that follows. */
-#define NVTX_DORMANT_SYMBOL "__pyx_pw_4nvtx_4_lib_3lib_11DummyDomain_*"
-#define NVTX_DORMANT_REASON                                                                        \
-	"from version 0.2.12 on, the nvtx package does nothing unless a tool is injected; use torch.cuda.nvtx, record_function or nvtx<0.2.12"
-
-/* The name of a c10d::OpType, or NULL. */
-const char *gloo_operation_name(uint8_t type);
+/* For `describe`: a flag that is not set is left out. */
+static inline void event_flag_if(struct event *event, enum field_id field, bool flag)
+{
+	if (flag)
+		event_set(event, field, true);
+}

@@ -12,7 +12,7 @@
 struct process_ranges {
 	struct traced_process *process;
 	struct map open;   /* struct range by struct range_key, oldest first */
-	struct map groups; /* as gloo_groups.h keeps them */
+	struct map groups; /* for a family's `join` */
 	struct steps steps;
 	int64_t latest;	  /* record */
 	int64_t triggers; /* the open ranges that --nvtx-capture names */
@@ -45,7 +45,7 @@ static void emit(struct ranges *ranges, struct traced_thread *thread, struct eve
 
 static bool is_step_range(const struct ranges *ranges, const struct range *range)
 {
-	return ranges->step_range && range->label && range->family != FAMILY_MARK &&
+	return ranges->step_range && range->label && range->family->step_type &&
 	       strcmp(range->label, ranges->step_range) == 0;
 }
 
@@ -54,7 +54,7 @@ static void emit_found_step(struct ranges *ranges, const struct process_ranges *
 {
 	if (own->joined_late)
 		flags |= EVENT_START_UNKNOWN;
-	emit(ranges, thread, step_event(SOURCE_TORCH, own->steps.number, own->steps.start, end),
+	emit(ranges, thread, step_event(TYPE_TORCH_STEP, own->steps.number, own->steps.start, end),
 	     flags);
 }
 
@@ -62,16 +62,16 @@ static void emit_found_step(struct ranges *ranges, const struct process_ranges *
 static void emit_range(struct ranges *ranges, struct process_ranges *own, const struct range *range,
 		       int64_t end, uint32_t flags)
 {
-	const struct range_family *family = &range_families[range->family];
+	const struct range_family *family = range->family;
 	struct event event = range_event(range, end);
 
 	event.flags = flags;
 	if (event.dur >= family->shortest)
 		capture_emit_probed(ranges->capture, range->thread, &event, family->source,
-				    range->family == FAMILY_MARK ? 1 : 2);
+				    family->is_point ? 1 : 2);
 	if (is_step_range(ranges, range)) {
 		emit(ranges, range->thread,
-		     step_event(family->source, own->steps.number, range->start, end), flags);
+		     step_event(family->step_type, own->steps.number, range->start, end), flags);
 		own->steps.number += !(flags & EVENT_OPEN);
 	}
 }
@@ -90,8 +90,8 @@ static void note_edge(struct ranges *ranges, struct process_ranges *own, const s
 		return;
 	own->triggers += begins ? 1 : -1;
 	if (own->triggers == begins)
-		capture_range_edge(ranges->capture, own->process,
-				   range_families[range->family].source, begins, time);
+		capture_range_edge(ranges->capture, own->process, range->family->source, begins,
+				   time);
 }
 
 static void forget_range(struct ranges *ranges, struct process_ranges *own, struct range *range,
@@ -112,10 +112,8 @@ static void begin_range(struct ranges *ranges, struct process_ranges *own,
 		steps_abandon(&own->steps, range->part);
 		forget_range(ranges, own, range, begun.start);
 	}
-	if (begun.family == FAMILY_BACKWARD)
-		begun.part = PART_BACKWARD;
-	else if (begun.family == FAMILY_RECORD_FUNCTION && begun.label)
-		begun.part = step_part_of_label(begun.label);
+	begun.part = begun.family->types_by_part && begun.label ? step_part_of_label(begun.label)
+								: begun.family->part;
 	note_edge(ranges, own, &begun, true, begun.start);
 	if (steps_begin(&own->steps, begun.part, begun.start))
 		emit(ranges, begun.thread,
@@ -129,9 +127,9 @@ static void end_range(struct ranges *ranges, struct process_ranges *own, struct 
 	struct range_key outer_key = record->key;
 	struct range *outer;
 
-	/* With no tool injected every id is 0, so which of several ranges ended is a guess. */
+	/* Any thread may end any of these, and none has an id, so which one ended is a guess. */
 	outer_key.key--;
-	if (range->family == FAMILY_START_END &&
+	if (range->family->stacked && range->family->process_wide &&
 	    (outer = map_find(&own->open, &outer_key, sizeof(outer_key))))
 		range->end_guessed = outer->end_guessed = true;
 	range->failed = record->failed;
@@ -144,14 +142,6 @@ static void end_range(struct ranges *ranges, struct process_ranges *own, struct 
 	forget_range(ranges, own, range, time);
 }
 
-static void join_group(struct ranges *ranges, struct process_ranges *own, struct range *range,
-		       const __u64 *values, int64_t time)
-{
-	const struct gloo_enqueue enqueue = { values[0], values[1], range->values[1], time };
-
-	range->group = gloo_group_of(&own->groups, ranges->capture, own->process, &enqueue);
-}
-
 static void take_record(void *state, struct traced_thread *thread, const struct record *head,
 			size_t size)
 {
@@ -159,14 +149,15 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 	struct ranges *ranges = state;
 	struct process_ranges *own = ranges_of(ranges, thread->process);
 	int64_t time = capture_time(ranges->capture, head->time);
-	struct range *open, new = { .family = record->key.family,
-				    .thread = thread,
-				    .start = time,
-				    .values = { record->values[0], record->values[1] } };
+	struct range *open,
+		new = { .family = ranges->sites.families.items[record->key.family].family,
+			.thread = thread,
+			.start = time,
+			.values = { record->values[0], record->values[1] } };
 
 	own->latest = time;
 	if (record->role == RANGE_BEGIN || record->role == RANGE_POINT)
-		new.label = new.family == FAMILY_GC ? NULL : range_label(record, thread->process);
+		new.label = new.family->unlabelled ? NULL : range_label(record, thread->process);
 	if (record->role == RANGE_BEGIN) {
 		begin_range(ranges, own, &record->key, new);
 	} else if (record->role == RANGE_POINT) {
@@ -176,7 +167,7 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 		if (record->role == RANGE_END)
 			end_range(ranges, own, open, record, time);
 		else
-			join_group(ranges, own, open, record->values, time);
+			open->family->join(ranges->capture, &own->groups, open, record);
 	}
 }
 
@@ -195,7 +186,7 @@ static void cut_ranges(struct ranges *ranges, struct process_ranges *own,
 		struct range_key key = *(const struct range_key *)map_key(range);
 
 		if ((thread && range->thread != thread) ||
-		    !(sources & SOURCE_BIT(range_families[range->family].source)))
+		    !(sources & SOURCE_BIT(range->family->source)))
 			continue;
 		if (thread && !key.tid) {
 			range->thread = own->process->main_thread; /* any thread may yet end it */
@@ -323,7 +314,7 @@ static int load(void *state, struct capture *capture, struct error *err)
 	result = kernel_load(capture_kernel(capture), bpf->obj, err);
 	if (result < 0)
 		return result;
-	ranges->sites = (struct range_sites){ options->sources, bpf_map__fd(bpf->maps.range_specs),
+	ranges->sites = (struct range_sites){ bpf_map__fd(bpf->maps.range_specs),
 					      bpf->progs.edge_multi, bpf->progs.edge_single };
 	for (enum source_id source = 0; source < SOURCE_COUNT; source++) {
 		if (capture_wants(capture, source) && options->registry[source]->ranges)

@@ -16,12 +16,12 @@
 void range_sites_want(struct range_sites *sites, const struct range_table *table)
 {
 	for (size_t i = 0; i < table->count; i++)
-		*vec_add(&sites->rows) = &table->rows[i];
+		vec_add(&sites->families)->family = &table->families[i];
 }
 
 void range_sites_free(struct range_sites *sites)
 {
-	vec_free(&sites->rows);
+	vec_free(&sites->families);
 	map_clear(&sites->specs);
 	map_clear(&sites->nvtx_stubs);
 	vec_free(&sites->matches);
@@ -40,11 +40,6 @@ static bool matches(const char *pattern, const char *name)
 	return fnmatch(pattern, stem, 0) == 0;
 }
 
-static bool is_wanted(const struct range_sites *sites, enum range_family_id family)
-{
-	return sites->sources & SOURCE_BIT(range_families[family].source);
-}
-
 static void add_match(struct range_sites *sites, struct range_match match)
 {
 	vec_for_each(known, &sites->matches) {
@@ -55,48 +50,71 @@ static void add_match(struct range_sites *sites, struct range_match match)
 		*vec_add(&sites->matches) = match;
 }
 
+static void match_family(struct range_sites *sites, struct watched_family *watched,
+			 const struct symbol *symbol, bool is_whole)
+{
+	const struct range_family *family = watched->family;
+	const char *name = symbol->name;
+
+	watched->is_held |= family->sentinel && matches(family->sentinel, name);
+	watched->is_dormant |= family->dormant && matches(family->dormant, name);
+	for (size_t i = 0; is_whole && i < family->row_count; i++) {
+		if (matches(family->rows[i].symbol, name))
+			add_match(sites, (struct range_match){ watched, &family->rows[i],
+							       symbol->address, symbol->size,
+							       strstr(name, ".cold") != NULL });
+	}
+}
+
 void range_sites_symbol(struct range_sites *sites, const struct symbol *symbol)
 {
 	const char *name = symbol->name;
+	bool is_whole;
 
 	if (!symbol->defined)
 		return;
-	for (size_t family = 0; family < FAMILY_COUNT; family++) {
-		const char *sentinel = range_families[family].sentinel;
-
-		sites->holds[family] |= sentinel && matches(sentinel, name);
-	}
-	sites->nvtx_dormant |= matches(NVTX_DORMANT_SYMBOL, name);
 	if (text_starts_with(name, "nvtx") && text_ends_with(name, NVTX_STUB_SUFFIX))
 		*(struct code_span *)map_obtain(&sites->nvtx_stubs, name,
 						strlen(name) - strlen(NVTX_STUB_SUFFIX),
 						sizeof(struct code_span), NULL) =
 			(struct code_span){ symbol->address, symbol->size };
 	/* Such a copy is only part of the function, or has lost some of its parameters. */
-	if (!symbol->function || strstr(name, ".part") || strstr(name, ".constprop"))
-		return;
-	vec_for_each(row, &sites->rows) {
-		if (matches((*row)->symbol, name))
-			add_match(sites, (struct range_match){ *row, symbol->address, symbol->size,
-							       strstr(name, ".cold") != NULL });
-	}
+	is_whole = symbol->function && !strstr(name, ".part") && !strstr(name, ".constprop");
+	vec_for_each(watched, &sites->families)
+		match_family(sites, watched, symbol, is_whole);
 }
+
+struct usdt_search {
+	struct range_sites *sites;
+	const struct watched_family *watched;
+};
 
 static void match_usdt(void *context, const struct usdt_point *point)
 {
 	struct range_operand argument = {
 		point->has_argument, point->in_memory, point->place, { point->offset }
 	};
+	const struct usdt_search *search = context;
+	const struct range_family *family = search->watched->family;
 	char *name = xasprintf("%s:%s", point->provider, point->name);
-	struct range_sites *sites = context;
 
-	vec_for_each(row, &sites->rows) {
-		if ((*row)->usdt && strcmp((*row)->symbol, name) == 0)
-			add_match(sites,
-				  (struct range_match){ *row, point->address, .argument = argument,
+	for (size_t i = 0; i < family->row_count; i++) {
+		if (family->rows[i].usdt && strcmp(family->rows[i].symbol, name) == 0)
+			add_match(search->sites,
+				  (struct range_match){ search->watched, &family->rows[i],
+							point->address, .argument = argument,
 							.semaphore = point->semaphore });
 	}
 	free(name);
+}
+
+static bool has_usdt_rows(const struct range_family *family)
+{
+	for (size_t i = 0; i < family->row_count; i++) {
+		if (family->rows[i].usdt)
+			return true;
+	}
+	return false;
 }
 
 static struct range_spec spec_of(const struct range_sites *sites, const struct binary *binary,
@@ -104,10 +122,15 @@ static struct range_spec spec_of(const struct range_sites *sites, const struct b
 {
 	const struct code_span *stub = map_find_text(&sites->nvtx_stubs, match->row->symbol);
 	const struct range_row *row = match->row;
-	const struct range_family *family = &range_families[row->family];
-	struct range_spec spec = { family->source,	 row->family,	  row->role,
-				   row->text_kind,	 family->stacked, family->process_wide,
-				   family->stack_wishes, row->failed };
+	const struct range_family *family = match->watched->family;
+	struct range_spec spec = { family->source,
+				   match->watched - sites->families.items,
+				   row->role,
+				   row->text_kind,
+				   family->stacked,
+				   family->process_wide,
+				   family->stack_wishes,
+				   row->failed };
 
 	memcpy(spec.operands, row->operands, sizeof(spec.operands));
 	if (row->usdt)
@@ -155,7 +178,7 @@ static void plan_match(struct range_sites *sites, const struct binary *binary,
 		       const struct range_match *match, struct plan *plan)
 {
 	const struct range_row *row = match->row;
-	const struct range_family *family = &range_families[row->family];
+	const struct range_family *family = match->watched->family;
 	struct range_spec spec = spec_of(sites, binary, match);
 	struct custom_site site = { .source = family->source,
 				    .group = family->group,
@@ -183,7 +206,8 @@ static void plan_match(struct range_sites *sites, const struct binary *binary,
 }
 
 static bool add_choice(struct range_sites *sites, const struct binary *binary,
-		       enum range_family_id family, unsigned choice, struct site_list *list)
+		       const struct watched_family *watched, unsigned choice,
+		       struct site_list *list)
 {
 	const char *file = path_basename(binary_path(binary));
 	struct plan plan = { 0 };
@@ -192,7 +216,7 @@ static bool add_choice(struct range_sites *sites, const struct binary *binary,
 	vec_for_each(match, &sites->matches) {
 		const struct range_row *row = match->row;
 
-		if (row->family == family && row->choice == choice && !match->cold &&
+		if (match->watched == watched && row->choice == choice && !match->cold &&
 		    (!row->file || fnmatch(row->file, file, 0) == 0))
 			plan_match(sites, binary, match, &plan);
 	}
@@ -208,36 +232,30 @@ static bool add_choice(struct range_sites *sites, const struct binary *binary,
 	return whole;
 }
 
-static void add_family(struct range_sites *sites, const struct binary *binary,
-		       enum range_family_id id, struct site_list *list)
+static void add_family(struct range_sites *sites, struct binary *binary,
+		       const struct watched_family *watched, struct site_list *list)
 {
-	const struct range_family *family = &range_families[id];
-	bool dormant = family->source == SOURCE_NVTX && sites->nvtx_dormant, internal;
+	const struct range_family *family = watched->family;
+	bool internal = family->often_internal && !watched->is_dormant &&
+			text_starts_with(path_basename(binary_path(binary)), "lib");
 
-	for (unsigned choice = 0; !dormant && choice < RANGE_CHOICES; choice++) {
-		if (add_choice(sites, binary, id, choice, list))
+	if (watched->is_held && has_usdt_rows(family))
+		usdt_each(binary, match_usdt, &(struct usdt_search){ sites, watched });
+	for (unsigned choice = 0; !watched->is_dormant && choice < RANGE_CHOICES; choice++) {
+		if (add_choice(sites, binary, watched, choice, list))
 			return;
 	}
-	if (!sites->holds[id])
-		return;
-	/* Nearly every GPU library has NVTX inside for its own use, which is no cause for a
-	 * warning. */
-	internal = family->source == SOURCE_NVTX && !dormant &&
-		   text_starts_with(path_basename(binary_path(binary)), "lib");
-	site_add_note(list, family->source, internal ? STATE_ABSENT : STATE_STRIPPED,
-		      dormant ? NVTX_DORMANT_REASON : family->missing);
+	if (watched->is_held)
+		site_add_note(list, family->source, internal ? STATE_ABSENT : STATE_STRIPPED,
+			      watched->is_dormant ? family->dormant_reason : family->missing);
 }
 
 void range_sites_add(struct range_sites *sites, struct binary *binary, struct site_list *list)
 {
-	if (sites->holds[FAMILY_GC])
-		usdt_each(binary, match_usdt, sites);
-	for (enum range_family_id family = 0; family < FAMILY_COUNT; family++) {
-		if (is_wanted(sites, family))
-			add_family(sites, binary, family, list);
+	vec_for_each(watched, &sites->families) {
+		add_family(sites, binary, watched, list);
+		watched->is_held = watched->is_dormant = false;
 	}
 	sites->matches.count = 0;
 	map_clear(&sites->nvtx_stubs);
-	sites->nvtx_dormant = false;
-	memset(sites->holds, 0, sizeof(sites->holds));
 }

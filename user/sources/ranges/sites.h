@@ -4,7 +4,13 @@
 #include "capture/module.h"
 #include "sources/ranges/family.h"
 
+struct watched_family {
+	const struct range_family *family;
+	bool is_held, is_dormant; /* in the file in hand */
+};
+
 struct range_match {
+	const struct watched_family *watched;
 	const struct range_row *row;
 	uint64_t address, size;
 	bool cold;		       /* a piece that the compiler split off the row's function */
@@ -12,18 +18,16 @@ struct range_match {
 	uint64_t semaphore;
 };
 
-/* The caller fills in the first four members and zeroes the rest. */
+/* The caller fills in the first three members and zeroes the rest. */
 struct range_sites {
-	uint32_t sources;
 	int specs_fd;
 	struct bpf_program *multi, *single;
 
-	VEC(const struct range_row *) rows;
-	struct map specs; /* the index of each */
+	VEC(struct watched_family) families; /* BPF knows each by its position */
+	struct map specs;		     /* the index of each */
 	/* Of the file in hand. */
 	VEC(struct range_match) matches;
 	struct map nvtx_stubs; /* struct code_span, by name */
-	bool holds[FAMILY_COUNT], nvtx_dormant;
 };
 
 /* Before the prober starts, for each source that is on. */

@@ -10,7 +10,7 @@
 #define MAX_ATTEMPTS 3
 
 struct known_group {
-	struct gloo_group group;
+	struct range_group group;
 	uint64_t last_seq;
 	int attempts;
 };
@@ -50,7 +50,7 @@ static uint64_t id_of(const struct group_read *read, const struct capture *captu
 	return id;
 }
 
-static void identify(struct gloo_group *group, struct capture *capture,
+static void identify(struct range_group *group, struct capture *capture,
 		     struct traced_process *process, const struct gloo_enqueue *enqueue)
 {
 	static const struct offload_kind kind = { read_group };
@@ -78,8 +78,8 @@ static void identify(struct gloo_group *group, struct capture *capture,
 		capture_note_communicator(capture, process, &member, enqueue->time);
 }
 
-struct gloo_group gloo_group_of(struct map *groups, struct capture *capture,
-				struct traced_process *process, const struct gloo_enqueue *enqueue)
+struct range_group gloo_group_of(struct map *groups, struct capture *capture,
+				 struct traced_process *process, const struct gloo_enqueue *enqueue)
 {
 	bool added;
 	struct known_group *known = map_obtain_id(groups, enqueue->address, sizeof(*known), &added);

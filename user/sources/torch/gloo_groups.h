@@ -5,13 +5,7 @@
  */
 #pragma once
 
-#include "capture/module.h"
-
-struct gloo_group {
-	int64_t number;	    /* in this process, in order of first use */
-	int32_t rank, size; /* a size of 0 is unknown */
-	uint64_t id;	    /* equal on all members; 0 if unknown */
-};
+#include "sources/ranges/family.h"
 
 /* What BPF saw as a collective was enqueued. */
 struct gloo_enqueue {
@@ -19,5 +13,6 @@ struct gloo_enqueue {
 	int64_t time;
 };
 
-struct gloo_group gloo_group_of(struct map *groups, struct capture *capture,
-				struct traced_process *process, const struct gloo_enqueue *enqueue);
+struct range_group gloo_group_of(struct map *groups, struct capture *capture,
+				 struct traced_process *process,
+				 const struct gloo_enqueue *enqueue);

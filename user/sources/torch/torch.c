@@ -2,36 +2,43 @@
 #include "sources/ranges/family.h"
 #include "sources/ranges/ranges.h"
 #include "sources/registry.h"
+#include "sources/torch/gloo_groups.h"
 
 /* clang-format off */
-static const struct range_row rows[] = {
+#define PROFILER "_ZN5torch8autograd8profiler"
+#define GLOO "_ZN4c10d16ProcessGroupGloo"
+
+static const struct range_row record_function_rows[] = {
 	/* Keyed by the at::RecordFunction, so that coroutines may interleave. Either std::string
 	 * begins with its pointer. */
-	{ PROFILER "L21record_function_enterE*", FAMILY_RECORD_FUNCTION, RANGE_BEGIN,
+	{ PROFILER "L21record_function_enterE*", RANGE_BEGIN,
 	  { [RANGE_KEY] = ARG(2), [RANGE_TEXT] = ARG_AT(0, 0, 0) }, RANGE_TEXT_BYTES },
-	{ PROFILER "L24record_function_exit_newE*", FAMILY_RECORD_FUNCTION, RANGE_END,
+	{ PROFILER "L24record_function_exit_newE*", RANGE_END,
 	  { [RANGE_KEY] = ARG_AT(0, 0, 16) } },
+};
 
+static const struct range_row backward_rows[] = {
 	/* Unlike Engine::execute, this turns every exception into a return. */
-	{ "_Z*THPEngine_run_backwardP*", FAMILY_BACKWARD, RANGE_BEGIN, { [RANGE_KEY] = FRAME } },
-	{ "_Z*THPEngine_run_backwardP*", FAMILY_BACKWARD, RANGE_END, { [RANGE_KEY] = FRAME }, .at_exits = true },
+	{ "_Z*THPEngine_run_backwardP*", RANGE_BEGIN, { [RANGE_KEY] = FRAME } },
+	{ "_Z*THPEngine_run_backwardP*", RANGE_END, { [RANGE_KEY] = FRAME }, .at_exits = true },
+};
 
+static const struct range_row gloo_rows[] = {
 	/* The work's operation and number; newer releases pass a context first. */
-	{ GLOO "9AsyncWorkC2ESt10shared_ptr*", FAMILY_GLOO, RANGE_BEGIN,
+	{ GLOO "9AsyncWorkC2ESt10shared_ptr*", RANGE_BEGIN,
 	  { [RANGE_KEY] = ARG(0), [RANGE_FIRST] = ARG(3), [RANGE_SECOND] = ARG(4) } },
-	{ GLOO "9AsyncWorkC2ESt6vector*6OpTypeEm*", FAMILY_GLOO, RANGE_BEGIN,
+	{ GLOO "9AsyncWorkC2ESt6vector*6OpTypeEm*", RANGE_BEGIN,
 	  { [RANGE_KEY] = ARG(0), [RANGE_FIRST] = ARG(2), [RANGE_SECOND] = ARG(3) } },
 	/* Its group, and Backend::rank_ with size_. */
-	{ GLOO "7enqueueE*", FAMILY_GLOO, RANGE_DETAIL,
+	{ GLOO "7enqueueE*", RANGE_DETAIL,
 	  { [RANGE_KEY] = ARG_AT(1, 0, 0), [RANGE_FIRST] = ARG(0), [RANGE_SECOND] = ARG_AT(0, 16, 0) } },
-	{ GLOO "9AsyncWork14finishWorkGlooEv", FAMILY_GLOO, RANGE_END, { [RANGE_KEY] = ARG(0) } },
-	{ GLOO "9AsyncWork19finishWorkGlooErrorE*", FAMILY_GLOO, RANGE_END, { [RANGE_KEY] = ARG(0) }, .failed = true },
+	{ GLOO "9AsyncWork14finishWorkGlooEv", RANGE_END, { [RANGE_KEY] = ARG(0) } },
+	{ GLOO "9AsyncWork19finishWorkGlooErrorE*", RANGE_END, { [RANGE_KEY] = ARG(0) }, .failed = true },
 };
 /* clang-format on */
 
-static const struct range_table torch_ranges = { rows, ARRAY_SIZE(rows) };
-
-const char *gloo_operation_name(uint8_t type)
+/* The name of a c10d::OpType, or NULL. */
+static const char *gloo_operation_name(uint8_t type)
 {
 	static const char *const names[] = {
 		[0] = "broadcast",	[1] = "all_reduce",	 [2] = "all_reduce",
@@ -43,6 +50,59 @@ const char *gloo_operation_name(uint8_t type)
 
 	return type < ARRAY_SIZE(names) ? names[type] : NULL;
 }
+
+static void describe_collective(struct event *event, const struct range *range)
+{
+	event_set_text(event, FIELD_NAME, gloo_operation_name(range->values[0]));
+	event_set_text(event, FIELD_BACKEND, "gloo");
+	if (range->group.size) {
+		event_set(event, FIELD_GROUP, range->group.number);
+		event_set(event, FIELD_NRANKS, range->group.size);
+		event_set(event, FIELD_COMM_RANK, range->group.rank);
+		event_set(event, FIELD_COMM_SIZE, range->group.size);
+	}
+	if (range->group.id)
+		event_set(event, FIELD_COMM, (int64_t)range->group.id);
+	event_set(event, FIELD_SEQ, (int64_t)range->values[1]);
+	event_set_text(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
+	event_flag_if(event, FIELD_ASYNC, true);
+	event_flag_if(event, FIELD_FAILED, range->failed);
+}
+
+static void join_group(struct capture *capture, struct map *groups, struct range *range,
+		       const struct range_record *detail)
+{
+	const struct gloo_enqueue enqueue = { detail->values[0], detail->values[1],
+					      range->values[1],
+					      capture_time(capture, detail->head.time) };
+
+	range->group = gloo_group_of(groups, capture, range->thread->process, &enqueue);
+}
+
+/* clang-format off */
+static const enum type_id label_types[] = {
+	[PART_OTHER]          = TYPE_LABEL,
+	[PART_DATALOADER]     = TYPE_DATALOADER,
+	[PART_FORWARD]        = TYPE_FORWARD,
+	[PART_OPTIMIZER_STEP] = TYPE_OPTIMIZER,
+	[PART_ZERO_GRAD]      = TYPE_OPTIMIZER,
+};
+
+static const struct range_family families[] = {
+	{ SOURCE_TORCH, TYPE_LABEL, GROUP_WAIT, RANGE_ROWS(record_function_rows), .process_wide = true,
+	  .types_by_part = label_types, .step_type = TYPE_TORCH_STEP,
+	  .sentinel = PROFILER "25record_function_enter_newE*",
+	  .missing = "record_function has no symbols, so there are no labels, DataLoader waits or steps" },
+	{ SOURCE_TORCH, TYPE_BACKWARD, GROUP_WAIT, RANGE_ROWS(backward_rows), .part = PART_BACKWARD,
+	  .sentinel = "THPVariableClass",
+	  .missing = "the backward pass has no symbol, or its end cannot be found" },
+	{ SOURCE_TORCH, TYPE_GLOO_COLLECTIVE, GROUP_WAIT, RANGE_ROWS(gloo_rows), .process_wide = true,
+	  .stack_wishes = STACK_IF_COLLECTIVE, .describe = describe_collective, .join = join_group,
+	  .sentinel = GLOO "7enqueueE*", .missing = "this release's gloo collectives are not known" },
+};
+/* clang-format on */
+
+static const struct range_table torch_ranges = { families, ARRAY_SIZE(families) };
 
 static const struct api_table torch_table = { .source = SOURCE_TORCH, .flags = API_GPU_JOBS_ONLY };
 
