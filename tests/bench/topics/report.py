@@ -82,8 +82,8 @@ def report_scale(bench):
     seconds = time.perf_counter() - start
     found = done.stdout.startswith(f"warning: straggler: rank {straggler} arrives")
     yield Result("the planted straggler comes first", found, "", at_least=1)
-    yield Result(f"time for {events / 1e6:.0f} M events", seconds, "s", at_most=30)
-    yield Result("memory", int(done.stderr.split()[-1]) / 1024, "MiB", at_most=1024)
+    yield Result(f"time for {events / 1e6:.0f} M events", seconds, "s", at_most=15)
+    yield Result("memory", int(done.stderr.split()[-1]) / 1024, "MiB", at_most=256)
     yield Result("memory of stats --by rank", stats_memory(bench), "MiB", at_most=256)
 
 
