@@ -76,8 +76,10 @@ static struct communicator *with_room(struct communicator **named, const struct 
 }
 
 /* A number of gloo's is unique only within its job. An id is everywhere, and so can join two. */
-static struct communicator *find_communicator(struct model *model, const struct job_process *process,
-					      const struct member_key *key, const struct event *event)
+static struct communicator *find_communicator(struct model *model,
+					      const struct job_process *process,
+					      const struct member_key *key,
+					      const struct event *event)
 {
 	struct communicator **in_job, **anywhere, *comm;
 	struct buffer *name = &model->scratch;
@@ -104,24 +106,28 @@ static struct communicator *find_communicator(struct model *model, const struct 
 }
 
 /*
- * Without an id, gloo's groups have only the numbers that each process gives them, in order of first
- * use. Then only those of the whole job are known to be the same, in ranks seen from their start.
+ * Without an id, gloo's groups have only the numbers that each process gives them, in order of
+ * first use. Then only those of the whole job are known to be the same, in ranks seen from their
+ * start.
  */
 static struct member *member_of(struct model *model, struct job_process *process,
 				const struct collective *collective, const struct event *event)
 {
 	struct member_key key = { collective->comm,
-				  collective->comm_rank < 0 ? process->given_rank : collective->comm_rank,
+				  collective->comm_rank < 0 ? process->given_rank
+							    : collective->comm_rank,
 				  event->type->kind == KIND_RANGE };
 	struct member *member;
 
 	if (!event_has(event, FIELD_COMM)) {
-		if (!key.is_gloo || process->attached || collective->comm_size != process->world_size)
+		if (!key.is_gloo || process->attached ||
+		    collective->comm_size != process->world_size)
 			return NULL;
 		key.comm = (uint64_t)event_int(event, FIELD_GROUP, 0);
 	}
 	member = map_find(&process->members, &key, sizeof(key));
-	if (member || map_count(&model->comms) >= COMM_LIMIT || map_count(&process->members) >= COMM_LIMIT)
+	if (member || map_count(&model->comms) >= COMM_LIMIT ||
+	    map_count(&process->members) >= COMM_LIMIT)
 		return member;
 	member = map_obtain(&process->members, &key, sizeof(key), sizeof(*member), NULL);
 	*member = (struct member){
@@ -179,8 +185,8 @@ static void compare_with_others(struct communicator *comm, int64_t seq,
 		slot->first.ranks++;
 }
 
-static void take_collective(struct model *model, struct member *member, struct collective collective,
-			    const struct stack *stack)
+static void take_collective(struct model *model, struct member *member,
+			    struct collective collective, const struct stack *stack)
 {
 	struct communicator *comm = member->comm;
 	struct operation *operation = &collective.operation;

@@ -53,7 +53,7 @@ struct sequence_slot {
 struct communicator {
 	const char *name;
 	uint64_t id;
-	int64_t size; /* 0 when unknown */
+	int64_t size;		     /* 0 when unknown */
 	bool joins_jobs;	     /* its id is unique beyond its job */
 	struct map members;	     /* by their rank in it -> struct member * */
 	struct sequence_slot *slots; /* the latest operations, by their number */

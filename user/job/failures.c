@@ -10,7 +10,8 @@ static void keep_first(struct event **place, const struct event *event)
 
 void failures_take_call(struct job_process *process, const struct event *event)
 {
-	const uint64_t work = CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_ALLOC | CLASS_FREE | CLASS_NCCL;
+	const uint64_t work =
+		CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_ALLOC | CLASS_FREE | CLASS_NCCL;
 	struct failed_allocations *allocations = &process->allocations;
 	int64_t number = event_int(event, FIELD_RET, 0);
 	enum result_class result = number ? result_class_of(event->type, number) : RESULT_SUCCESS;
@@ -41,9 +42,9 @@ void failures_take_verbs(struct job_process *process, const struct event *event)
 {
 	if (!event_is(event, CLASS_VERBS_STATUS) || (event->flags & EVENT_OPEN))
 		return;
-	if (event_int(event, FIELD_FATAL, 0) ||
-	    (*event_label(event, FIELD_STATUS) && !event_says(event, FIELD_STATUS, STATUS_SUCCESS) &&
-	     !event_says(event, FIELD_STATUS, STATUS_FLUSHED)))
+	if (event_int(event, FIELD_FATAL, 0) || (*event_label(event, FIELD_STATUS) &&
+						 !event_says(event, FIELD_STATUS, STATUS_SUCCESS) &&
+						 !event_says(event, FIELD_STATUS, STATUS_FLUSHED)))
 		keep_first(&process->verbs_failure, event);
 }
 
@@ -55,8 +56,9 @@ void failures_take_life(struct job_process *process, const struct event *event)
 		process->history.warm_from = process->history.closed + 1;
 		break;
 	case TYPE_LIBRARY:
-		process->has_library |= (sources_called(event_label(event, FIELD_SOURCE)) &
-					 sources_showing(CLASS_SYNC | CLASS_COLLECTIVE | CLASS_STEP)) != 0;
+		process->has_library |=
+			(sources_called(event_label(event, FIELD_SOURCE)) &
+			 sources_showing(CLASS_SYNC | CLASS_COLLECTIVE | CLASS_STEP)) != 0;
 		break;
 	case TYPE_SIGNAL:
 		/* A handler that raises its signal again, or aborts, is not the start of it. */

@@ -38,7 +38,8 @@ static bool has_worked(const struct job_process *process)
 	return process->progress_count || process->history.closed;
 }
 
-/* Such a process says nothing of ranks: it may have its number from one that turned out a launcher. */
+/* Such a process says nothing of ranks: it may have its number from one that turned out a launcher.
+ */
 static bool is_idle_worker(const struct job_process *process)
 {
 	return process->is_worker && !has_worked(process);
@@ -66,7 +67,8 @@ static struct job *find_job(struct model *model, struct map *latest_attempts,
 	latest = map_obtain(latest_attempts, key->data, key->size, sizeof(void *), NULL);
 	rank_end =
 		*latest ? map_find_id(&(*latest)->rank_ends, (uint64_t)process->given_rank) : NULL;
-	if (*latest && (process->given_rank < 0 || is_idle_worker(process) || !rank_end || *rank_end >= process->first_seen))
+	if (*latest && (process->given_rank < 0 || is_idle_worker(process) || !rank_end ||
+			*rank_end >= process->first_seen))
 		return *latest;
 
 	job = xcalloc(1, sizeof(*job));
@@ -80,7 +82,8 @@ static void join(struct job *job, struct job_process *process)
 {
 	if (!is_idle_worker(process)) {
 		bool added;
-		int64_t *end = map_obtain_id(&job->rank_ends, (uint64_t)process->given_rank, sizeof(*end), &added);
+		int64_t *end = map_obtain_id(&job->rank_ends, (uint64_t)process->given_rank,
+					     sizeof(*end), &added);
 
 		*end = MAX(added ? INT64_MIN : *end, process_seen_until(process));
 	}
@@ -277,7 +280,8 @@ static void choose_ranks(struct job *job)
 			leader = has_worked(process) || is_inside_call(process) ? process : NULL;
 		else if (!leader || leader->rank != process->rank)
 			leader = is_idle_worker(process) && process->ended &&
-						 !map_find_id(&job->rank_ends, (uint64_t)process->rank)
+						 !map_find_id(&job->rank_ends,
+							      (uint64_t)process->rank)
 					 ? NULL
 					 : process;
 		process->leader = leader;

@@ -65,7 +65,8 @@ static void take_coverage(struct job_process *process, const struct event *event
 		add(&process->unseen, unseen);
 	} else {
 		/* If a process itself could not be examined, none of its libraries was. */
-		bool whole = unseen.sources == sources_showing(CLASS_LIFE) && event_says(event, FIELD_STATE, STATE_FAILED);
+		bool whole = unseen.sources == sources_showing(CLASS_LIFE) &&
+			     event_says(event, FIELD_STATE, STATE_FAILED);
 
 		process->failed_sources |= whole ? ALL_SOURCES : unseen.sources;
 	}

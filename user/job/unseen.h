@@ -1,7 +1,7 @@
 /*
  * When a process was not seen, and through which sources. It is known only afterwards, since a gap
- * or a pause is written at its end, and so it is asked for when a conclusion is drawn. Processes and
- * captures own their lists; all zeros is an empty one.
+ * or a pause is written at its end, and so it is asked for when a conclusion is drawn. Processes
+ * and captures own their lists; all zeros is an empty one.
  */
 #pragma once
 
@@ -29,7 +29,8 @@ struct unseen {
 
 typedef VEC(struct unseen) unseen_list;
 
-/* Takes a gap, a coverage interval or a budget's decision. `process` is NULL for a whole capture. */
+/* Takes a gap, a coverage interval or a budget's decision. `process` is NULL for a whole capture.
+ */
 void unseen_take(struct job_capture *capture, struct job_process *process,
 		 const struct event *event);
 void unseen_forget(unseen_list *list, int64_t before);

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "analysis/diagnosis/xid.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/report.h"
-#include "analysis/diagnosis/xid.h"
 
 #define AFTERMATH (2 * NS_PER_S)   /* lets the stacks and the first consequences in */
 #define REMEMBERED (10 * NS_PER_S) /* a finding that flickers is still the same one */

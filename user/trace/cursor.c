@@ -186,7 +186,8 @@ static bool follows(const struct block *block, const struct block *previous)
 	if (!previous->version)
 		return block->number == 0;
 	if (block->number)
-		return block->chunk_id == previous->chunk_id && block->number == previous->number + 1;
+		return block->chunk_id == previous->chunk_id &&
+		       block->number == previous->number + 1;
 	if (block->chunk_number)
 		return block->chunk_number == previous->chunk_number + 1 &&
 		       block->previous_blocks == previous->number + 1;

@@ -34,7 +34,8 @@ static struct site_cost cost_of(const struct call_costs *costs, const struct tal
 				   tally->time / (int64_t)steps };
 }
 
-static struct call_costs costs_of(const struct job_process *process, enum time_part part, size_t missed)
+static struct call_costs costs_of(const struct job_process *process, enum time_part part,
+				  size_t missed)
 {
 	struct call_costs costs = { process, part, missed };
 	const struct step_history *history = &process->history;
@@ -62,7 +63,8 @@ bool find_call_costs(const struct diagnosis_context *context, enum time_part par
 
 	*worst = (struct call_costs){ 0 };
 	vec_for_each(rank, &context->ranks) {
-		struct call_costs costs = costs_of(rank->process, part, steps_missed(context, rank));
+		struct call_costs costs =
+			costs_of(rank->process, part, steps_missed(context, rank));
 
 		if (!costs.step || costs.calls < calls ||
 		    (double)costs.time < share * (double)costs.step)

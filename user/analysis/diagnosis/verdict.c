@@ -12,7 +12,8 @@
 static void add_unjudged(struct report *report, struct unjudged unjudged)
 {
 	vec_for_each(known, &report->unjudged) {
-		if (!unjudged.decisive && known->check == unjudged.check && known->reason == unjudged.reason)
+		if (!unjudged.decisive && known->check == unjudged.check &&
+		    known->reason == unjudged.reason)
 			return;
 	}
 	*vec_add(&report->unjudged) = unjudged;
@@ -21,8 +22,9 @@ static void add_unjudged(struct report *report, struct unjudged unjudged)
 static void cannot(const struct diagnosis_context *context, const char *check, bool decisive,
 		   const char *reason, const char *advice)
 {
-	add_unjudged(context->report, (struct unjudged){ check, say(context->report, "%s", context->job->name),
-							 context->job->attempt, reason, advice, decisive });
+	add_unjudged(context->report,
+		     (struct unjudged){ check, say(context->report, "%s", context->job->name),
+					context->job->attempt, reason, advice, decisive });
 }
 
 static void check_hang(const struct diagnosis_context *context)
@@ -43,9 +45,11 @@ static void check_hang(const struct diagnosis_context *context)
 	}
 	if (who && !context->hung)
 		cannot(context, "hang", true,
-		       say(report, "%s made no progress in the last %s%s, which may be a hang or a long pause",
+		       say(report,
+			   "%s made no progress in the last %s%s, which may be a hang or a long pause",
 			   who, format_duration(longest).text,
-			   context->turn ? say(report, " (a step took %s)", format_duration(context->turn).text)
+			   context->turn ? say(report, " (a step took %s)",
+					       format_duration(context->turn).text)
 					 : ""),
 		       longest < context->model->hang_after
 			       ? "Record for longer, or report again with a shorter --hang-after."
@@ -126,7 +130,8 @@ static void check_lateness(const struct diagnosis_context *context)
 				       : "no steps were seen after warm-up, so slowness was not judged",
 			       "Record for longer, or name the step with --step-range.");
 	} else if (context->ranks.count == 1) {
-		cannot(context, "straggler", false, "one process has no other to be compared with", "");
+		cannot(context, "straggler", false, "one process has no other to be compared with",
+		       "");
 	} else if (context->waits_untraced) {
 		cannot(context, "straggler", true,
 		       "the ranks wait for each other in a way that is not traced, such as MPI or gloo's "
@@ -160,9 +165,10 @@ static void note_limits(const struct diagnosis_context *context)
 	notes[0] = context->step_count && !sched
 			   ? "without the source sched, waiting for a CPU counts as other\n"
 			   : "";
-	notes[1] = dropped ? "there were more steps than are kept, so only the later ones were compared: "
-			     "choose others with --steps or --filter-time\n"
-			   : "";
+	notes[1] =
+		dropped ? "there were more steps than are kept, so only the later ones were compared: "
+			  "choose others with --steps or --filter-time\n"
+			: "";
 	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
 		buffer_add_text(out, strstr(buffer_text(out), notes[i]) ? "" : notes[i]);
 }
@@ -183,16 +189,19 @@ void give_verdict(const struct model *model, struct report *report)
 	size_t gpus = 0, ports = 0;
 
 	if (!report->rank_count)
-		add_unjudged(report, (struct unjudged){ "all", "", 0, "no process has a rank or used a GPU",
-							"'sidelight info' shows what the trace holds. Record the "
-							"job's launcher, or a process of one of its ranks.",
-							true });
+		add_unjudged(report,
+			     (struct unjudged){
+				     "all", "", 0, "no process has a rank or used a GPU",
+				     "'sidelight info' shows what the trace holds. Record the "
+				     "job's launcher, or a process of one of its ranks.",
+				     true });
 	map_for_each(host, &model->hosts) {
 		gpus += map_count(&host->gpus) + host->xids.count;
 		ports += map_count(&host->ports);
 	}
 	if (!gpus)
-		add_unjudged(report, (struct unjudged){ "gpu_fault", "", 0, "no GPU was read", "" });
+		add_unjudged(report,
+			     (struct unjudged){ "gpu_fault", "", 0, "no GPU was read", "" });
 	if (!ports)
 		add_unjudged(report, (struct unjudged){ "network", "", 0, "no port was read", "" });
 

@@ -85,8 +85,9 @@ const char *say_operation(struct report *report, const struct operation *operati
 
 static const char *say_when(struct report *report, const char *what, int64_t time)
 {
-	return time == TIME_UNKNOWN ? ""
-				    : say(report, ", %s at %s", what, format_duration(MAX(time, 0)).text);
+	return time == TIME_UNKNOWN
+		       ? ""
+		       : say(report, ", %s at %s", what, format_duration(MAX(time, 0)).text);
 }
 
 const char *say_collective(struct report *report, const struct collective *collective)

@@ -41,7 +41,7 @@ static bool is_memory_event(const struct event_type *type)
 }
 
 static struct operation_sums *operation_of(struct memory *memory, const struct event_type *type,
-				      const char *detail)
+					   const char *detail)
 {
 	struct memory_call *call = vec_at(&memory->calls, type->index);
 	struct buffer *name = &memory->name;
@@ -59,7 +59,8 @@ static struct operation_sums *operation_of(struct memory *memory, const struct e
 	return call->operation;
 }
 
-static struct operation_sums *count(struct memory *memory, const struct event *event, const char *detail)
+static struct operation_sums *count(struct memory *memory, const struct event *event,
+				    const char *detail)
 {
 	struct operation_sums *operation = operation_of(memory, event->type, detail);
 	int64_t bytes = MAX(event_int(event, FIELD_BYTES, 0), 0);

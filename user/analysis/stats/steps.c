@@ -11,8 +11,8 @@ static const uint64_t parts[] = { CLASS_DATALOADER, CLASS_FORWARD,    CLASS_BACK
 /* Ranges of one category nest and overlap, and each moment must count once. */
 struct part {
 	span_set spans; /* since the last step: disjoint, in order */
-	int64_t folded;		/* of spans that there was no room for */
-	int64_t total;		/* in whole steps */
+	int64_t folded; /* of spans that there was no room for */
+	int64_t total;	/* in whole steps */
 };
 
 struct stepper {
@@ -54,7 +54,8 @@ static void add_span(struct part *part, struct span span)
 	while (part->spans.count && part->spans.items[part->spans.count - 1].last >= span.first) {
 		const struct span *before = &part->spans.items[--part->spans.count];
 
-		span = (struct span){ MIN(before->first, span.first), MAX(before->last, span.last) };
+		span = (struct span){ MIN(before->first, span.first),
+				      MAX(before->last, span.last) };
 	}
 	if (part->spans.count == MAX_SPANS)
 		part->folded = drain(part, INT64_MIN);

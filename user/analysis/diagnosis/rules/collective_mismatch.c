@@ -51,14 +51,15 @@ static int32_t rank_of(const struct diagnosis_context *context, const struct com
 	return (int32_t)variant->comm_rank;
 }
 
-static const char *say_issuers(const struct diagnosis_context *context, const struct communicator *comm,
-			       const struct variant *variant)
+static const char *say_issuers(const struct diagnosis_context *context,
+			       const struct communicator *comm, const struct variant *variant)
 {
 	struct report *report = context->report;
 
 	if (variant->ranks == 1)
 		return say(report, "rank %d", rank_of(context, comm, variant));
-	return say(report, "rank %d and %u more", rank_of(context, comm, variant), variant->ranks - 1);
+	return say(report, "rank %d and %u more", rank_of(context, comm, variant),
+		   variant->ranks - 1);
 }
 
 /* Of two ranks, the odd one is the one that broke a habit that the other kept. */
@@ -76,7 +77,8 @@ static bool missed_collectives(const struct job_process *process, unsigned reaso
 }
 
 /* How many members may have issued the operation unseen, on either side. */
-static int64_t count_unseen(const struct diagnosis_context *context, const struct communicator *comm)
+static int64_t count_unseen(const struct diagnosis_context *context,
+			    const struct communicator *comm)
 {
 	int64_t unseen = 0, absent = comm->size ? comm->size : (int64_t)context->job->ranks.count;
 	struct member **first = map_first(&comm->members);
@@ -85,7 +87,7 @@ static int64_t count_unseen(const struct diagnosis_context *context, const struc
 		absent -= variant->ranks;
 	vec_for_each(rank, &context->ranks) {
 		if (missed_collectives(rank->process, UNSEEN_LOST, INT64_MIN, INT64_MAX) ||
- missed_collectives(rank->process, UNSEEN_UNPROBED, (*first)->joined, INT64_MAX))
+		    missed_collectives(rank->process, UNSEEN_UNPROBED, (*first)->joined, INT64_MAX))
 			unseen += rank->process->rank_count;
 	}
 	return MAX(MIN(unseen, absent), 0);
@@ -148,7 +150,9 @@ static void report_divergence(const struct diagnosis_context *context,
 		    comm->divergence, comm->name, say_issuers(context, comm, odd),
 		    say_operation(report, &odd->operation), say_issuers(context, comm, usual),
 		    say_operation(report, &usual->operation),
-		    is_known ? "" : unseen ? " What the other ranks issued was not seen." : " Neither side is the majority.",
+		    is_known ? ""
+		    : unseen ? " What the other ranks issued was not seen."
+			     : " Neither side is the majority.",
 		    say_hidden(report, finding, comm->divergence - (in_run ? odd->run : 0),
 			       comm->divergence));
 }
@@ -158,7 +162,8 @@ static bool has_finished(const struct member *member)
 	const struct job_process *process = member->process;
 
 	return (member->left || (process->exit && !process_died(process))) &&
-	       !missed_collectives(process, UNSEEN_WAITS, member_time(member), process_seen_until(process));
+	       !missed_collectives(process, UNSEEN_WAITS, member_time(member),
+				   process_seen_until(process));
 }
 
 /* A rank that is merely behind may catch up. One that has finished with fewer never will. */
@@ -186,7 +191,8 @@ static void report_counts(const struct diagnosis_context *context, const struct 
 	}
 	if (!low || low->last.seq >= high->last.seq || !has_true_numbers(comm, member_time(low)))
 		return;
-	unseen = MIN(count_unseen(context, comm), MAX(unseen, (int64_t)map_count(&comm->members)) - at_low - at_high);
+	unseen = MIN(count_unseen(context, comm),
+		     MAX(unseen, (int64_t)map_count(&comm->members)) - at_low - at_high);
 	odd = at_high + unseen < at_low ? high : at_low + unseen <= at_high ? low : NULL;
 	finding = add_mismatch(context, comm, "count", odd ? odd->process : NULL, member_time(low));
 	finding->where = say(report, "%s", high->where);
@@ -194,15 +200,17 @@ static void report_counts(const struct diagnosis_context *context, const struct 
 	fact_text(report, finding, "unmatched", say_operation(report, &high->last.operation));
 	finding->summary =
 		say(report,
-		    "%s finished with communicator %s after collective #%" PRId64 ", but %s went on to #%" PRId64 ".%s",
-		    say_who(report, low->process), comm->name, low->last.seq, say_who(report, high->process),
-		    high->last.seq,
+		    "%s finished with communicator %s after collective #%" PRId64
+		    ", but %s went on to #%" PRId64 ".%s",
+		    say_who(report, low->process), comm->name, low->last.seq,
+		    say_who(report, high->process), high->last.seq,
 		    say_hidden(report, finding, MIN(high->last.seq - high->run, low->last.seq) + 1,
 			       low->last.seq + 1));
 }
 
 /* After a late attach, all that can be compared is what each rank issued last. */
-static void report_last_operations(const struct diagnosis_context *context, const struct communicator *comm)
+static void report_last_operations(const struct diagnosis_context *context,
+				   const struct communicator *comm)
 {
 	const struct member *sides[2] = { NULL, NULL };
 	struct report *report = context->report;
@@ -221,24 +229,27 @@ static void report_last_operations(const struct diagnosis_context *context, cons
 		if (!rank->stalled || !rank->waiting || !is_latest(rank, member_time(member)))
 			return;
 		hidden |= !member->counted && member->process->attached;
-		side = sides[0] && !operations_equal(&sides[0]->last.operation, &member->last.operation);
+		side = sides[0] &&
+		       !operations_equal(&sides[0]->last.operation, &member->last.operation);
 		if (!counts[side]++)
 			sides[side] = member;
 	}
 	if (!hidden || !counts[1])
 		return;
 	odd = counts[1] < counts[0];
-	finding = add_mismatch(context, comm, "operation", counts[0] == counts[1] ? NULL : sides[odd]->process,
+	finding = add_mismatch(context, comm, "operation",
+			       counts[0] == counts[1] ? NULL : sides[odd]->process,
 			       member_time(sides[odd]));
 	finding->where = say(report, "%s", sides[odd]->where);
 	fact_add(finding, "count_hidden", FACT_BOOL, true);
-	finding->summary = say(report,
-			       "on communicator %s, %s last issued %s, but %s last issued %s. The late "
-			       "attach hides the count, so they may have diverged earlier.",
-			       comm->name, say_who(report, sides[odd]->process),
-			       say_operation(report, &sides[odd]->last.operation),
-			       say_who(report, sides[!odd]->process),
-			       say_operation(report, &sides[!odd]->last.operation));
+	finding->summary =
+		say(report,
+		    "on communicator %s, %s last issued %s, but %s last issued %s. The late "
+		    "attach hides the count, so they may have diverged earlier.",
+		    comm->name, say_who(report, sides[odd]->process),
+		    say_operation(report, &sides[odd]->last.operation),
+		    say_who(report, sides[!odd]->process),
+		    say_operation(report, &sides[!odd]->last.operation));
 }
 
 void rule_collective_mismatch(const struct diagnosis_context *context)

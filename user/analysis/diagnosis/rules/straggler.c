@@ -66,8 +66,7 @@ static bool is_late(const struct rank_state *rank, size_t slot, int64_t *late)
 	if (!rank->process->history.meets_others || !lateness_at(rank, slot, late))
 		return false;
 	typical = typical_at(rank, slot);
-	return *late >= LATE_AT_LEAST &&
-	       (double)*late >= LATE_SHARE * (double)(step_turn(typical));
+	return *late >= LATE_AT_LEAST && (double)*late >= LATE_SHARE * (double)(step_turn(typical));
 }
 
 /*
@@ -81,7 +80,8 @@ static enum time_part cause_of(const struct delay *delay)
 	enum time_part largest = TIME_OTHER;
 
 	for (enum time_part part = 0; part < TIME_PARTS; part++) {
-		if (time_parts[part].specific && (largest == TIME_OTHER || excess[part] > excess[largest]))
+		if (time_parts[part].specific &&
+		    (largest == TIME_OTHER || excess[part] > excess[largest]))
 			largest = part;
 	}
 	if (excess[largest] >= delay->total / 5 && excess[largest] >= (delay->total - cpu) / 2)
@@ -192,8 +192,9 @@ static bool is_steady_in(const struct diagnosis_context *context, const struct r
 		if (score > best)
 			best = score, stretch = run;
 	}
-	steady->delay.steady = stretch >= STEADY_STRETCH ||
-			       (double)steady->delay.steps >= STEADY_SHARE * all_steps(context, &steady->period);
+	steady->delay.steady =
+		stretch >= STEADY_STRETCH ||
+		(double)steady->delay.steps >= STEADY_SHARE * all_steps(context, &steady->period);
 	return steady->delay.steady && steady->period.steps >= FEWEST_STEPS &&
 	       -steady->delay.excess[TIME_WAIT] >= steady->delay.total / 2;
 }
@@ -255,7 +256,8 @@ static struct delay latest_at(const struct diagnosis_context *context, size_t sl
 	int64_t late, most = 0;
 
 	vec_for_each(rank, &context->ranks) {
-		if (rank->slots ? rank->slots[slot].sight == SIGHT_NONE : has_unseen_steps(context, rank)) {
+		if (rank->slots ? rank->slots[slot].sight == SIGHT_NONE
+				: has_unseen_steps(context, rank)) {
 			period->missed += context->weights[slot];
 			return delay;
 		}
@@ -320,9 +322,11 @@ static bool report_recurring(const struct diagnosis_context *context, const stru
 		}
 	}
 	counts = all.steps >= FEWEST_LATE_STEPS &&
-		 (double)all.steps >= time_parts[cause].share_of_steps * all_steps(context, period) &&
-		 (double)MIN(all.total, period->waited) >= time_parts[cause].share_of_time * (double)period->time *
-								   all_steps(context, period) / (double)period->steps;
+		 (double)all.steps >=
+			 time_parts[cause].share_of_steps * all_steps(context, period) &&
+		 (double)MIN(all.total, period->waited) >=
+			 time_parts[cause].share_of_time * (double)period->time *
+				 all_steps(context, period) / (double)period->steps;
 	if (counts && (double)own.total < ONE_RANKS_SHARE * (double)all.total)
 		add_straggler(context, &all, period, &rotation);
 	else if (counts && (counts = own.steps >= FEWEST_LATE_STEPS))
@@ -347,8 +351,10 @@ void rule_straggler(const struct diagnosis_context *context)
 		longest = delays[slot].total > delays[longest].total ? slot : longest;
 	}
 	for (enum time_part cause = 0; cause < TIME_PARTS; cause++)
-		found |= time_parts[cause].phrase && report_recurring(context, delays, &period, cause);
-	if (!found && !period.missed && !context->partial && delays[longest].total >= PAUSE_AT_LEAST &&
+		found |= time_parts[cause].phrase &&
+			 report_recurring(context, delays, &period, cause);
+	if (!found && !period.missed && !context->partial &&
+	    delays[longest].total >= PAUSE_AT_LEAST &&
 	    delays[longest].total >= period.time / (int64_t)MAX(period.steps, 1))
 		report_pause(context, &delays[longest], longest);
 	free(delays);
