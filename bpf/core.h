@@ -210,7 +210,8 @@ static __always_inline __u32 visible_tgid(const struct control *ctl, struct task
 	return visible_tid(ctl, BPF_CORE_READ(task, group_leader));
 }
 
-/* This runs at most context switches, so `task` is a typed pointer, which is read without a call.
+/*
+ * This runs at most context switches, so `task` is a typed pointer, which is read without a call.
  */
 static __always_inline void describe_task(const struct control *ctl, struct task_struct *task,
 					  struct task_ref *ref)

@@ -46,7 +46,8 @@ enum {
 	RANGE_OPERANDS,
 };
 
-/* A call is passed over while a pointer leads into its own file's code. All count from the probe.
+/*
+ * A call is passed over while a pointer leads into its own file's code. All count from the probe.
  */
 struct range_reentry {
 	__s32 pointer, code;

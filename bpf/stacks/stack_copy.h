@@ -108,7 +108,8 @@ static __always_inline void copy_frames(struct stack_work *work,
 		;
 }
 
-/* The main stack ends at start_stack, and the C library puts a thread's pointer above the others.
+/*
+ * The main stack ends at start_stack, and the C library puts a thread's pointer above the others.
  */
 static __always_inline __u64 stack_in_use(const struct thread_registers *registers)
 {

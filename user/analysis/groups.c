@@ -20,7 +20,8 @@ static struct group *obtain(struct groups *groups, const void *key, size_t key_s
 	return group;
 }
 
-/* A reader hands over one text at one address for a while, and comparing is cheaper than hashing.
+/*
+ * A reader hands over one text at one address for a while, and comparing is cheaper than hashing.
  */
 void *group_named(struct groups *groups, const char *name, size_t size)
 {

@@ -160,7 +160,8 @@ static void on_exec(struct lifecycle *life, struct traced_thread *thread,
 	event_set_text(&event, FIELD_PATH, path);
 	capture_emit(capture, thread, &event);
 
-	/* The kernel has mapped these two itself. Each of the rest comes with a record of its own.
+	/*
+	 * The kernel has mapped these two itself. Each of the rest comes with a record of its own.
 	 */
 	process_map(capture, process, &program, true, event.ts, REASON_EXEC);
 	process_scan(capture, process, event.ts, REASON_EXEC, "ld-");

@@ -53,7 +53,8 @@ struct module {
 	/* After the trace is complete, on the caller's thread; also if it never started. */
 	void (*free)(void *state);
 
-	/* On the prober's thread: each symbol of a file, then probes that no table's symbol gives.
+	/*
+	 * On the prober's thread: each symbol of a file, then probes that no table's symbol gives.
 	 */
 	void (*symbol)(void *state, struct binary *binary, const struct symbol *symbol);
 	void (*find_sites)(void *state, struct binary *binary, struct site_list *sites);
@@ -86,7 +87,8 @@ struct module {
 	 * NULL, that one may be in a call that it entered while it was unprobed.
 	 */
 	void (*stacks_wanted)(void *state, struct traced_process *process);
-	/* The budget took some of a source's probes away: pairs and counts that span this are void.
+	/*
+	 * The budget took some of a source's probes away: pairs and counts that span this are void.
 	 */
 	void (*paused)(void *state, struct traced_process *process, enum source_id source,
 		       int64_t time);

@@ -52,7 +52,8 @@ const char *keep_value(const char *format, ...) PRINTF_LIKE(1, 2);
 /* The word that follows optarg, or NULL. */
 const char *word_after_value(void);
 
-/* usage_error() for optarg: says what the option takes, what it got, and what is wrong with that.
+/*
+ * usage_error() for optarg: says what the option takes, what it got, and what is wrong with that.
  */
 int quantity_error(struct error *err, enum quantity quantity, const char *format, ...)
 	PRINTF_LIKE(3, 4);

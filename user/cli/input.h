@@ -81,7 +81,8 @@ void input_preload(struct input *input);
 /* The next event that passes the filter, valid until the next call, or NULL at the end. */
 const struct event *input_next(struct input *input);
 
-/* For a pass that applies the filter itself. It counts nothing, and arranges the model at its end.
+/*
+ * For a pass that applies the filter itself. It counts nothing, and arranges the model at its end.
  */
 const struct event *input_next_unfiltered(struct input *input);
 

@@ -346,7 +346,8 @@ static void settle_capture_range(struct translation *t)
 		     "it has no effect without --capture-range=nvtx");
 		forward(t, "--nvtx-capture", NULL);
 	}
-	/* The mode says when each range's report is written, and here one file is always current.
+	/*
+	 * The mode says when each range's report is written, and here one file is always current.
 	 */
 	if (mode && (is(mode, ":defer") || is(mode, ":sync") || is(mode, ":async")))
 		forward(t, "--capture-range-end", keep(t->plan, "%.*s", (int)(mode - end), end));

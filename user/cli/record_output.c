@@ -74,7 +74,8 @@ int output_create(const char *path, bool force, const struct account *owner, str
 	if (lstat(path, &status) == 0 && is_stream(&status)) {
 		fd = open_stream(path);
 	} else {
-		/* A new file, never the old one truncated: that might be a hard link to anything.
+		/*
+		 * A new file, never the old one truncated: that might be a hard link to anything.
 		 */
 		if (force)
 			unlink(path);

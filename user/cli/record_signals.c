@@ -8,7 +8,8 @@
 #include "cli/command.h"
 #include "kernel/mailbox.h"
 
-/* Time is counted in ticks, so that a tracer that was stopped for a while is not taken for stuck.
+/*
+ * Time is counted in ticks, so that a tracer that was stopped for a while is not taken for stuck.
  */
 #define TICK (100 * NS_PER_MS)
 #define STUCK_AFTER_TICKS 35

@@ -43,7 +43,8 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	model_checkpoint(model);
 	for (size_t i = 0; i < trace_reader_capture_count(input->reader); i++)
 		end = MAX(end, trace_reader_capture(input->reader, i)->end);
-	/* What a rank did after the chosen time was not read, and its silence there means nothing.
+	/*
+	 * What a rank did after the chosen time was not read, and its silence there means nothing.
 	 */
 	if (input->filter.active)
 		end = MIN(end, input->filter.seek.last);

@@ -1,4 +1,5 @@
-/* sidelight snapshot: saves the end of a monitor's recording as an ordinary trace, with a report.
+/*
+ * sidelight snapshot: saves the end of a monitor's recording as an ordinary trace, with a report.
  */
 #include <errno.h>
 #include <getopt.h>

@@ -136,7 +136,8 @@ bool model_repeats(struct model *model, const struct event *event)
 	if (omits || *recorder == capture)
 		return false;
 	*recorder = capture;
-	/* What that capture misses of the source is now missing. The one that shows it stays last.
+	/*
+	 * What that capture misses of the source is now missing. The one that shows it stays last.
 	 */
 	if (process && capture != process_capture(process) &&
 	    event_end(event) <= process_capture(process)->end) {

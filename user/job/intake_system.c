@@ -74,7 +74,8 @@ void take_blocked(const struct intake *in)
 	}
 	if (!in->thread->drives)
 		return;
-	/* A barrier that is no collective, such as MPI's, shows as a sleep that another rank ends.
+	/*
+	 * A barrier that is no collective, such as MPI's, shows as a sleep that another rank ends.
 	 */
 	waker = host_process(in->process->host, event_int(event, FIELD_WOKEN_BY_PID, -1));
 	if (are_other_ranks(waker, in->process) && in->thread->disk_end != event_end(event)) {

@@ -38,7 +38,8 @@ static bool has_worked(const struct job_process *process)
 	return process->progress_count || process->history.closed;
 }
 
-/* Such a process says nothing of ranks: it may have its number from one that turned out a launcher.
+/*
+ * Such a process says nothing of ranks: it may have its number from one that turned out a launcher.
  */
 static bool is_idle_worker(const struct job_process *process)
 {
@@ -155,7 +156,8 @@ static bool is_inside_call(const struct job_process *process)
 	return process->waiting_snapshot;
 }
 
-/* A wrapper may be the rank by its role and the trainer its worker, so this goes by what they do.
+/*
+ * A wrapper may be the rank by its role and the trainer its worker, so this goes by what they do.
  */
 static uint64_t claim_to_rank(const struct job_process *process)
 {

@@ -29,7 +29,8 @@ struct unseen {
 
 typedef VEC(struct unseen) unseen_list;
 
-/* Takes a gap, a coverage interval or a budget's decision. `process` is NULL for a whole capture.
+/*
+ * Takes a gap, a coverage interval or a budget's decision. `process` is NULL for a whole capture.
  */
 void unseen_take(struct job_capture *capture, struct job_process *process,
 		 const struct event *event);

@@ -22,7 +22,8 @@ static size_t run_end(const struct merge_entry *entries, size_t start, size_t co
 	return end;
 }
 
-/* Merges neighbouring runs into `to`. Equal times keep their order: a stack comes before its call.
+/*
+ * Merges neighbouring runs into `to`. Equal times keep their order: a stack comes before its call.
  */
 static void merge_runs(const struct merge_entry *from, struct merge_entry *to, size_t count)
 {

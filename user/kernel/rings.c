@@ -174,7 +174,8 @@ static void *drain(void *argument)
 	struct epoll_event events[64];
 	bool last = false;
 
-	/* It needs very little of a CPU, but needs it promptly, also when the job fills them all.
+	/*
+	 * It needs very little of a CPU, but needs it promptly, also when the job fills them all.
 	 */
 	setpriority(PRIO_PROCESS, (id_t)gettid(), DRAIN_NICENESS);
 	while (!last) {

@@ -88,7 +88,8 @@ static struct rank_metrics *rank_of(struct ranks *ranks, const struct job_proces
 	if (!rank)
 		return obtain(ranks, OVERFLOW_JOB, -1, NULL, true);
 	text_copy(rank->place, sizeof(rank->place), pod ? pod : container);
-	/* A child looks like its parent at first, so a rank keeps its pid for as long as it lives.
+	/*
+	 * A child looks like its parent at first, so a rank keeps its pid for as long as it lives.
 	 */
 	if (rank->pid <= 0 && (!known->is_worker || known->leader == known))
 		rank->pid = process->pid;

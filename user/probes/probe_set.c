@@ -8,7 +8,8 @@
 
 /* Each further link on an address makes a call about 5% dearer. */
 #define MOST_OWN_LINKS 4
-/* A perf event takes up to 0.1 s to close, and a process needs one for each end of each function.
+/*
+ * A perf event takes up to 0.1 s to close, and a process needs one for each end of each function.
  */
 #define MOST_OWN_PERF_EVENTS 1
 

@@ -25,7 +25,8 @@ void prober_steer(struct prober *prober, uint64_t image, enum source_id source,
 /* Answered by a NOTICE_RELEASED. */
 void prober_release(struct prober *prober, uint64_t image);
 
-/* After a checkpoint. Takes `oldest_calls`: by image, the start of each process's oldest open call.
+/*
+ * After a checkpoint. Takes `oldest_calls`: by image, the start of each process's oldest open call.
  */
 void prober_review(struct prober *prober, int64_t now, struct map *oldest_calls);
 

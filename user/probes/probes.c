@@ -13,7 +13,8 @@
 #define EXAMINED_LIMIT 8192
 #define SAMPLE_LENGTH (10 * NS_PER_MS)
 
-/* Outlives the file's users and holds no descriptor, so that libc is read once and no mount pinned.
+/*
+ * Outlives the file's users and holds no descriptor, so that libc is read once and no mount pinned.
  */
 struct examined {
 	struct site_list list;
@@ -107,7 +108,8 @@ static void drop_content(struct probed_file *file)
 	file->examined->users--;
 }
 
-/* The kernel keeps the instruction under a probe until its last link is closed, so those go first.
+/*
+ * The kernel keeps the instruction under a probe until its last link is closed, so those go first.
  */
 static void renew(struct probes *probes, struct probed_file *file)
 {

@@ -49,7 +49,8 @@ static bool is_small(struct tree *tree, const struct demangle_component *part)
 	case DEMANGLE_COMPONENT_LAMBDA:
 		return is_small(tree, part->u.s_unary_num.sub);
 	default:
-		/* The other leaves, whose kinds grow with each release, point to a text or a table.
+		/*
+		 * The other leaves, whose kinds grow with each release, point to a text or a table.
 		 */
 		left = part->u.s_binary.left;
 		if (left && (uintptr_t)left - (uintptr_t)tree->parts >= tree->bytes)

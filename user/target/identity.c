@@ -234,7 +234,8 @@ bool identity_take_environment(struct identity *identity, struct buffer *environ
 	const char *at = buffer_text(environment), *end = at + environment->size;
 	bool changed = false;
 
-	/* setproctitle fills with NULs what the title leaves of the arguments and the environment.
+	/*
+	 * setproctitle fills with NULs what the title leaves of the arguments and the environment.
 	 */
 	identity->environment_wiped = environment->size > 1 && !end[-1] && !end[-2];
 	for (; at < end; at += strlen(at) + 1) {

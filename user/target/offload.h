@@ -20,7 +20,8 @@ struct offload_kind {
 void offload_enable(bool enabled);
 bool offload_is_enabled(void);
 
-/* Returns a task's data, zeroed. Tasks with the same kind and a `subject` other than 0 hang alike.
+/*
+ * Returns a task's data, zeroed. Tasks with the same kind and a `subject` other than 0 hang alike.
  */
 void *offload_new(const struct offload_kind *kind, uint64_t subject, size_t size);
 

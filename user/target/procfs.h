@@ -30,6 +30,7 @@ void each_numbered(const char *directory, void (*visit)(void *context, pid_t id)
 /* The inode of a process's network namespace, or 0. */
 uint64_t network_namespace_of(pid_t pid);
 
-/* `pid`, or if its main thread has exited, another thread: /proc shows no memory through the first.
+/*
+ * `pid`, or if its main thread has exited, another thread: /proc shows no memory through the first.
  */
 pid_t living_thread(pid_t pid);

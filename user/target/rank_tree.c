@@ -184,7 +184,8 @@ static const char *meeting_place(const struct rank_node *node)
 								       : node->communicator.name;
 }
 
-/* A peer that has made no call has only its variables, so while those are right they name the job.
+/*
+ * A peer that has made no call has only its variables, so while those are right they name the job.
  */
 static const char *job_name(const struct rank_node *node)
 {

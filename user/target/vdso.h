@@ -1,4 +1,5 @@
-/* The code that the kernel maps into every process, in which a thread that spins is often caught.
+/*
+ * The code that the kernel maps into every process, in which a thread that spins is often caught.
  */
 #pragma once
 

@@ -238,7 +238,8 @@ static int compare_own_times(const void *left, const void *right)
 	return COMPARE(own_time(a->step, a->sight), own_time(b->step, b->sight));
 }
 
-/* Ranks that were not seen may all have been slower, so the median is at most the one found here.
+/*
+ * Ranks that were not seen may all have been slower, so the median is at most the one found here.
  */
 static void find_typical(struct diagnosis_context *context, struct rank_state *first,
 			 size_t never_seen)

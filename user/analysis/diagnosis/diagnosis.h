@@ -1,4 +1,5 @@
-/* Asks a model who made its jobs slow, hung or dead. It is the same for files and a live capture.
+/*
+ * Asks a model who made its jobs slow, hung or dead. It is the same for files and a live capture.
  */
 #pragma once
 

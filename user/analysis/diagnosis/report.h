@@ -133,7 +133,8 @@ struct report {
 const char *severity_name(enum severity severity);
 const char *verdict_name(enum verdict verdict);
 
-/* Appends a line for each check that could not run, the decisive ones if asked, and `not_covered`.
+/*
+ * Appends a line for each check that could not run, the decisive ones if asked, and `not_covered`.
  */
 void report_list_omissions(const struct report *report, bool decisive, struct buffer *out);
 

@@ -50,7 +50,8 @@ struct run_summary {
 void run_survey(struct run_summary *run, const struct model *model, const struct event *event,
 		bool chosen);
 
-/* Between the passes, with the model arranged. `within` is the time that the filters leave whole.
+/*
+ * Between the passes, with the model arranged. `within` is the time that the filters leave whole.
  */
 void run_plan(struct run_summary *run, const struct model *model, struct span within,
 	      bool keep_warm_up);

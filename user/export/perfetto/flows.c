@@ -30,7 +30,8 @@ uint64_t flow_id(const struct event *event)
 		parts[2] = (uint64_t)(sends ? own : peer) + 1;
 		parts[3] = (uint64_t)(sends ? peer : own) + 1;
 	} else if (group >= 0 && *event->thread->process->job) {
-		/* A group of gloo's is known only within its job, by an id or else by its number.
+		/*
+		 * A group of gloo's is known only within its job, by an id or else by its number.
 		 */
 		parts[1] = hash_text(event->thread->process->job);
 		parts[2] = collective.comm ? collective.comm : (uint64_t)group;

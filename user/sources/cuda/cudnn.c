@@ -45,7 +45,8 @@ static const struct api_function functions[] = {
 };
 /* clang-format on */
 
-/* Since release 8, libcudnn.so only loads its parts and jumps to their functions of the same name.
+/*
+ * Since release 8, libcudnn.so only loads its parts and jumps to their functions of the same name.
  */
 static void note_name(void *context, const char *soname)
 {

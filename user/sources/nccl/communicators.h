@@ -29,7 +29,8 @@ struct communicator {
 struct communicators {
 	struct map by_handle;
 	struct map part_hashes;
-	/* A non-blocking creation shows no handle, so its communicator is known by its first use.
+	/*
+	 * A non-blocking creation shows no handle, so its communicator is known by its first use.
 	 */
 	struct creation pending;
 	unsigned pending_count;

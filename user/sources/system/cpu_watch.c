@@ -17,7 +17,8 @@
 #define LONGEST_LOOKUP_TICKS 50
 #define MOST_CPUS 8192
 
-/* To the thread: a process has come, or with a pid of 0 has gone. From it: an event of a process.
+/*
+ * To the thread: a process has come, or with a pid of 0 has gone. From it: an event of a process.
  */
 struct watch_note {
 	uint64_t image;
@@ -110,7 +111,8 @@ static void watch_affinity(struct cpu_watch *watch, struct watched *process)
 	vec_free(&cpus);
 }
 
-/* Reads a cgroup once a tick, however many processes are in it, and less often if it has no quota.
+/*
+ * Reads a cgroup once a tick, however many processes are in it, and less often if it has no quota.
  */
 static const struct group *read_group(struct cpu_watch *watch, const char *cgroup)
 {

@@ -198,7 +198,8 @@ static void emit_post(struct capture *capture, struct traced_thread *thread,
 	event_set(&event, FIELD_WR_ID, (int64_t)post->wr_id);
 	event_set(&event, FIELD_INTERFACE, built ? INTERFACE_WR : INTERFACE_CLASSIC);
 	event_set(&event, FIELD_QPN, post->qpn);
-	/* Another call gives a built request its data, and two more start and complete its batch.
+	/*
+	 * Another call gives a built request its data, and two more start and complete its batch.
 	 */
 	capture_emit_probed(capture, thread, &event, SOURCE_VERBS,
 			    !built	     ? 1
@@ -240,7 +241,8 @@ static void emit_completion(struct capture *capture, struct traced_thread *threa
 	event_set(&event, FIELD_WR_ID, (int64_t)done->wr_id);
 	if (!is_brief)
 		event_set(&event, FIELD_QPN, done->qpn);
-	/* A failed completion has neither opcode nor length, and only arriving data has a length.
+	/*
+	 * A failed completion has neither opcode nor length, and only arriving data has a length.
 	 */
 	if (!is_brief && !done->status)
 		event_set(&event, FIELD_OPCODE, done->opcode);

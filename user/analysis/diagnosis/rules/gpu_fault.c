@@ -8,7 +8,8 @@
 #include "analysis/diagnosis/xid.h"
 
 #define THROTTLED_SHARE 0.1 /* of the readings */
-/* A busy GPU is at its power cap by design. It is at fault if it is this much slower than the rest.
+/*
+ * A busy GPU is at its power cap by design. It is at fault if it is this much slower than the rest.
  */
 #define SLOW_CLOCK 0.85
 /* The log's line can be stamped after the failures that the error has caused. */

@@ -1,4 +1,5 @@
-/* hang: the job stands still. The rank to blame is the one that is waited for and waits for none.
+/*
+ * hang: the job stands still. The rank to blame is the one that is waited for and waits for none.
  */
 #include <inttypes.h>
 
@@ -114,7 +115,8 @@ static const struct rank_state *follow_waits(const struct waits *waits)
 			at = awaited_by(waits, at);
 		if (awaited_by(waits, at))
 			found = found ? found : at;
-		/* One that is behind, but waits too, may be waiting for a rank that is not counted.
+		/*
+		 * One that is behind, but waits too, may be waiting for a rank that is not counted.
 		 */
 		else if (!waits->in_doubt || !(at->waiting || at->blind))
 			return at;
@@ -122,7 +124,8 @@ static const struct rank_state *follow_waits(const struct waits *waits)
 	return found;
 }
 
-/* In a wait for most of the time that the job has stood still, though not yet for a hang's length.
+/*
+ * In a wait for most of the time that the job has stood still, though not yet for a hang's length.
  */
 static bool has_begun_to_wait(const struct diagnosis_context *context,
 			      const struct rank_state *rank)
