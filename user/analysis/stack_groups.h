@@ -1,4 +1,4 @@
-/* Gathers the threads of a snapshot that are in the same place, so that the odd one stands out. */
+/* Gathers the threads of a dump that are in the same place, so that the odd one stands out. */
 #pragma once
 
 #include "base/map.h"
@@ -29,7 +29,7 @@ struct stack_groups {
 	size_t ranks, processes;
 };
 
-/* Takes a `snapshot` sample. */
+/* Takes a stack dump. */
 void stack_groups_add(struct stack_groups *groups, const struct event *sample);
 
 /* Once all are added. The ranks' main threads come first, the fewest of them before the most. */

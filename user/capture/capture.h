@@ -28,7 +28,7 @@ bool capture_settle(struct capture *capture, int64_t timeout);
 /* Whether the sink failed, or a module saw the end of what was asked for. */
 bool capture_wants_to_stop(const struct capture *capture);
 
-/* From any thread: every thread gets a snapshot at the next checkpoint, with reason "request". */
+/* From any thread: every thread gets a stack dump at the next checkpoint, with reason "request". */
 void capture_ask_for_stacks(struct capture *capture);
 
 /* How many processes are in scope. It lags behind the kernel by a moment. */

@@ -1,4 +1,4 @@
-/* sidelight stacks: a capture that takes its snapshot on attach, and nothing else. */
+/* sidelight stacks: a capture that takes its stack dump on attach, and nothing else. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>

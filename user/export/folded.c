@@ -74,7 +74,7 @@ static void folded_add(void *state, const struct event *event)
 	    !(stack->frame_count && strcmp(stack->frames[0].function, event_name(event)) == 0))
 		add_name(folded, event_name(event));
 
-	/* A moment, such as a snapshot or a signal, counts as one. */
+	/* A moment, such as a stack dump or a signal, counts as one. */
 	ns = event_int(event, FIELD_PERIOD_NS, event->dur);
 	*(uint64_t *)map_obtain(&folded->stacks, folded->line.data, folded->line.size,
 				sizeof(uint64_t), &added) += ns > 0 ? ns : NS_PER_US;

@@ -1,4 +1,4 @@
-/* A snapshot of stacks, for people and as JSON. */
+/* A stack dump, for people and as JSON. */
 #pragma once
 
 #include "analysis/stack_groups.h"

@@ -18,10 +18,10 @@ static void keep(const struct intake *in, activity_list *list)
 						    in->thread->drives || in->thread->is_main };
 }
 
-static void drop_snapshots(struct job_process *process)
+static void drop_dumps(struct job_process *process)
 {
-	keep_event(&process->snapshot, NULL);
-	keep_event(&process->waiting_snapshot, NULL);
+	keep_event(&process->stack_dump, NULL);
+	keep_event(&process->waiting_dump, NULL);
 }
 
 static void note_progress(const struct intake *in)
@@ -32,8 +32,8 @@ static void note_progress(const struct intake *in)
 	process->progress_count++;
 	process->last_progress = event_end(in->event);
 	drop_activities(&process->unfinished);
-	if (process->snapshot || process->waiting_snapshot)
-		drop_snapshots(process);
+	if (process->stack_dump || process->waiting_dump)
+		drop_dumps(process);
 }
 
 /* The GPU had work from the last enqueue until a wait that found it still busy. */
@@ -209,7 +209,7 @@ static taker *taker_of(const struct event_type *type)
 		[TYPE_RUNNING] = take_running,	       [TYPE_RUNNABLE] = take_runnable,
 		[TYPE_BLOCKED] = take_blocked,	       [TYPE_MAJOR_FAULT] = take_major_fault,
 		[TYPE_CPU_THROTTLED] = take_throttled, [TYPE_AFFINITY] = take_affinity,
-		[TYPE_SNAPSHOT] = take_snapshot,
+		[TYPE_STACK_DUMP] = take_dump,
 	};
 	static const struct {
 		uint64_t classes;

@@ -39,6 +39,6 @@ void take_blocked(const struct intake *in);
 void take_major_fault(const struct intake *in);
 void take_throttled(const struct intake *in);
 void take_affinity(const struct intake *in);
-void take_snapshot(const struct intake *in);
-/* The thread is no longer in the wait that a snapshot showed it in, if one did. */
+void take_dump(const struct intake *in);
+/* The thread is no longer in the wait that a stack dump showed it in, if one did. */
 void leave_wait(const struct intake *in);

@@ -1,4 +1,4 @@
-/* What the kernel saw of a thread: files, scheduling, faults, quotas and snapshots. */
+/* What the kernel saw of a thread: files, scheduling, faults, quotas and stack dumps. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -7,7 +7,7 @@
 #include "job/waits.h"
 
 #define FAULT_BURST NS_PER_MS
-/* A thread that was asleep in a snapshot and has since run for this long is somewhere else. */
+/* A thread that was asleep in a stack dump and has since run for this long is somewhere else. */
 #define MOVED_ON (50 * NS_PER_MS)
 
 void take_file_io(const struct intake *in)
@@ -30,9 +30,9 @@ void take_running(const struct intake *in)
 	struct job_thread *thread = in->thread;
 
 	in->history->has_sched = true;
-	if (thread->in_snapshot && (thread->ran_since_snapshot += in->event->dur) > MOVED_ON) {
-		thread->in_snapshot = false;
-		keep_event(&in->process->waiting_snapshot, NULL);
+	if (thread->in_dump && (thread->ran_since_dump += in->event->dur) > MOVED_ON) {
+		thread->in_dump = false;
+		keep_event(&in->process->waiting_dump, NULL);
 	}
 }
 
@@ -128,24 +128,24 @@ void take_affinity(const struct intake *in)
 void leave_wait(const struct intake *in)
 {
 	if (in->process->waiting_thread == in->thread->index)
-		keep_event(&in->process->waiting_snapshot, NULL);
+		keep_event(&in->process->waiting_dump, NULL);
 }
 
-void take_snapshot(const struct intake *in)
+void take_dump(const struct intake *in)
 {
 	struct job_process *process = in->process;
 	bool waits = waiting_frame(in->event->stack);
 
 	if (in->thread->is_main)
-		keep_event(&process->snapshot, in->event);
+		keep_event(&process->stack_dump, in->event);
 	if (in->event->stack && (waits || !in->event->stack->truncated))
 		leave_wait(in);
-	if (waits && (in->thread->is_main || !process->waiting_snapshot)) {
+	if (waits && (in->thread->is_main || !process->waiting_dump)) {
 		process->waiting_thread = in->thread->index;
-		keep_event(&process->waiting_snapshot, in->event);
-		in->thread->in_snapshot =
+		keep_event(&process->waiting_dump, in->event);
+		in->thread->in_dump =
 			event_says(in->event, FIELD_STATE, activity_name(THREAD_BLOCKED)) &&
 			event_says(in->event, FIELD_SYSCALL, SYSCALL_FUTEX);
-		in->thread->ran_since_snapshot = 0;
+		in->thread->ran_since_dump = 0;
 	}
 }

@@ -153,7 +153,7 @@ static bool is_inside_call(const struct job_process *process)
 		    event_is(activity->event, CLASS_COLLECTIVE))
 			return true;
 	}
-	return process->waiting_snapshot;
+	return process->waiting_dump;
 }
 
 /*

@@ -94,7 +94,7 @@ struct job_process {
 	uint64_t call_count;
 	activity_list open, incoming;
 	activity_list unfinished; /* what was cut short, or took very long, since its progress */
-	struct event *snapshot, *waiting_snapshot;
+	struct event *stack_dump, *waiting_dump;
 	uint32_t waiting_thread; /* the index of the thread in the second */
 
 	struct step_history history;
@@ -117,8 +117,8 @@ struct job_thread {
 	int64_t device; /* its current CUDA device, or -1 */
 	int64_t last_seen;
 	int64_t runnable_start, runnable_end, disk_start, disk_end, last_fault;
-	int64_t ran_since_snapshot;
-	bool in_snapshot;
+	int64_t ran_since_dump;
+	bool in_dump;
 };
 
 /* A member of a job. One process can hold several. */

@@ -98,8 +98,8 @@ void process_start_afresh(struct job_process *process, int64_t time)
 	drop_activities(&process->open);
 	drop_activities(&process->incoming);
 	drop_activities(&process->unfinished);
-	keep_event(&process->snapshot, NULL);
-	keep_event(&process->waiting_snapshot, NULL);
+	keep_event(&process->stack_dump, NULL);
+	keep_event(&process->waiting_dump, NULL);
 	process->progress_count = 0;
 	process->last_progress = time;
 	process->stuck_until = 0;

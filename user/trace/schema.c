@@ -102,7 +102,7 @@ static struct event_type types[TYPE_IDS] = {
 		     UINT(FIELD_DISK_WRITTEN_BYTES), UINT(FIELD_MINOR_FAULTS),
 		     UINT(FIELD_MAJOR_FAULTS), UINT(FIELD_RESIDENT_BYTES)) },
 
-	[TYPE_SNAPSHOT] = { KIND_SAMPLE, "snapshot", "stack", "",
+	[TYPE_STACK_DUMP] = { KIND_SAMPLE, "snapshot", "stack", "",
 		WITH(ENUM(FIELD_STATE, thread_activity_names), TEXT(FIELD_SYSCALL),
 		     BOOL(FIELD_UNINTERRUPTIBLE), TEXT(FIELD_REASON)) },
 	[TYPE_CPU_SAMPLE] = { KIND_SAMPLE, "cpu", "stack", "", WITH(INT(FIELD_PERIOD_NS)) },

@@ -147,7 +147,7 @@ enum type_id {
 	TYPE_THREAD_USAGE,
 	TYPE_PROCESS_USAGE,
 	/* Stacks */
-	TYPE_SNAPSHOT,
+	TYPE_STACK_DUMP, /* "snapshot" in a trace; in the code that word is the command's */
 	TYPE_CPU_SAMPLE,
 	/* Hardware */
 	TYPE_RDMA_PORT,
@@ -309,7 +309,7 @@ enum value_type {
 	VALUE_TEXT,
 };
 
-enum thread_activity { /* FIELD_STATE of TYPE_SNAPSHOT */
+enum thread_activity { /* FIELD_STATE of TYPE_STACK_DUMP */
 	THREAD_RUNNING,
 	THREAD_BLOCKED,
 	THREAD_STOPPED,

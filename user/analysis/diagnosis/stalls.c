@@ -43,7 +43,7 @@ static const char *say_doing(struct report *report, const struct rank_state *ran
 			     const struct frame *waiting)
 {
 	const struct event *event = rank->in ? rank->in->event : NULL;
-	const struct event *snapshot = rank->process->snapshot;
+	const struct event *stack_dump = rank->process->stack_dump;
 	const char *path = event ? event_label(event, FIELD_PATH) : "";
 
 	if (waiting)
@@ -53,20 +53,20 @@ static const char *say_doing(struct report *report, const struct rank_state *ran
 		return say(report, "in %s%s%s", event_name(event), *path ? " of " : "", path);
 	if (rank->process->ended)
 		return "gone";
-	if (snapshot && *event_label(snapshot, FIELD_SYSCALL))
-		return say(report, "in %s", event_label(snapshot, FIELD_SYSCALL));
-	if (snapshot && event_says(snapshot, FIELD_STATE, activity_name(THREAD_STOPPED)))
+	if (stack_dump && *event_label(stack_dump, FIELD_SYSCALL))
+		return say(report, "in %s", event_label(stack_dump, FIELD_SYSCALL));
+	if (stack_dump && event_says(stack_dump, FIELD_STATE, activity_name(THREAD_STOPPED)))
 		return "stopped by a signal";
 	if (!event)
 		return "outside any traced call";
 	return event->type->id == TYPE_BLOCKED ? "asleep" : "running on the CPU";
 }
 
-static const struct stack *best_stack(const struct rank_state *rank, bool by_snapshot)
+static const struct stack *best_stack(const struct rank_state *rank, bool by_dump)
 {
 	const struct job_process *process = rank->process;
-	const struct event *candidates[] = { by_snapshot ? process->waiting_snapshot : NULL,
-					     rank->in ? rank->in->event : NULL, process->snapshot,
+	const struct event *candidates[] = { by_dump ? process->waiting_dump : NULL,
+					     rank->in ? rank->in->event : NULL, process->stack_dump,
 					     process->exit };
 
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
@@ -101,19 +101,19 @@ bool is_latest(const struct rank_state *rank, int64_t time)
 	return !rank->uncounted && time > rank->counted_since;
 }
 
-/* Where calls went unseen, a snapshot counts only if it came later, and the wait only from then. */
-static const struct frame *wait_in_snapshot(const struct rank_state *rank, int64_t watched_since,
-					    int64_t threshold)
+/* Where calls went unseen, a dump counts only if it came later, and the wait only from then. */
+static const struct frame *wait_in_dump(const struct rank_state *rank, int64_t watched_since,
+					int64_t threshold)
 {
 	const struct job_process *process = rank->process;
-	const struct event *snapshot = process->waiting_snapshot;
+	const struct event *stack_dump = process->waiting_dump;
 
-	if (!snapshot || !process->watched || (process->ended && !process_died(process)))
+	if (!stack_dump || !process->watched || (process->ended && !process_died(process)))
 		return NULL;
 	if (rank->blind &&
-	    (snapshot->ts <= watched_since || rank->until - watched_since < threshold))
+	    (stack_dump->ts <= watched_since || rank->until - watched_since < threshold))
 		return NULL;
-	return waiting_frame(snapshot->stack);
+	return waiting_frame(stack_dump->stack);
 }
 
 static void place_rank(const struct diagnosis_context *context, struct rank_state *rank,
@@ -134,7 +134,7 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 	/* Every thread is in something. If none of them is, the cut has taken that away. */
 	rank->blind = watched_since >= rank->since ||
 		      (process_capture(process)->is_cut_off && !process->ended &&
-		       !process->open.count && !process->snapshot);
+		       !process->open.count && !process->stack_dump);
 	vec_for_each(activity, &process->open)
 		consider(rank, activity, threshold);
 	/* A hang is over by the time that someone has given up on it. */
@@ -149,7 +149,7 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 	if (rank->waiting)
 		rank->since = MAX(rank->since, rank->in->event->ts);
 	if (!rank->waiting && !in_call)
-		waiting = wait_in_snapshot(rank, watched_since, threshold);
+		waiting = wait_in_dump(rank, watched_since, threshold);
 	rank->waiting |= waiting != NULL;
 	rank->stack = best_stack(rank, waiting);
 	rank->doing = say_doing(context->report, rank, waiting);

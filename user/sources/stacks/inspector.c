@@ -97,7 +97,7 @@ int inspector_open(struct inspector **inspector, struct error *err)
 		return 0;
 	inspector_close(*inspector);
 	*inspector = NULL;
-	return error_set_errno(err, -result, "cannot load the BPF programs of snapshots");
+	return error_set_errno(err, -result, "cannot load the BPF programs of stack dumps");
 }
 
 void inspector_close(struct inspector *inspector)

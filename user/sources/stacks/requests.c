@@ -4,7 +4,7 @@
 
 #define OPEN_AFTER (100 * NS_PER_MS)
 #define STALL_AFTER (2 * NS_PER_S)
-#define STALL_SNAPSHOTS_APART (10 * NS_PER_S)
+#define STALL_DUMPS_APART (10 * NS_PER_S)
 #define MAX_OPEN_REQUESTS 512 /* for one checkpoint; the rest wait for the next */
 
 void stack_requests_free(struct stack_requests *requests)
@@ -74,11 +74,10 @@ static void add_threads(struct stack_requests *requests, struct traced_process *
 }
 
 /* In a stall, the rank that the others wait for may be in no call at all. */
-static void add_snapshots(struct stack_requests *requests, int64_t now)
+static void add_dumps(struct stack_requests *requests, int64_t now)
 {
-	int64_t last = requests->last_stall_snapshot;
-	bool stalled =
-		requests->stalled_at > last && (!last || now - last >= STALL_SNAPSHOTS_APART);
+	int64_t last = requests->last_stall_dump;
+	bool stalled = requests->stalled_at > last && (!last || now - last >= STALL_DUMPS_APART);
 	struct traced_process *process;
 
 	vec_for_each(asked, &requests->processes)
@@ -89,7 +88,7 @@ static void add_snapshots(struct stack_requests *requests, int64_t now)
 			add_threads(requests, process, stalled ? "stall" : "request");
 	}
 	if (stalled)
-		requests->last_stall_snapshot = now;
+		requests->last_stall_dump = now;
 	vec_free(&requests->processes);
 	requests->everyone = false;
 	requests->stalled_at = 0;
@@ -124,7 +123,7 @@ static int look(struct stack_requests *requests, struct map *seen, struct error 
 static void answer(struct stack_requests *requests, const struct stack_request *request,
 		   const struct inspected_thread *seen, int64_t now)
 {
-	struct event event = event_at(schema_type(TYPE_SNAPSHOT), now);
+	struct event event = event_at(schema_type(TYPE_STACK_DUMP), now);
 
 	event.stack = seen->stack;
 	event_set(&event, FIELD_STATE, seen->activity);
@@ -147,7 +146,7 @@ void stack_requests_serve(struct stack_requests *requests, int64_t now)
 	struct error err;
 
 	prune(requests);
-	add_snapshots(requests, now);
+	add_dumps(requests, now);
 	if (requests->list.count && !requests->failed && look(requests, &seen, &err) < 0) {
 		requests->failed = true;
 		log_warning("threads that do not move will have no stacks: %s", err.text);

@@ -8,7 +8,7 @@
 #include "sources/stacks/inspector.h"
 #include "sources/stacks/store.h"
 
-/* For a snapshot event if it has a reason, and otherwise for the call that began at `start`. */
+/* For a stack dump if it has a reason, and otherwise for the call that began at `start`. */
 struct stack_request {
 	struct traced_thread *thread;
 	const char *reason;
@@ -28,7 +28,7 @@ struct stack_requests {
 	VEC(struct stack_request) list;
 	VEC(struct process_request) processes;
 	bool everyone;
-	int64_t stalled_at, last_stall_snapshot;
+	int64_t stalled_at, last_stall_dump;
 	struct inspector *inspector; /* loaded when it is first needed */
 	bool failed;
 };
@@ -39,9 +39,9 @@ void stack_requests_free(struct stack_requests *requests);
 void stack_requests_watch(struct stack_requests *requests, struct traced_thread *thread,
 			  const struct event *event, bool has_stack);
 
-/* Asks for a snapshot of each of its threads. `reason` is not copied. */
+/* Asks for a stack dump of each of its threads. `reason` is not copied. */
 void stack_requests_add_process(struct stack_requests *requests,
 				const struct traced_process *process, const char *reason);
 
-/* Emits the snapshots, and leaves the stacks of open calls in the store. */
+/* Emits the stack dumps, and leaves the stacks of open calls in the store. */
 void stack_requests_serve(struct stack_requests *requests, int64_t now);

@@ -1,4 +1,4 @@
-/* Gives events their stacks: those that BPF copied, and snapshots of what does not move. */
+/* Gives events their stacks: those that BPF copied, and stack dumps of what does not move. */
 #include <bpf/bpf.h>
 
 #include "sources/registry.h"
@@ -72,7 +72,7 @@ static void add_stack(void *state, struct traced_thread *thread, struct event *e
 	if (own && event->type->id == TYPE_EXIT)
 		event->stack = own->fatal;
 	waiting = own ? waiting_find(own, event->thread->tid, event->ts) : NULL;
-	/* A snapshot is not of a call that turns out to have ended before it. */
+	/* A stack dump is not of a call that turns out to have ended before it. */
 	if (waiting && waiting->stack &&
 	    (event->flags & EVENT_OPEN || event_end(event) >= waiting->taken))
 		event->stack = waiting->stack;
