@@ -73,7 +73,7 @@ static void join(struct rank_node *node, int32_t rank, int32_t size, const char 
 
 static void communicate(struct rank_node *node, int32_t rank, int32_t size)
 {
-	node->communicator = (struct membership){ rank, size, false, "nccl-1" };
+	node->communicator = (struct membership){ rank, size, .name = "nccl-1" };
 	rank_tree_resolve(&tree);
 }
 
