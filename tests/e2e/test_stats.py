@@ -244,6 +244,18 @@ def test_info_has_one_entry_for_each_life_with_its_last_program(out):
     assert [(call["pid"], call["name"]) for call in info["open"]] == [(3, "cudaStreamSynchronize")]
 
 
+def test_info_adds_up_the_groups_of_probes_that_a_budget_keeps_apart(out):
+    script = Script()
+    about = {"source": "cuda-driver", "state": "live", "path": "/a"}
+    for pid in (1, 2):
+        script.process(pid)
+        for group, functions in (("hot", 18), ("wait", 7), ("rare", 17), ("hot", 18)):
+            script.event(
+                "coverage", "", "", "coverage", 0, 9, group=group, functions=functions, **about
+            )
+    assert [c["functions"] for c in script.write(out).info["coverage"]] == [42]
+
+
 def test_every_reader_shows_what_was_not_recorded_however_many_processes(out):
     script = Script()
     for pid in range(1, 301):

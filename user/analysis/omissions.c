@@ -39,11 +39,28 @@ static struct coverage_entry *obtain_entry(struct omissions *omissions, struct m
 	return entry;
 }
 
+/* Under a budget each group of a file's probes has intervals of its own. */
+static void count_functions(struct coverage_entry *entry, const struct event *event)
+{
+	int64_t functions = event_int(event, FIELD_FUNCTIONS, -1), *most;
+	const char *group = event_label(event, FIELD_GROUP);
+
+	if (*group && functions > 0 && functions <= INT32_MAX &&
+	    map_count(&entry->groups) < OMISSIONS_LIMIT) {
+		most = map_obtain_text(&entry->groups, group, sizeof(*most), NULL);
+		*most = MAX(*most, functions);
+		functions = 0;
+		map_for_each(most, &entry->groups)
+			functions += *most;
+	}
+	entry->functions = MAX(entry->functions, functions);
+}
+
 static void add_interval(struct coverage_entry *entry, const struct event *event)
 {
 	const struct process *process = event->thread ? event->thread->process : NULL;
 
-	entry->functions = MAX(entry->functions, event_int(event, FIELD_FUNCTIONS, -1));
+	count_functions(entry, event);
 	entry->intervals++;
 	entry->start = MIN(entry->start, event->ts);
 	entry->end = MAX(entry->end, event_end(event));
@@ -195,6 +212,7 @@ static void free_entries(struct map *entries)
 
 	map_for_each(entry, entries) {
 		map_clear(&entry->lives);
+		map_clear(&entry->groups);
 		vec_free(&entry->pids);
 	}
 	map_clear(entries);

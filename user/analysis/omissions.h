@@ -16,7 +16,8 @@ struct coverage_entry {
 	const char *source, *path;
 	const char *state;  /* of coverage; the reason for an unprobed period */
 	const char *detail; /* these four are "" when unknown */
-	int64_t functions;  /* the most in any interval, or -1 */
+	int64_t functions;  /* the most that were probed together, or -1 */
+	struct map groups;  /* under a budget, a group of probes' name -> the same, an int64_t */
 	uint64_t intervals;
 	int64_t start, end, longest;
 	uint64_t total;

@@ -180,9 +180,7 @@ enum type_id {
 #define CLASS_SYNC CLASS(10)
 #define CLASS_ALLOC CLASS(11)
 #define CLASS_FREE CLASS(12)
-#define CLASS_ASYNC                                                                                \
-	CLASS(13) /* a CUDA call that takes its turn on a stream, and need not block               \
-		   */
+#define CLASS_ASYNC CLASS(13) /* a CUDA call that is queued on a stream, and need not block */
 #define CLASS_POLL CLASS(14)
 #define CLASS_COLLECTIVE CLASS(15) /* NCCL's is its enqueue; gloo's lasts until it completes */
 #define CLASS_SEND CLASS(16)
