@@ -21,6 +21,21 @@ def test_no_cut_damage_loss_or_pause_makes_an_innocent_rank_guilty(tmp_path, fau
     assert named > 0
 
 
+@pytest.mark.parametrize(
+    "fault, seed, trial",
+    [
+        pytest.param("stuck", 7000, 5, id="the cut takes an open collective"),
+        pytest.param("lighter", 7004, 6, id="two holes take both ends of a pause"),
+        pytest.param("stuck_in_sync", 7000, 9, id="the second of two losses takes a pause's end"),
+        pytest.param("exception", 7000, 0, id="the first failure is in a paused launch"),
+    ],
+)
+def test_rare_losses_accuse_nobody_new(tmp_path, fault, seed, trial):
+    made = scenarios.Job(fault, seed)
+    paths, _ = scenarios.harm(made, tmp_path, f"{fault} {seed} {trial}")
+    assert set(scenarios.accused(*paths)) <= made.culprits
+
+
 def test_zeroes_anywhere_in_a_real_trace_accuse_nobody_new(out, tmp_path):
     injection.run_stand_in(out, "dead_storage", 1)
     whole, copy = out.read_bytes(), tmp_path / "damaged.sltrace"

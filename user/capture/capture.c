@@ -68,20 +68,21 @@ static char *describe_target(const struct capture_options *options)
 
 static void describe(struct capture *capture)
 {
-	static const char *const scopes[] = { "command", "pid", "cgroup", "all", "jobs" };
+	static const char *const scopes[] = { "command", "pid", "cgroup", "all", SCOPE_OF_MONITOR };
 	const struct capture_options *options = capture->options;
 	struct host *host = &capture->host;
 	const struct attribute attributes[] = {
-		{ "version", xstrdup(SIDELIGHT_VERSION) },
+		{ ATTRIBUTE_VERSION, xstrdup(SIDELIGHT_VERSION) },
 		{ "kernel", xstrdup(host->names.release) },
 		{ "arch", xstrdup(host->names.machine) },
 		{ "cpus", xasprintf("%ld", sysconf(_SC_NPROCESSORS_ONLN)) },
-		{ "scope", xstrdup(scopes[options->scope]) },
+		{ ATTRIBUTE_SCOPE, xstrdup(scopes[options->scope]) },
 		{ "target", describe_target(options) },
-		{ "sources", sources_format(options->registry, options->sources) },
+		{ ATTRIBUTE_SOURCES, sources_format(options->registry, options->sources) },
 		{ "probes", xstrdup(options->no_bpf			    ? "none"
 				    : capture->kernel.features.multi_uprobe ? "multi-uprobe"
 									    : "perf-event") },
+		{ ATTRIBUTE_BUDGET, xasprintf("%g", options->budget) },
 		{ "syscall_threshold_ns", xasprintf("%" PRId64, options->syscall_threshold) },
 		{ "nvidia_driver", *host->nvidia_driver ? xstrdup(host->nvidia_driver) : NULL },
 	};

@@ -74,11 +74,9 @@ static void print_settings(const struct capture_info *capture, struct buffer *ou
 	static const struct {
 		const char *key, *label;
 	} settings[] = {
-		{ "scope", "Scope" },
-		{ "target", "Target" },
-		{ ATTRIBUTE_SOURCES, "Sources" },
-		{ "nvidia_driver", "Driver" },
-		{ "version", "Sidelight" },
+		{ ATTRIBUTE_SCOPE, "Scope" },	    { "target", "Target" },
+		{ ATTRIBUTE_SOURCES, "Sources" },   { "nvidia_driver", "Driver" },
+		{ ATTRIBUTE_VERSION, "Sidelight" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {

@@ -17,13 +17,11 @@ static uint32_t sources_asked(const struct capture_info *info)
 	return sources;
 }
 
-/* Its capture is read while it runs, and is not expected to have an end. */
-static bool is_monitor(const struct capture_info *info)
+static bool says(const struct capture_info *info, const char *key, const char *text)
 {
-	const char *scope =
-		attribute_find(info->attributes, info->attribute_count, ATTRIBUTE_SCOPE);
+	const char *value = attribute_find(info->attributes, info->attribute_count, key);
 
-	return scope && strcmp(scope, SCOPE_OF_MONITOR) == 0;
+	return value && strcmp(value, text) == 0;
 }
 
 static struct job_capture *add_capture(struct model *model, uint32_t index, const char *name,
@@ -62,7 +60,10 @@ void model_read_from(struct model *model, const struct trace_reader *reader)
 
 		capture->status = status;
 		capture->end = status->end;
-		capture->is_cut_off = !status->finished && !is_monitor(info);
+		/* A monitor's capture is read while it runs, and is not expected to have an end. */
+		capture->is_cut_off =
+			!status->finished && !says(info, ATTRIBUTE_SCOPE, SCOPE_OF_MONITOR);
+		capture->may_pause = !says(info, ATTRIBUTE_BUDGET, NO_BUDGET);
 		capture->sources = sources_asked(info);
 		host->clock_uncertainty =
 			host->clock_uncertainty < 0 || info->clock_uncertainty < 0

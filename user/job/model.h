@@ -40,6 +40,7 @@ struct job_capture {
 	const struct capture_status *status; /* NULL while it is live */
 	int64_t end;			     /* INT64_MAX while it is live */
 	bool is_cut_off;		     /* it should have gone on */
+	bool may_pause;			     /* it has a budget, or does not say */
 	uint32_t sources;		     /* those that it was asked for */
 	unseen_list unseen;		     /* of all its processes */
 };

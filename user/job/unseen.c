@@ -123,6 +123,25 @@ static void add_times(const unseen_list *list, uint32_t sources, unsigned reason
 	}
 }
 
+/* One hole may have taken the word that a pause began, and another the word that it ended. */
+static void add_hidden_pauses(const struct job_capture *capture, span_set *times)
+{
+	span_set holes = { 0 };
+
+	vec_for_each(loss, &capture->unseen) {
+		if (loss->sources == ALL_SOURCES)
+			spans_add(&holes, loss->start, loss->end);
+	}
+	vec_for_each(hole, &capture->status->holes)
+		spans_add(&holes, hole->first, hole->last);
+	if (capture->is_cut_off)
+		spans_add(&holes, capture->end, capture->end);
+	spans_tidy(&holes);
+	if (holes.count > 1)
+		spans_add(times, holes.items[0].first, holes.items[holes.count - 1].last);
+	vec_free(&holes);
+}
+
 /* A capture that was cut off has a last hole, which lasts until another shows the process. */
 static void add_losses(const struct job_process *process, uint32_t sources, span_set *times)
 {
@@ -149,13 +168,16 @@ void unseen_times(const struct job_process *process, uint32_t sources, unsigned 
 
 	add_losses(process, sources, &losses);
 	add_times(&process->unseen, sources, reasons, times);
-	/* A pause is written when it ends. If that was lost, it may have lasted until then. */
+	vec_for_each(capture, &process->captures) {
+		if ((*capture)->may_pause && (reasons & UNSEEN_UNPROBED))
+			add_hidden_pauses(*capture, times);
+	}
+	/* A pause is written when it ends. If that is missing, any later loss may have taken it. */
 	vec_for_each(unseen, &process->unseen) {
-		size_t next = spans_find(&losses, unseen->start);
-
 		if ((unseen->reasons & UNSEEN_ANNOUNCED) && (unseen->reasons & reasons) &&
-		    (unseen->sources & sources) && next < losses.count)
-			spans_add(times, unseen->start, losses.items[next].last);
+		    (unseen->sources & sources) &&
+		    spans_find(&losses, unseen->start) < losses.count)
+			spans_add(times, unseen->start, losses.items[losses.count - 1].last);
 	}
 	vec_for_each(loss, &losses) {
 		if (reasons & UNSEEN_LOST)

@@ -277,6 +277,8 @@ enum type_id {
 #define ATTRIBUTE_SOURCES "sources" /* of a capture */
 #define ATTRIBUTE_VERSION "version"
 #define ATTRIBUTE_SCOPE "scope"
+#define ATTRIBUTE_BUDGET "budget"
+#define NO_BUDGET "0"
 #define SCOPE_OF_MONITOR "jobs"
 #define ROLE_RANK "rank"
 #define ROLE_WORKER "worker"

@@ -122,7 +122,7 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 	const struct job_process *process = rank->process;
 	const struct frame *waiting = NULL;
 	int64_t watched_since;
-	bool in_call;
+	bool in_call, cut;
 
 	rank->since = process->last_progress;
 	rank->until = MIN(context->report->now, process->stuck_until ? process->stuck_until
@@ -130,11 +130,11 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 	rank->stalled = rank->until - rank->since >= threshold;
 	rank->counted_since = seen_since(rank, CLASS_COLLECTIVE, UNSEEN_WAITS);
 	watched_since = seen_since(rank, CLASS_COLLECTIVE | CLASS_SYNC, UNSEEN_ANY);
-	rank->uncounted = rank->counted_since >= rank->since;
 	/* Every thread is in something. If none of them is, the cut has taken that away. */
-	rank->blind = watched_since >= rank->since ||
-		      (process_capture(process)->is_cut_off && !process->ended &&
-		       !process->open.count && !process->stack_dump);
+	cut = process_capture(process)->is_cut_off && !process->ended && !process->open.count &&
+	      !process->stack_dump;
+	rank->uncounted = cut || rank->counted_since >= rank->since;
+	rank->blind = cut || watched_since >= rank->since;
 	vec_for_each(activity, &process->open)
 		consider(rank, activity, threshold);
 	/* A hang is over by the time that someone has given up on it. */
@@ -213,12 +213,14 @@ void find_stalls(struct diagnosis_context *context)
 bool others_were_seen(const struct diagnosis_context *context, const struct job_process *process,
 		      uint64_t classes, int64_t until)
 {
+	unsigned reasons = classes & CLASS_ENQUEUE ? UNSEEN_ANY : UNSEEN_WAITS;
+
 	vec_for_each(rank, &context->ranks) {
 		const struct job_process *other = rank->process;
 		int64_t from = other->progress_count ? other->last_progress - WAY_OUT : INT64_MIN;
 
 		if (other != process && unseen_within(other, sources_showing(classes | CLASS_LIFE),
-						      UNSEEN_WAITS, from, until))
+						      reasons, from, until))
 			return false;
 	}
 	return true;

@@ -84,7 +84,8 @@ static bool may_be_consequence(const struct diagnosis_context *context, const st
 {
 	return event_is(first->call, CLASS_NCCL) &&
 	       (context->missing.count ||
-		!others_were_seen(context, first->process, CLASS_SYNC | CLASS_COLLECTIVE,
+		!others_were_seen(context, first->process,
+				  CLASS_ENQUEUE | CLASS_SYNC | CLASS_COLLECTIVE,
 				  event_end(first->call)));
 }
 
