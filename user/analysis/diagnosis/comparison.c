@@ -314,17 +314,28 @@ static void index_steps(struct diagnosis_context *context, struct alignment *ali
 		context->weights[i] = weight_of(context, context->reference, &context->steps[i]);
 }
 
+/* Whether the ranks that no trace holds may have been in a part of one that is lost. */
+static bool may_have_lost_ranks(const struct diagnosis_context *context)
+{
+	const struct job_capture *capture;
+
+	map_for_each(capture, &context->model->captures) {
+		if (capture->unseen.count && !map_count(&capture->host->by_pid))
+			return true;
+	}
+	return context->model->has_damaged_file || context->partial;
+}
+
 void compare_steps(struct diagnosis_context *context)
 {
 	struct alignment alignment = { context };
 	size_t never_seen = 0;
 
 	find_unseen(context);
-	/* Where a file could not be read, the ranks that no trace holds may have been in it. */
-	vec_for_each(span, &context->missing)
-		never_seen += context->model->has_damaged_file || context->partial
-				      ? (size_t)(span->last - span->first + 1)
-				      : 0;
+	if (may_have_lost_ranks(context)) {
+		vec_for_each(span, &context->missing)
+			never_seen += (size_t)(span->last - span->first + 1);
+	}
 	vec_for_each(rank, &context->ranks) {
 		if (makes_better_reference(&rank->process->history, context->reference))
 			context->reference = rank;

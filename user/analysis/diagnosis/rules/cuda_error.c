@@ -79,14 +79,17 @@ static const char *advise(const struct failure *first)
 	return "Check this call's arguments, and that the driver is as new as the CUDA runtime.";
 }
 
-/* NCCL fails in the ranks that lose a peer too, so its error is the first only if all were seen. */
+/*
+ * NCCL fails in the ranks that lose a peer too. Its error is the first only if all were seen, and
+ * for long enough to tell whether one of them was giving up.
+ */
 static bool may_be_consequence(const struct diagnosis_context *context, const struct failure *first)
 {
 	return event_is(first->call, CLASS_NCCL) &&
 	       (context->missing.count ||
 		!others_were_seen(context, first->process,
 				  CLASS_ENQUEUE | CLASS_SYNC | CLASS_COLLECTIVE,
-				  event_end(first->call)));
+				  event_end(first->call) + GIVING_UP));
 }
 
 void rule_cuda_error(const struct diagnosis_context *context)
