@@ -29,6 +29,7 @@ def test_no_cut_damage_loss_or_pause_makes_an_innocent_rank_guilty(tmp_path, fau
         pytest.param("stuck_in_sync", 7000, 9, id="the second of two losses takes a pause's end"),
         pytest.param("lighter", 9008, 25, id="a host loses all its events"),
         pytest.param("out_of_memory", 8007, 2, id="the cut comes before a rank gives up"),
+        pytest.param("exception", 11002, 17, id="a hole takes all but a rank's exit"),
         pytest.param("exception", 7000, 0, id="the first failure is in a paused launch"),
     ],
 )

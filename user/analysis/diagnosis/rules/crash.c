@@ -197,7 +197,8 @@ static bool is_first(const struct diagnosis_context *context, const struct death
 	/* Its signal, or the failed collective that would show it for a consequence, may be
 	 * missing. */
 	if (unseen_within(process, sources_showing(CLASS_LIFE | CLASS_COLLECTIVE), UNSEEN_WAITS,
-			  process->last_progress, death->time))
+			  process->progress_count ? process->last_progress : INT64_MIN,
+			  death->time))
 		until += CONSEQUENCE_DELAY;
 	vec_for_each(rank, &context->ranks) {
 		if (until > death->order && rank->process != process &&
