@@ -30,6 +30,9 @@ def test_no_cut_damage_loss_or_pause_makes_an_innocent_rank_guilty(tmp_path, fau
         pytest.param("lighter", 9008, 25, id="a host loses all its events"),
         pytest.param("out_of_memory", 8007, 2, id="the cut comes before a rank gives up"),
         pytest.param("exception", 11002, 17, id="a hole takes all but a rank's exit"),
+        pytest.param("out_of_memory", 13003, 25, id="damage takes the capture's start"),
+        pytest.param("exception", 12000, 27, id="the cut takes the end of a dead rank's pause"),
+        pytest.param("never_sends", 12001, 6, id="a loss takes all of a member's collectives"),
         pytest.param("exception", 7000, 0, id="the first failure is in a paused launch"),
     ],
 )

@@ -154,6 +154,9 @@ static void add_losses(const struct job_process *process, uint32_t sources, span
 			continue;
 		vec_for_each(hole, &capture->status->holes)
 			spans_add(times, hole->first - LOSS_DELAY, hole->last);
+		/* Damage to the first chunk makes the capture seem to begin later. */
+		if (capture->status->damaged_chunks && !capture->status->holes.count)
+			spans_add(times, INT64_MIN, capture->status->start);
 		if (!capture->status->finished && capture == process_capture(process) &&
 		    !process->ended)
 			spans_add(times, capture->end + 1, INT64_MAX - 1);
@@ -165,6 +168,7 @@ void unseen_times(const struct job_process *process, uint32_t sources, unsigned 
 		  span_set *times)
 {
 	span_set losses = { 0 };
+	int64_t last_loss;
 
 	add_losses(process, sources, &losses);
 	add_times(&process->unseen, sources, reasons, times);
@@ -173,11 +177,13 @@ void unseen_times(const struct job_process *process, uint32_t sources, unsigned 
 			add_hidden_pauses(*capture, times);
 	}
 	/* A pause is written when it ends. If that is missing, any later loss may have taken it. */
+	last_loss = losses.count ? losses.items[losses.count - 1].last : INT64_MIN;
+	if (process_capture(process)->is_cut_off)
+		last_loss = INT64_MAX - 1;
 	vec_for_each(unseen, &process->unseen) {
 		if ((unseen->reasons & UNSEEN_ANNOUNCED) && (unseen->reasons & reasons) &&
-		    (unseen->sources & sources) &&
-		    spans_find(&losses, unseen->start) < losses.count)
-			spans_add(times, unseen->start, losses.items[losses.count - 1].last);
+		    (unseen->sources & sources) && unseen->start <= last_loss)
+			spans_add(times, unseen->start, last_loss);
 	}
 	vec_for_each(loss, &losses) {
 		if (reasons & UNSEEN_LOST)

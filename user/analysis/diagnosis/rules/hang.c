@@ -15,13 +15,25 @@ struct waits {
 	bool in_doubt; /* some rank may be behind without that being known */
 };
 
+/* A member may be first seen in the middle of its work, if what came before was lost. */
+static bool is_true_count(const struct rank_state *rank, const struct member *member, bool any,
+			  int64_t latest)
+{
+	return is_latest(rank, any ? latest : member->joined) &&
+	       (any || !unseen_within(rank->process, sources_showing(CLASS_COLLECTIVE), UNSEEN_LOST,
+				      INT64_MIN, member->joined));
+}
+
 /* NULL unless it is a rank's, and its count of collectives is the true one. */
 static const struct rank_state *if_counted(const struct diagnosis_context *context,
 					   const struct member *member)
 {
 	const struct rank_state *rank = state_of(context, member->process);
 
-	return rank && member->counted && is_latest(rank, member_time(member)) ? rank : NULL;
+	if (!rank || !member->counted)
+		return NULL;
+	return is_true_count(rank, member, member->last.seq >= 0, member->last.enqueued) ? rank
+											 : NULL;
 }
 
 /* The counted member that has enqueued the least, or NULL. `cache` is by communicator. */
@@ -45,7 +57,7 @@ static const struct member *last_in(const struct diagnosis_context *context, str
 static bool owes(const struct rank_state *peer, const struct member *member,
 		 struct exchange_count theirs, struct exchange_count own)
 {
-	return own.count > theirs.count && is_latest(peer, MAX(theirs.time, member->joined));
+	return own.count > theirs.count && is_true_count(peer, member, theirs.count, theirs.time);
 }
 
 static const struct rank_state *awaited_in(const struct diagnosis_context *context,
