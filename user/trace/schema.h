@@ -46,7 +46,11 @@
 	X(FIELD_EXCLUDED, "excluded") X(FIELD_DTYPE, "dtype") X(FIELD_OP, "op") \
 	X(FIELD_ROOT, "root") X(FIELD_SEQ, "seq") X(FIELD_SEQ_ORIGIN, "seq_origin") \
 	X(FIELD_BACKEND, "backend") X(FIELD_GROUP, "group") X(FIELD_NRANKS, "nranks") \
-	X(FIELD_FAILED, "failed") \
+	X(FIELD_FAILED, "failed") X(FIELD_PG_NAME, "pg_name") X(FIELD_PG_DESC, "pg_desc") \
+	X(FIELD_TIMEOUT_NS, "timeout_ns") X(FIELD_TIMED_OUT, "timed_out") \
+	X(FIELD_NOT_STARTED_NS, "not_started_ns") X(FIELD_STARTED_NS, "started_ns") \
+	X(FIELD_INCOMPLETE_NS, "incomplete_ns") X(FIELD_COMPLETED_NS, "completed_ns") \
+	X(FIELD_P2P, "p2p") \
 	/* Verbs */ \
 	X(FIELD_QP, "qp") X(FIELD_QPN, "qpn") X(FIELD_QP_TYPE, "qp_type") X(FIELD_CQ, "cq") \
 	X(FIELD_SRQ, "srq") X(FIELD_MR, "mr") X(FIELD_ACCESS, "access") \
@@ -134,6 +138,7 @@ enum type_id {
 	TYPE_BACKWARD,
 	TYPE_OPTIMIZER,
 	TYPE_GLOO_COLLECTIVE,
+	TYPE_WORK, /* a collective, a send or a receive on the GPU, as PyTorch follows it */
 	TYPE_GC,
 	TYPE_GIL_WAIT,
 	/* The scheduler and the kernel's counts */
@@ -205,6 +210,13 @@ enum type_id {
 #define CLASS_PORT CLASS(35)
 #define CLASS_USAGE CLASS(36)
 #define CLASS_LOST CLASS(37)
+#define CLASS_WORK CLASS(38)
+#define CLASS_GROUP_START CLASS(39)
+#define CLASS_CAPTURE_BEGIN CLASS(40) /* of a CUDA graph */
+#define CLASS_CAPTURE_END CLASS(41)
+#define CLASS_INSTANTIATE CLASS(42) /* gives FIELD_GRAPH the contents of FIELD_TEMPLATE */
+#define CLASS_EVENT_RECORD CLASS(43)
+#define CLASS_EVENT_WAIT CLASS(44) /* of a stream */
 #define CLASS_LIFE CLASS(48) /* of a process */
 #define CLASS_SET_DEVICE CLASS(49)
 
