@@ -1,4 +1,5 @@
 /* The history of each port and GPU, at a resolution that falls as it grows. */
+#include "base/text.h"
 #include "job/model.h"
 
 #define DEVICE_LIMIT 256
@@ -79,8 +80,11 @@ unsigned gpu_throttles(const struct event *event)
 	       (unsigned)cap << GPU_POWER_CAP;
 }
 
-static void read_gpu(const struct event *event, struct reading *reading)
+static void read_gpu(struct device *device, const struct event *event, struct reading *reading)
 {
+	if (*event_label(event, FIELD_PCI))
+		text_copy(device->pci_text, sizeof(device->pci_text),
+			  event_label(event, FIELD_PCI));
 	for (enum gpu_counter counter = GPU_THERMAL; counter <= GPU_POWER_CAP; counter++)
 		reading->sums[counter] = gpu_throttles(event) >> counter & 1;
 }
@@ -116,6 +120,7 @@ void devices_take(struct job_host *host, const struct event *event)
 		return;
 	device = map_obtain_text(devices, event_label(event, FIELD_DEVICE), sizeof(*device), NULL);
 	device->name = map_key(device);
+	device->pci = device->pci_text;
 	for (size_t i = 0; i < DEVICE_COUNTERS && fields[i]; i++) {
 		int64_t value = event_int(event, fields[i], -1);
 
@@ -125,7 +130,7 @@ void devices_take(struct job_host *host, const struct event *event)
 	if (is_port)
 		read_port(device, event, &reading);
 	else
-		read_gpu(event, &reading);
+		read_gpu(device, event, &reading);
 	append(device, &reading);
 }
 

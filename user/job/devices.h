@@ -40,10 +40,12 @@ struct reading {
 
 struct device {
 	const char *name;
+	const char *pci; /* of a GPU: 0000:3b:00, or "" */
 	VEC(struct reading) readings;
 	int64_t readings_per_item; /* doubles each time that the history is full */
 	uint32_t known;		   /* bit i: counter i has had a value */
 	bool rdma, link_down, was_up, inexact;
+	char pci_text[24];
 };
 
 void devices_take(struct job_host *host, const struct event *event);

@@ -3,8 +3,10 @@
  * an application caused is a cuda_error instead, so that nobody drains a healthy host for it.
  */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "analysis/diagnosis/context.h"
+#include "analysis/diagnosis/gpus.h"
 #include "analysis/diagnosis/xid.h"
 
 #define THROTTLED_SHARE 0.1 /* of the readings */
@@ -29,19 +31,59 @@ static const struct {
 	  "Compare its power limit (nvidia-smi -q -d POWER) with the others'." },
 };
 
-static bool is_device(const struct job_process *process, int32_t ordinal, const char *device)
+#define INDEX_SIZE 12
+
+/* The host's index of a CUDA device. CUDA_VISIBLE_DEVICES may hold UUIDs, which give none. */
+static bool index_of(const struct job_process *process, int32_t ordinal, char index[INDEX_SIZE])
 {
 	const char *list = process->visible_devices;
-	int64_t number;
+	size_t length;
 
 	if (!*list)
-		return parse_integer(device, 0, INT32_MAX, &number) && number == ordinal;
+		return snprintf(index, INDEX_SIZE, "%d", ordinal) > 0 && ordinal >= 0;
 	for (int32_t i = 0; strchr(process->visible_devices, ',') && i < ordinal; i++) {
 		list = strchr(list, ',');
 		if (!list++)
 			return false;
 	}
-	return strcspn(list, ",") == strlen(device) && text_starts_with(list, device);
+	length = strcspn(list, ",");
+	text_copy(index, MIN(length + 1, INDEX_SIZE), list);
+	return length && length < INDEX_SIZE && strspn(list, "0123456789") == length;
+}
+
+static bool is_device(const struct job_process *process, int32_t ordinal, const char *device)
+{
+	char index[INDEX_SIZE];
+
+	return index_of(process, ordinal, index) && strcmp(index, device) == 0;
+}
+
+/* A rank often touches device 0 beside its own, so among several its local rank decides. */
+static bool find_own_gpu(const struct job_process *process, char index[INDEX_SIZE])
+{
+	int32_t ordinal = process->local_rank;
+
+	if (__builtin_popcountll(process->gpus) == 1)
+		ordinal = __builtin_ctzll(process->gpus);
+	else if (process->gpus && (ordinal < 0 || ordinal >= 64 || !(process->gpus >> ordinal & 1)))
+		return false;
+	if (process->rank_count > 1 || (ordinal < 0 && strchr(process->visible_devices, ',')))
+		return false;
+	return index_of(process, ordinal, index);
+}
+
+const struct device *gpu_of(const struct job_process *process)
+{
+	char index[INDEX_SIZE];
+
+	return find_own_gpu(process, index) ? map_find_text(&process->host->gpus, index) : NULL;
+}
+
+const char *say_gpu_index(struct report *report, const struct job_process *process)
+{
+	char index[INDEX_SIZE];
+
+	return find_own_gpu(process, index) ? say(report, "%s", index) : "";
 }
 
 /* One that was not seen to choose its devices uses, by convention, that of its local rank. */
@@ -183,6 +225,66 @@ static bool is_busy(const struct device *gpu, const struct reading *total)
 	if (gpu->known >> GPU_UTILIZATION & 1)
 		return mean_of(total, GPU_UTILIZATION) >= 50;
 	return 2 * total->sums[GPU_POWER_CAP] >= total->count;
+}
+
+static int compare_clocks(const void *left, const void *right)
+{
+	return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+/* The median of the host's other busy GPUs, or -1. */
+static int64_t clock_of_others(const struct job_host *host, const struct device *own)
+{
+	VEC(int64_t) clocks = { 0 };
+	const struct device *gpu;
+	int64_t median;
+
+	map_for_each(gpu, &host->gpus) {
+		struct reading total = device_total(gpu);
+
+		if (gpu != own && (gpu->known >> GPU_SM_MHZ & 1) && is_busy(gpu, &total))
+			*vec_add(&clocks) = mean_of(&total, GPU_SM_MHZ);
+	}
+	vec_sort(&clocks, compare_clocks);
+	median = clocks.count ? clocks.items[clocks.count / 2] : -1;
+	vec_free(&clocks);
+	return median;
+}
+
+void add_gpu_facts(struct report *report, struct finding *finding,
+		   const struct job_process *process)
+{
+	static const struct {
+		enum gpu_counter counter;
+		const char *key;
+		int64_t divisor;
+	} means[] = {
+		{ GPU_SM_MHZ, "clock_mhz", 1 },
+		{ GPU_UTILIZATION, "utilization_percent", 1 },
+		{ GPU_POWER_MW, "power_watts", 1000 },
+		{ GPU_TEMPERATURE, "temperature", 1 },
+	};
+	const struct device *gpu = gpu_of(process);
+	struct reading total;
+
+	fact_text(report, finding, "gpu", say_gpu_index(report, process));
+	if (!gpu)
+		return;
+	total = device_total(gpu);
+	fact_text(report, finding, "pci", gpu->pci);
+	for (size_t i = 0; i < ARRAY_SIZE(means); i++) {
+		if (gpu->known >> means[i].counter & 1)
+			fact_number(finding, means[i].key,
+				    mean_of(&total, means[i].counter) / means[i].divisor);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(throttles); i++) {
+		if (total.sums[throttles[i].counter])
+			fact_item(report, finding, "slowed_down",
+				  say(report, "%s in %" PRId64 " of %" PRId64 " readings",
+				      throttles[i].phrase, total.sums[throttles[i].counter],
+				      total.count));
+	}
+	fact_number(finding, "other_busy_gpus_mhz", clock_of_others(process->host, gpu));
 }
 
 void rule_gpu_fault(const struct job_host *host, struct report *report)
