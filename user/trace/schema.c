@@ -122,9 +122,13 @@ static struct event_type types[TYPE_IDS] = {
 		     UINT(FIELD_UTILIZATION), UINT(FIELD_MEMORY_UTILIZATION),
 		     UINT(FIELD_MEMORY_USED), UINT(FIELD_MEMORY_TOTAL), UINT(FIELD_SM_MHZ),
 		     UINT(FIELD_MEMORY_MHZ), UINT(FIELD_POWER_MW), UINT(FIELD_POWER_LIMIT_MW),
-		     UINT(FIELD_TEMPERATURE)) },
+		     UINT(FIELD_TEMPERATURE), UINT(FIELD_ECC_UNCORRECTED), BOOL(FIELD_REMAP_PENDING),
+		     BOOL(FIELD_REMAP_FAILED), TEXT(FIELD_RECOVERY_ACTION)) },
 	[TYPE_XID] = { KIND_COUNTER, "xid", "gpu", "",
 		WITH(TEXT(FIELD_DEVICE), TEXT(FIELD_PCI), UINT(FIELD_XID), UINT(FIELD_PID),
+		     TEXT(FIELD_MESSAGE)) },
+	[TYPE_SXID] = { KIND_COUNTER, "sxid", "gpu", "",
+		WITH(TEXT(FIELD_DEVICE), TEXT(FIELD_PCI), UINT(FIELD_SXID), BOOL(FIELD_FATAL),
 		     TEXT(FIELD_MESSAGE)) },
 
 	[TYPE_COVERAGE] = { KIND_COVERAGE, "coverage", "process", "",
@@ -189,14 +193,15 @@ static const struct meaning {
 	{ KIND_CALL, CLASS_FREE,         CATEGORY_FREE },
 	{ KIND_CALL, CLASS_POLL,         CATEGORY_POLL },
 	{ KIND_CALL, CLASS_SET_DEVICE,   .names = { "cudaSetDevice" } },
+	{ KIND_CALL, CLASS_OUT_OF_MEMORY, .names = { OUT_OF_MEMORY_CALL } },
 	{ KIND_CALL, CLASS_EVENT_RECORD, .names = { "cudaEventRecord", "cudaEventRecordWithFlags", "cuEventRecord", "cuEventRecordWithFlags" } },
 	{ KIND_CALL, CLASS_EVENT_WAIT,   .names = { "cudaStreamWaitEvent", "cuStreamWaitEvent" } },
-	{ KIND_CALL, CLASS_CAPTURE_BEGIN, .names = { "cudaStreamBeginCapture", "cuStreamBeginCapture" } },
+	{ KIND_CALL, CLASS_CAPTURE_BEGIN, .names = { "cudaStreamBeginCapture", "cuStreamBeginCapture", "cudaStreamBeginCaptureToGraph", "cuStreamBeginCaptureToGraph" } },
 	{ KIND_CALL, CLASS_CAPTURE_END,  .names = { "cudaStreamEndCapture", "cuStreamEndCapture" } },
 	{ KIND_CALL, CLASS_INSTANTIATE,  .names = { "cudaGraphInstantiate", "cudaGraphInstantiateWithFlags", "cudaGraphInstantiateWithParams", "cudaGraphExecUpdate" } },
-	{ KIND_CALL, CLASS_INSTANTIATE,  .names = { "cuGraphInstantiateWithFlags", "cuGraphInstantiateWithParams", "cuGraphExecUpdate" } },
+	{ KIND_CALL, CLASS_INSTANTIATE,  .names = { "cuGraphInstantiate", "cuGraphInstantiateWithFlags", "cuGraphInstantiateWithParams", "cuGraphExecUpdate" } },
 	/* In a runtime of unknown version, its stream has no known place. */
-	{ KIND_CALL, CLASS_ASYNC,        .names = { "cudaMemcpyBatchAsync" } },
+	{ KIND_CALL, CLASS_ASYNC,        .names = { "cudaMemcpyBatchAsync", "cudaMemcpy3DBatchAsync" } },
 	{ KIND_CALL, CLASS_COLLECTIVE,   CATEGORY_COLLECTIVE },
 	{ KIND_CALL, CLASS_SEND,         .names = { "ncclSend" } },
 	{ KIND_CALL, CLASS_RECEIVE,      .names = { "ncclRecv" } },
@@ -242,14 +247,20 @@ static const struct {
 	{ CLASS_CUDA, 704, 705, RESULT_HARMLESS }, /* peer access is already enabled, or is not */
 	{ CLASS_CUDA, 708, 708, RESULT_HARMLESS }, /* the primary context is already active */
 	{ CLASS_CUDA, 712, 713, RESULT_HARMLESS }, /* the memory is already registered, or is not */
-	{ CLASS_CUDA, 214, 214, RESULT_STICKY },   /* an uncorrectable ECC error */
-	{ CLASS_CUDA, 220, 220, RESULT_STICKY },   /* the same on NVLink */
+	{ CLASS_CUDA, 800, 801, RESULT_REFUSED },
+	{ CLASS_CUDA,  34,  35, RESULT_NO_GPU },   /* the driver is a stub, too old or missing */
+	{ CLASS_CUDA, 100, 100, RESULT_NO_GPU },
+	{ CLASS_CUDA, 214, 214, RESULT_HARDWARE }, /* an uncorrectable ECC error */
+	{ CLASS_CUDA, 220, 220, RESULT_HARDWARE }, /* the same on NVLink */
+	{ CLASS_CUDA, 226, 226, RESULT_STICKY },   /* a bad access to a peer, or a hardware error */
 	{ CLASS_CUDA, 700, 700, RESULT_STICKY },   /* an illegal address */
 	{ CLASS_CUDA, 702, 702, RESULT_STICKY },   /* a kernel timed out */
 	{ CLASS_CUDA, 710, 710, RESULT_STICKY },   /* an assertion failed */
 	{ CLASS_CUDA, 714, 719, RESULT_STICKY },   /* other exceptions of a kernel */
 	{ CLASS_CUDA, 700, 799, RESULT_FAULT },
 	{ CLASS_NCCL,   7,   7, RESULT_HARMLESS }, /* in progress */
+	{ CLASS_NCCL,   6,   6, RESULT_REMOTE },
+	{ CLASS_NCCL,   8,   8, RESULT_REMOTE },   /* a time-out */
 };
 /* clang-format on */
 

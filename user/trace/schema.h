@@ -39,6 +39,8 @@
 	X(FIELD_TRANSB, "transb") X(FIELD_M, "m") X(FIELD_N, "n") X(FIELD_K, "k") \
 	X(FIELD_A_TYPE, "a_type") X(FIELD_B_TYPE, "b_type") X(FIELD_C_TYPE, "c_type") \
 	X(FIELD_BATCH, "batch") X(FIELD_ALGO, "algo") X(FIELD_PLAN, "plan") \
+	X(FIELD_ALLOCATED_BYTES, "allocated_bytes") X(FIELD_RESERVED_BYTES, "reserved_bytes") \
+	X(FIELD_DEVICE_TYPE, "device_type") \
 	/* Collectives */ \
 	X(FIELD_COMM, "comm") X(FIELD_COMM_HANDLE, "comm_handle") \
 	X(FIELD_COMM_RANK, "comm_rank") X(FIELD_COMM_SIZE, "comm_size") \
@@ -101,7 +103,9 @@
 	X(FIELD_SM_MHZ, "sm_mhz") X(FIELD_MEMORY_MHZ, "memory_mhz") \
 	X(FIELD_POWER_MW, "power_mw") X(FIELD_POWER_LIMIT_MW, "power_limit_mw") \
 	X(FIELD_TEMPERATURE, "temperature") X(FIELD_XID, "xid") X(FIELD_PID, "pid") \
-	X(FIELD_MESSAGE, "message") \
+	X(FIELD_MESSAGE, "message") X(FIELD_ECC_UNCORRECTED, "ecc_uncorrected") \
+	X(FIELD_REMAP_PENDING, "remap_pending") X(FIELD_REMAP_FAILED, "remap_failed") \
+	X(FIELD_RECOVERY_ACTION, "recovery_action") X(FIELD_SXID, "sxid") \
 	/* Coverage and the budget */ \
 	X(FIELD_FUNCTIONS, "functions") X(FIELD_DECISION, "decision") \
 	X(FIELD_CALLS_PER_S, "calls_per_s") X(FIELD_ESTIMATED, "estimated") \
@@ -159,6 +163,7 @@ enum type_id {
 	TYPE_ETHERNET,
 	TYPE_GPU,
 	TYPE_XID,
+	TYPE_SXID, /* an error of an NVSwitch */
 	/* What was and was not seen */
 	TYPE_COVERAGE,
 	TYPE_UNPROBED,
@@ -217,8 +222,9 @@ enum type_id {
 #define CLASS_INSTANTIATE CLASS(42) /* gives FIELD_GRAPH the contents of FIELD_TEMPLATE */
 #define CLASS_EVENT_RECORD CLASS(43)
 #define CLASS_EVENT_WAIT CLASS(44) /* of a stream */
-#define CLASS_LIFE CLASS(48) /* of a process */
+#define CLASS_LIFE CLASS(48)	   /* of a process */
 #define CLASS_SET_DEVICE CLASS(49)
+#define CLASS_OUT_OF_MEMORY CLASS(50) /* PyTorch's allocator gives up */
 
 #define CLASS_LAUNCH (CLASS_KERNEL_LAUNCH | CLASS_GRAPH_LAUNCH)
 #define CLASS_P2P (CLASS_SEND | CLASS_RECEIVE)
@@ -278,6 +284,9 @@ enum type_id {
 #define SEQ_FROM_CREATE "create" /* FIELD_SEQ_ORIGIN */
 #define SEQ_FROM_ATTACH "attach"
 #define DIRECTION_TO_HOST "DeviceToHost"
+#define DEVICE_TYPE_CUDA "cuda"
+#define NO_RECOVERY_ACTION "None"
+#define OUT_OF_MEMORY_CALL "out_of_memory"
 #define SYSCALL_FUTEX "futex"
 #define STATUS_SUCCESS "SUCCESS" /* of a completion */
 #define STATUS_FLUSHED "WR_FLUSH_ERR"
@@ -399,10 +408,15 @@ uint64_t syscall_classes(const char *name);
 enum result_class {
 	RESULT_SUCCESS,
 	RESULT_HARMLESS, /* working programs get it */
+	RESULT_REFUSED,	 /* not permitted or not supported: libraries try, and fall back */
+	RESULT_NO_GPU,	 /* or no driver */
 	RESULT_NO_MEMORY,
+	RESULT_REMOTE, /* another rank failed, or did not come */
 	RESULT_FAILED,
-	RESULT_FAULT,  /* of the GPU or its context, whichever call reports it */
-	RESULT_STICKY, /* a fault after which the context is unusable */
+	/* From here on, each is worse than all before it. */
+	RESULT_FAULT,	 /* of the GPU or its context, whichever call reports it */
+	RESULT_STICKY,	 /* a fault after which the context is unusable */
+	RESULT_HARDWARE, /* the same, and no program can cause it */
 };
 
 /* What FIELD_RET means for a call of CUDA, NCCL or a library like them. */
