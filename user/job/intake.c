@@ -301,10 +301,14 @@ void model_add(struct model *model, const struct event *event)
 		in.thread = thread_of_event(model, event);
 		in.process = in.thread->process;
 		in.history = &in.process->history;
+		if (type_is(type, CLASS_CUDA) &&
+		    (type_is(type, CLASS_POLL) || (event->flags & EVENT_NESTED)))
+			failures_take_minor_call(in.process, event);
 	}
 	if (type->kind >= KIND_GAP || type->id == TYPE_BUDGET)
 		unseen_take(capture_of(model, event->capture), in.process, event);
-	else if (type_is(type, CLASS_PORT) || type->id == TYPE_GPU || type->id == TYPE_XID)
+	else if (type_is(type, CLASS_PORT) || type->id == TYPE_GPU || type->id == TYPE_XID ||
+		 type->id == TYPE_SXID)
 		devices_take(capture_of(model, event->capture)->host, event);
 	else if (!in.process || type_is(type, CLASS_POLL) || type->id == TYPE_GIL_WAIT)
 		return;

@@ -107,6 +107,7 @@ struct job_process {
 	uint64_t failure_count;
 	bool collective_failed;
 	struct failed_allocations allocations;
+	struct failure_triage triage;
 };
 
 struct job_thread {

@@ -33,7 +33,7 @@ static const struct {
 	uint8_t wishes;
 } stack_wishes[] = {
 	{ CLASS_SYNC | CLASS_COPY | CLASS_FREE, STACK_IF_SLOW_SYNC },
-	{ CLASS_ALLOC, STACK_IF_ALLOC },
+	{ CLASS_ALLOC | CLASS_OUT_OF_MEMORY, STACK_IF_ALLOC },
 	{ CLASS_COLLECTIVE | CLASS_P2P, STACK_IF_COLLECTIVE },
 };
 
