@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support import Capture, Job, attach, pytorch, record, sandbox, sidelight, sim, stacks
+from support import Capture, Job, attach, build, pytorch, record, sandbox, sidelight, sim, stacks
 
 EPOCHS = [[100, 101], [200, 201, 202], [300, 301, 302, 303]]
 
@@ -143,3 +143,15 @@ def test_recorded_plus_lost_is_exact_and_no_edge_is_mispaired(out, program):
     assert 0 < trace.info["lost"] == 40_001 - len(ranges)
     assert ranges[-1]["name"] == "after" and end(ranges[-2]) < ranges[-1]["ts"]
     assert not any(event.get("open") or event.get("end_unknown") for event in ranges)
+
+
+@pytest.mark.parametrize("offset", [16, 24])
+def test_a_label_closes_wherever_the_release_keeps_its_record_function(out, offset):
+    with Job([build.program("record_function.cc", flags=[f"-DHEADER={offset}"])]) as job:
+        job.expect("ready")
+        with attach(out, job, "-t", "torch") as capture:
+            job.resume()
+            job.wait()
+            trace = capture.finish()
+    [label] = trace.events("range", "label")
+    assert not label.get("open") and not label.get("end_unknown")

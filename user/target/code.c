@@ -52,6 +52,7 @@ static bool is_one_of(const char *mnemonic, const char *const *prefixes)
 #define MACHINE CS_ARCH_X86, CS_MODE_64
 #define RESULT_REGISTER 0
 #define STACK_REGISTER 4
+#define FIRST_ARGUMENT 7
 #define SECOND_ARGUMENT 6
 
 static int register_of(unsigned id)
@@ -125,6 +126,10 @@ static void decode(const cs_insn *insn, struct instruction *out)
 	} else if (insn->id == X86_INS_MOV) {
 		out->action = DO_ADD;
 		out->base = out->from[1];
+	} else if (insn->id == X86_INS_ADD && last->type == X86_OP_IMM) {
+		out->action = DO_ADD;
+		out->base = out->to[0];
+		out->number = last->imm;
 	}
 }
 
@@ -133,6 +138,7 @@ static void decode(const cs_insn *insn, struct instruction *out)
 #define MACHINE CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN
 #define RESULT_REGISTER 0
 #define STACK_REGISTER 31
+#define FIRST_ARGUMENT 0
 #define SECOND_ARGUMENT 1
 
 static const struct {
@@ -245,6 +251,7 @@ static bool report(const struct walk *walk, struct code_step step)
 static struct value evaluate(const struct walk *walk, const struct instruction *in)
 {
 	const struct value *base = &walk->registers[in->base];
+	const struct value *first = &walk->registers[FIRST_ARGUMENT];
 	const struct value *second = &walk->registers[SECOND_ARGUMENT];
 	int64_t sum = (int64_t)((uint64_t)base->offset + (uint64_t)in->number);
 	bool marked = false;
@@ -268,8 +275,10 @@ static struct value evaluate(const struct walk *walk, const struct instruction *
 		return (struct value){ 0 };
 	case DO_CALL:
 		sum = second->base == BASE_ABSOLUTE ? second->offset : 0;
-		report(walk, (struct code_step){ CODE_CALL, .value = in->number,
-						 .second_argument = (uint64_t)sum });
+		report(walk,
+		       (struct code_step){
+			       CODE_CALL, .value = in->number, .second_argument = (uint64_t)sum,
+			       .first_offset = first->base == BASE_POINTER ? first->offset : 0 });
 		return (struct value){ 0 };
 	default:
 		return (struct value){ .marked = marked };

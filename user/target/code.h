@@ -30,6 +30,7 @@ struct code_step {
 	uint32_t size;		  /* of a load or a store */
 	bool marked;		  /* a store: what it writes comes from a marked value */
 	uint64_t second_argument; /* a call: that argument if it is a constant, or 0 */
+	int64_t first_offset;	  /* a call: how far its first argument is past some pointer */
 };
 
 /* Returning true marks the result of a constant or a load, and all that is made from it. */

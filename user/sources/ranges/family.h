@@ -8,6 +8,7 @@
 #include "capture/module.h"
 #include "ranges/range_records.h"
 #include "sources/ranges/steps.h"
+#include "target/decode.h"
 
 #define RANGE_CHOICES 3
 
@@ -22,6 +23,9 @@ struct range_row {
 	uint8_t choice;	  /* of a family's rows, those of the lowest choice that a file has are used
 			   */
 	const char *file; /* a pattern for the file's name, if it matters */
+	/* Optional, on the prober's thread: fits the operands to one file's function, or fails. */
+	bool (*fit)(const struct binary *binary, struct code_span function,
+		    struct range_operand *operands);
 };
 
 /* The group of a range that is a collective. */

@@ -188,6 +188,9 @@ static void plan_match(struct range_sites *sites, const struct binary *binary,
 				    .single = sites->single };
 	struct exits places = { 0 };
 
+	if (row->fit &&
+	    !row->fit(binary, (struct code_span){ match->address, match->size }, spec.operands))
+		return;
 	if (!find_spec(sites, spec, &site.cookie))
 		return;
 	if (!row->at_exits)

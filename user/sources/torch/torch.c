@@ -1,8 +1,34 @@
-/* PyTorch: record_function, the backward pass and gloo's collectives. */
+/* PyTorch: record_function, the backward pass, gloo's collectives and running out of memory. */
 #include "sources/ranges/family.h"
 #include "sources/ranges/ranges.h"
 #include "sources/registry.h"
 #include "sources/torch/gloo_groups.h"
+#include "target/code.h"
+
+#define LARGEST_HOLDER_OFFSET 256
+
+static bool note_first_call(void *context, const struct code_step *step)
+{
+	int64_t *offset = context;
+
+	if (step->action == CODE_CALL && *offset < 0)
+		*offset = step->first_offset;
+	return false;
+}
+
+/*
+ * The exit function gets the holder of a RecordFunction, and only calls end() on what it holds.
+ * That lies at offset 24 up to PyTorch 2.2, and at 16 in later releases.
+ */
+static bool find_record_function(const struct binary *binary, struct code_span function,
+				 struct range_operand *operands)
+{
+	int64_t offset = -1;
+
+	code_walk(binary, function.address, function.size, note_first_call, &offset);
+	operands[RANGE_KEY].offsets[1] = (int16_t)offset;
+	return offset > 0 && offset <= LARGEST_HOLDER_OFFSET;
+}
 
 /* clang-format off */
 #define PROFILER "_ZN5torch8autograd8profiler"
@@ -14,7 +40,7 @@ static const struct range_row record_function_rows[] = {
 	{ PROFILER "L21record_function_enterE*", RANGE_BEGIN,
 	  { [RANGE_KEY] = ARG(2), [RANGE_TEXT] = ARG_AT(0, 0, 0) }, RANGE_TEXT_BYTES },
 	{ PROFILER "L24record_function_exit_newE*", RANGE_END,
-	  { [RANGE_KEY] = ARG_AT(0, 0, 16) } },
+	  { [RANGE_KEY] = ARG_AT(0, 0, 0) }, .fit = find_record_function },
 };
 
 static const struct range_row backward_rows[] = {
@@ -100,11 +126,24 @@ static const struct range_family families[] = {
 	  .stack_wishes = STACK_IF_COLLECTIVE, .describe = describe_collective, .join = join_group,
 	  .sentinel = GLOO "7enqueueE*", .missing = "this release's gloo collectives are not known" },
 };
+
+static const struct enum_name device_types[] = { { 0, "cpu" }, { 1, DEVICE_TYPE_CUDA }, { 12, "xpu" }, { 0 } };
+
+static const struct api_function functions[] = {
+	/* An allocator calls this just before it throws. A c10::Device begins with its type. */
+	{ "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", CATEGORY_MEMORY, GROUP_RARE, END_NONE,
+	  { SIZE(FIELD_BYTES), SIZE(FIELD_ALLOCATED_BYTES), SIZE(FIELD_RESERVED_BYTES),
+	    { PARAM_INTEGER, FIELD_DEVICE_TYPE, VALUE_ENUM, 1, 0, 0, device_types } }, OUT_OF_MEMORY_CALL },
+};
 /* clang-format on */
 
 static const struct range_table torch_ranges = { families, ARRAY_SIZE(families) };
 
-static const struct api_table torch_table = { .source = SOURCE_TORCH, .flags = API_GPU_JOBS_ONLY };
+static const struct api_table torch_table = {
+	.source = SOURCE_TORCH,
+	.flags = API_GPU_JOBS_ONLY,
+	API_FUNCTIONS(functions),
+};
 
 const struct source torch_source = {
 	.name = "torch",
