@@ -235,8 +235,8 @@ def test_numbers_are_not_said_to_count_from_creation_once_a_pause_has_hidden_som
     assert (first["seq_origin"], last["seq_origin"], last["count"]) == ("create", "attach", 2)
 
 
-def call_real(out, source, *libraries):
-    command = [sys.executable, WORKLOADS / "call_library.py", source, *libraries]
+def call_real(out, source, *libraries, calls=None):
+    command = [sys.executable, WORKLOADS / "call_library.py", calls or source, *libraries]
     with Job(command) as job:
         job.expect("ready")
         with attach(out, job, "-t", source) as capture:
@@ -257,6 +257,24 @@ def test_real_nccl_shows_its_arguments_and_errors(out, library):
         ("ncclInvalidArgument", 2000, "max", 3, None, "0x77", None),
         ("ncclInvalidArgument", 4000, None, None, 6, "0x77", None),
     ]
+
+
+@pytest.mark.full
+def test_collectives_with_a_config_are_named_and_numbered_as_the_plain_ones(out):
+    *collectives, grow = call_real(out, "nccl", network.new_nccl(), calls="newest_nccl")
+    assert pick(collectives, "name", "seq", "op", "root") == [
+        ("ncclAllReduce", 1, "max", None),
+        ("ncclAllReduce", 2, "max", None),
+        ("ncclReduce", 3, "max", 3),
+        ("ncclReduceScatter", 4, "max", None),
+        ("ncclBroadcast", 5, None, 3),
+        ("ncclGather", 6, None, 3),
+        ("ncclScatter", 7, None, 3),
+        ("ncclAllGather", 8, None, None),
+        ("ncclAlltoAll", 9, None, None),
+    ]
+    assert set(pick(collectives, "bytes", "stream")) == {(2000, "0x77")}
+    assert pick([grow], "name", "comm_size") == [("ncclCommGrow", 8)]
 
 
 @pytest.mark.full

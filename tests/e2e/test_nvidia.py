@@ -28,6 +28,8 @@ ORIGINS = {
     "value": r".* (value|uc|us|ui)",
     "shared_bytes": r".* sharedMem\w*",
 }
+# Families of which no function may go untraced.
+ALL_OF = re.compile(r"cu(da)?(Memcpy|Memset|GraphInstantiate|GraphExecUpdate|EventRecord)")
 # What a call must record if its header declares it.
 REQUIRED = {
     "stream": ORIGINS["stream"],
@@ -86,6 +88,7 @@ def test_every_traced_function_agrees_with_nvidias_headers(
     assert [call["name"] for call in calls] == [function.name for function in called]
     assert [text for pair in zip(called, calls) for text in disagreements(*pair)] == []
     assert len({call["name"] for call in calls if call["category"] != "poll"}) >= 120
+    assert [f.symbol for f in functions if ALL_OF.match(f.name) and f.name not in names] == []
 
     libraries = {e["args"]["source"]: e["args"] for e in trace.events("process", "library")}
     assert libraries["cuda-runtime"]["version"].startswith(f"{runtime}")

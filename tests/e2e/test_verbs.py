@@ -1,11 +1,13 @@
 """RDMA verbs: real programs and libraries on soft-RoCE, in the guests of scripts/vm."""
 
 import re
+import sys
 from collections import Counter
 
 import pytest
 
 from support import Capture, Job, attach, build, network, record
+from support.paths import WORKLOADS
 
 vm = pytest.mark.vm
 ADDRESS = "192.0.2.1"
@@ -178,6 +180,24 @@ def test_posts_are_exact_on_a_stand_in_provider(out):
             job.expect("done")
             trace = capture.stop()
     assert requests(trace) == [("ibv_post_send", "SEND", number, 4096) for number in range(5000)]
+
+
+def test_a_registration_through_mlx5s_own_function_is_traced(out, tmp_path):
+    source = tmp_path / "mlx5.c"
+    source.write_text(
+        "void *mlx5dv_reg_dmabuf_mr(void *pd, long offset, long length, long iova, int fd,"
+        " int access, int mlx5_access) { return (void *)0x5000; }"
+    )
+    library = build.library("libmlx5.so.1", source)
+    command = [sys.executable, WORKLOADS / "call_library.py", "mlx5", library]
+    with Job(command) as job:
+        job.expect("ready")
+        with attach(out, job, "-t", "verbs") as capture:
+            job.resume()
+            job.expect("results")
+    assert args_of(capture.trace.calls(), "mlx5dv_reg_dmabuf_mr") == [
+        {"bytes": 4096, "ptr": "0x7000", "access": 7, "mr": "0x5000"}
+    ]
 
 
 def flood(out, count, *options):

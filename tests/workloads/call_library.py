@@ -1,4 +1,4 @@
-"""call_library.py SOURCE LIBRARY...: calls the last library in ways that need no GPU."""
+"""call_library.py CALLS LIBRARY...: calls the last library in ways that need no GPU."""
 
 import ctypes
 import sys
@@ -18,6 +18,30 @@ def nccl(library):
     yield library.ncclGroupEnd()
     yield library.ncclReduce(NULL, NULL, count, 6, 2, 3, NULL, stream)
     yield library.ncclSend(NULL, count, 7, 6, NULL, stream)
+
+
+def newest_nccl(library):
+    comm, count, stream = ctypes.c_void_p(), ctypes.c_size_t(1000), ctypes.c_void_p(0x77)
+    tail = (NULL, stream, NULL)
+    yield library.ncclAllReduce(NULL, NULL, count, 6, 2, NULL, stream)
+    yield library.ncclAllReduceConfig(NULL, NULL, count, 6, 2, *tail)
+    yield library.ncclReduceConfig(NULL, NULL, count, 6, 2, 3, *tail)
+    yield library.ncclReduceScatterConfig(NULL, NULL, count, 6, 2, *tail)
+    for name in ("Broadcast", "Gather", "Scatter"):
+        yield getattr(library, f"nccl{name}Config")(NULL, NULL, count, 6, 3, *tail)
+    for name in ("AllGather", "AlltoAll"):
+        yield getattr(library, f"nccl{name}Config")(NULL, NULL, count, 6, *tail)
+    yield library.ncclCommGrow(NULL, 8, NULL, 5, ctypes.byref(comm), NULL)
+
+
+def mlx5(library):
+    yield library.mlx5dv_reg_dmabuf_mr(NULL, 64, 4096, 0x7000, 9, 7, 1)
+
+
+def c10(library):
+    sizes = [ctypes.c_size_t(gib << 30) for gib in (2, 60, 75)]
+    cuda_3 = 1 | 3 << 8
+    yield library._ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE(*sizes, cuda_3)
 
 
 def cublas(library):

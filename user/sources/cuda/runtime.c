@@ -17,6 +17,14 @@
 #define HOT_IN(major, symbol, category, ...) \
 	{ symbol, category, GROUP_HOT, END_RETURN, { __VA_ARGS__ }, NULL, 0, major }
 #define COPY_PEER PTR(FIELD_DST), INT(FIELD_DST_DEVICE), PTR(FIELD_SRC), INT(FIELD_SRC_DEVICE), BYTES
+#define PEER_3D   SKIP, BYTES_AT(144), BYTES_AT(152), BYTES_AT(160)
+#define ARRAY(field) PTR(field), SKIP, SKIP
+#define TO_ARRAY      ARRAY(FIELD_DST), PTR(FIELD_SRC), BYTES, DIRECTION
+#define FROM_ARRAY    PTR(FIELD_DST), ARRAY(FIELD_SRC), BYTES, DIRECTION
+#define TO_ARRAY_2D   ARRAY(FIELD_DST), PTR(FIELD_SRC), SKIP, BYTES, BYTES, DIRECTION
+#define FROM_ARRAY_2D PTR(FIELD_DST), SKIP, ARRAY(FIELD_SRC), BYTES, BYTES, DIRECTION
+/* A cudaPitchedPtr and a cudaExtent, by value. */
+#define FILL_3D   SKIP_BLOCK(32), INT(FIELD_VALUE), SKIP_BLOCK(24)
 
 static const struct api_function functions[] = {
 	/* <<<>>> may call __cudaLaunchKernel, which only jumps to cudaLaunchKernel. */
@@ -34,9 +42,11 @@ static const struct api_function functions[] = {
 	RARE("cudaGraphUpload",          CATEGORY_GRAPH, PTR(FIELD_GRAPH), STREAM),
 	RARE("cudaGraphInstantiate",     CATEGORY_GRAPH, OUT_PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),
 	RARE("cudaGraphInstantiateWithFlags", CATEGORY_GRAPH, OUT_PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),
+	RARE("cudaGraphInstantiateWithParams", CATEGORY_GRAPH, OUT_PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),
 	RARE("cudaGraphExecUpdate",      CATEGORY_GRAPH, PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),
 	RARE("cudaGraphExecDestroy",     CATEGORY_GRAPH, PTR(FIELD_GRAPH)),
 	RARE("cudaStreamBeginCapture",   CATEGORY_GRAPH, STREAM),
+	RARE("cudaStreamBeginCaptureToGraph", CATEGORY_GRAPH, STREAM, PTR(FIELD_TEMPLATE)),
 	RARE("cudaStreamEndCapture",     CATEGORY_GRAPH, STREAM, OUT_PTR(FIELD_TEMPLATE)),
 
 	WAIT("cudaMemcpy",               CATEGORY_COPY, COPY),
@@ -54,11 +64,30 @@ static const struct api_function functions[] = {
 	HOT("cudaMemcpyBatchAsync",      CATEGORY_COPY, BATCH),
 	HOT_IN(12, "cudaMemcpyBatchAsync", CATEGORY_COPY, BATCH, SKIP, SKIP, SKIP, SKIP, STREAM),
 	HOT_IN(13, "cudaMemcpyBatchAsync", CATEGORY_COPY, BATCH, SKIP, SKIP, SKIP, STREAM),
+	WAIT("cudaMemcpy3DPeer",         CATEGORY_COPY, PEER_3D, GOES(DEVICE_TO_DEVICE)),
+	HOT("cudaMemcpy3DPeerAsync",     CATEGORY_COPY, PEER_3D, STREAM, GOES(DEVICE_TO_DEVICE)),
+	HOT("cudaMemcpy3DBatchAsync",    CATEGORY_COPY, SIZE(FIELD_COUNT)),
+	HOT_IN(12, "cudaMemcpy3DBatchAsync", CATEGORY_COPY, SIZE(FIELD_COUNT), SKIP, SKIP, SKIP, STREAM),
+	HOT_IN(13, "cudaMemcpy3DBatchAsync", CATEGORY_COPY, SIZE(FIELD_COUNT), SKIP, SKIP, STREAM),
+	HOT("cudaMemcpyWithAttributesAsync",   CATEGORY_COPY, PTR(FIELD_DST), PTR(FIELD_SRC), BYTES, SKIP, STREAM, GOES(EITHER_WAY)),
+	HOT("cudaMemcpy3DWithAttributesAsync", CATEGORY_COPY, SKIP, SKIP, STREAM),
+	WAIT("cudaMemcpyToArray",        CATEGORY_COPY, TO_ARRAY),
+	HOT("cudaMemcpyToArrayAsync",    CATEGORY_COPY, TO_ARRAY, STREAM),
+	WAIT("cudaMemcpyFromArray",      CATEGORY_COPY, FROM_ARRAY),
+	HOT("cudaMemcpyFromArrayAsync",  CATEGORY_COPY, FROM_ARRAY, STREAM),
+	WAIT("cudaMemcpyArrayToArray",   CATEGORY_COPY, ARRAY(FIELD_DST), ARRAY(FIELD_SRC), BYTES, DIRECTION),
+	WAIT("cudaMemcpy2DToArray",      CATEGORY_COPY, TO_ARRAY_2D),
+	HOT("cudaMemcpy2DToArrayAsync",  CATEGORY_COPY, TO_ARRAY_2D, STREAM),
+	WAIT("cudaMemcpy2DFromArray",    CATEGORY_COPY, FROM_ARRAY_2D),
+	HOT("cudaMemcpy2DFromArrayAsync", CATEGORY_COPY, FROM_ARRAY_2D, STREAM),
+	WAIT("cudaMemcpy2DArrayToArray", CATEGORY_COPY, ARRAY(FIELD_DST), ARRAY(FIELD_SRC), BYTES, BYTES, DIRECTION),
 
 	HOT("cudaMemset",                CATEGORY_MEMSET, PTR(FIELD_PTR), INT(FIELD_VALUE), BYTES),
 	HOT("cudaMemsetAsync",           CATEGORY_MEMSET, PTR(FIELD_PTR), INT(FIELD_VALUE), BYTES, STREAM),
 	HOT("cudaMemset2D",              CATEGORY_MEMSET, PTR(FIELD_PTR), SKIP, INT(FIELD_VALUE), BYTES, BYTES),
 	HOT("cudaMemset2DAsync",         CATEGORY_MEMSET, PTR(FIELD_PTR), SKIP, INT(FIELD_VALUE), BYTES, BYTES, STREAM),
+	HOT("cudaMemset3D",              CATEGORY_MEMSET, FILL_3D),
+	HOT("cudaMemset3DAsync",         CATEGORY_MEMSET, FILL_3D, STREAM),
 
 	RARE("cudaMalloc",               CATEGORY_ALLOC, OUT_PTR(FIELD_PTR), BYTES, MEMORY(ON_DEVICE)),
 	RARE("cudaMallocPitch",          CATEGORY_ALLOC, OUT_PTR(FIELD_PTR), SKIP, BYTES, BYTES, MEMORY(ON_DEVICE)),

@@ -15,6 +15,7 @@ enum nccl_tag {
 	TAG_RECEIVE,
 	TAG_CREATE,
 	TAG_CREATE_ALL,
+	TAG_GROW,
 	TAG_SPLIT,
 	TAG_SHRINK,
 	TAG_END,
@@ -38,7 +39,7 @@ enum {
 static const struct enum_name results[] = {
 	{ 0, "ncclSuccess" }, { 1, "ncclUnhandledCudaError" }, { 2, "ncclSystemError" },
 	{ 3, "ncclInternalError" }, { 4, "ncclInvalidArgument" }, { 5, "ncclInvalidUsage" },
-	{ 6, "ncclRemoteError" }, { 7, "ncclInProgress" }, { 0 },
+	{ 6, "ncclRemoteError" }, { 7, "ncclInProgress" }, { 8, "ncclTimeout" }, { 0 },
 };
 
 static const struct enum_name types[] = {
@@ -71,9 +72,11 @@ static const struct enum_name origins[] = { { FROM_CREATE, SEQ_FROM_CREATE }, { 
 #define ORIGIN   CONSTANT_ENUM(FIELD_SEQ_ORIGIN, origins, FROM_ATTACH)
 
 /* `at` is the position of the communicator among the parameters. */
-#define COLLECTIVE(symbol, at, ...) \
+#define COLLECTIVE_AS(symbol, name, at, ...) \
 	{ symbol, CATEGORY_COLLECTIVE, GROUP_WAIT, END_RETURN, \
-	  { SKIP, SKIP, __VA_ARGS__, COMM, PTR(FIELD_STREAM), SEQUENCE(FIELD_SEQ, TAG_COLLECTIVE, at, 0), ORIGIN }, NULL, TAG_COLLECTIVE }
+	  { SKIP, SKIP, __VA_ARGS__, COMM, PTR(FIELD_STREAM), SEQUENCE(FIELD_SEQ, TAG_COLLECTIVE, at, 0), ORIGIN }, name, TAG_COLLECTIVE }
+/* From 2.32 each has a twin with one more parameter. Neither calls the other, and ranks may mix them. */
+#define COLLECTIVE(name, ...) COLLECTIVE_AS(name, name, __VA_ARGS__), COLLECTIVE_AS(name "Config", name, __VA_ARGS__)
 #define EXCHANGE(symbol, tag) \
 	{ symbol, CATEGORY_P2P, GROUP_WAIT, END_RETURN, \
 	  { SKIP, DATA, INT(FIELD_PEER), COMM, PTR(FIELD_STREAM), SEQUENCE(FIELD_SEQ, tag, 5, 4), ORIGIN }, NULL, tag }
@@ -99,6 +102,7 @@ static const struct api_function functions[] = {
 	LIFE("ncclCommInitAll",          TAG_CREATE_ALL, SKIP, MORE_HANDLES, HANDLE, INT(FIELD_COMM_SIZE), CONSTANT(FIELD_COMM_RANK, 0)),
 	LIFE("ncclCommSplit",            TAG_SPLIT,  PTR(FIELD_PARENT_HANDLE), INT(FIELD_COLOR), INT(FIELD_KEY), NEW_PART(TAG_SPLIT)),
 	LIFE("ncclCommShrink",           TAG_SHRINK, PTR(FIELD_PARENT_HANDLE), SKIP, INT(FIELD_EXCLUDED), NEW_PART(TAG_SHRINK)),
+	LIFE("ncclCommGrow",             TAG_GROW,   PTR(FIELD_PARENT_HANDLE), INT(FIELD_COMM_SIZE), SKIP, SKIP, NEW_COMM, IDENTITY(OUT_MEMBER_AT, FIELD_COMM_RANK, VALUE_INT, rank)),
 	LIFE("ncclCommFinalize",         TAG_OTHER,  COMM),
 	LIFE("ncclCommRevoke",           TAG_OTHER,  COMM),
 	/* Their own numbers say where the next communicator at this address starts. */
@@ -208,6 +212,9 @@ static struct creation creation_in(struct nccl_state *state, struct nccl_process
 
 	if (tag == TAG_SPLIT || tag == TAG_SHRINK)
 		return creation_from_parent(process, call);
+	/* Its old and new members are given nothing in common, so only NCCL's hash can name it. */
+	if (tag == TAG_GROW)
+		return (struct creation){ 0 };
 	if (given.rank < 0 || given.rank >= given.size)
 		given.size = 0;
 	return (struct creation){ tag == TAG_CREATE ? value_of(call, UNIQUE_ID)
