@@ -108,7 +108,23 @@ def test_gpu_readings_are_recorded(out):
         "power_mw": 612_350,
         "power_limit_mw": 700_000,
         "temperature": 88,
+        "ecc_uncorrected": 0,
+        "remap_pending": False,
+        "remap_failed": False,
+        "recovery_action": "None",
     }
+    assert coverage(trace, "gpu") == [("live", None)]
+
+
+def test_a_driver_that_lacks_some_fields_gives_the_others(out):
+    lacks = "remapped_rows.pending remapped_rows.failure"
+    env = {**WITH_SMI, "SMI_LACKS": lacks, "SMI_DEFECTS": "1"}
+    with Capture(out, "-t", "gpu", *WAITER, env=env) as capture:
+        reading = wait_for_counter(out, "gpu", device="1")[0]["args"]
+        capture.resume()
+        trace = capture.finish()
+    assert (reading["ecc_uncorrected"], reading["recovery_action"]) == (3, "Drain and Reset")
+    assert not {"remap_pending", "remap_failed"} & set(reading)
     assert coverage(trace, "gpu") == [("live", None)]
 
 
@@ -156,6 +172,9 @@ def test_an_xid_in_the_kernel_log_is_recorded(out):
     with Capture(out, "-t", "gpu", *WAITER, env=WITH_SMI) as capture:
         wait_for_counter(out, "gpu", device="1")
         log.write_text("NVRM: Xid (PCI:0000:3b:01): 79, pid=77, name=python, GPU has fallen off\n")
+        log.write_text("nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 Fault\n")
         capture.resume()
-        [xid] = capture.finish().events("counter", "xid")
+        trace = capture.finish()
+    [xid], [sxid] = trace.events("counter", "xid"), trace.events("counter", "sxid")
+    assert (sxid["args"]["device"], sxid["args"]["sxid"]) == ("nvswitch3", 20034)
     assert (xid["args"]["device"], xid["args"]["xid"], xid["args"]["pid"]) == ("1", 79, 77)

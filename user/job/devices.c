@@ -80,6 +80,36 @@ unsigned gpu_throttles(const struct event *event)
 	       (unsigned)cap << GPU_POWER_CAP;
 }
 
+static void note_defect(struct defect *defect, int64_t count, int64_t time)
+{
+	if (count < 0)
+		return;
+	if (!defect->known || count > defect->count) {
+		defect->is_new = defect->known;
+		defect->since = time;
+	}
+	defect->known = true;
+	defect->count = count;
+}
+
+static void read_health(struct device *device, const struct event *event)
+{
+	static const enum field_id fields[] = {
+		[GPU_ECC_UNCORRECTED] = FIELD_ECC_UNCORRECTED,
+		[GPU_REMAP_PENDING] = FIELD_REMAP_PENDING,
+		[GPU_REMAP_FAILED] = FIELD_REMAP_FAILED,
+	};
+	const char *action = event_label(event, FIELD_RECOVERY_ACTION);
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		note_defect(&device->defects[i], event_int(event, fields[i], -1), event->ts);
+	if (!*action)
+		return;
+	note_defect(&device->defects[GPU_NEEDS_RECOVERY], strcmp(action, NO_RECOVERY_ACTION) != 0,
+		    event->ts);
+	text_copy(device->recovery_action, sizeof(device->recovery_action), action);
+}
+
 static void read_gpu(struct device *device, const struct event *event, struct reading *reading)
 {
 	if (*event_label(event, FIELD_PCI))
@@ -87,6 +117,7 @@ static void read_gpu(struct device *device, const struct event *event, struct re
 			  event_label(event, FIELD_PCI));
 	for (enum gpu_counter counter = GPU_THERMAL; counter <= GPU_POWER_CAP; counter++)
 		reading->sums[counter] = gpu_throttles(event) >> counter & 1;
+	read_health(device, event);
 }
 
 static void take_xid(struct job_host *host, const struct event *event)
@@ -94,7 +125,9 @@ static void take_xid(struct job_host *host, const struct event *event)
 	size_t alike = 0;
 
 	vec_for_each(known, &host->xids) {
-		if (event_int(*known, FIELD_XID, 0) != event_int(event, FIELD_XID, 0))
+		if (event_int(*known, FIELD_XID, 0) != event_int(event, FIELD_XID, 0) ||
+		    event_int(*known, FIELD_SXID, 0) != event_int(event, FIELD_SXID, 0) ||
+		    event_int(*known, FIELD_FATAL, 0) != event_int(event, FIELD_FATAL, 0))
 			continue;
 		if (event_says(*known, FIELD_DEVICE, event_label(event, FIELD_DEVICE)))
 			return;
@@ -112,7 +145,7 @@ void devices_take(struct job_host *host, const struct event *event)
 	struct reading reading = { event->ts, event_end(event), 1 };
 	struct device *device;
 
-	if (event->type->id == TYPE_XID) {
+	if (event->type->id == TYPE_XID || event->type->id == TYPE_SXID) {
 		take_xid(host, event);
 		return;
 	}
@@ -146,6 +179,8 @@ static void forget_readings(struct map *devices, int64_t before)
 				device->readings.items[kept++] = *reading;
 		}
 		device->readings.count = kept;
+		for (size_t i = 0; i < GPU_DEFECTS; i++)
+			device->defects[i].is_new &= device->defects[i].since >= before;
 		if (!kept) {
 			vec_free(&device->readings);
 			map_remove(devices, device);

@@ -1,4 +1,4 @@
-/* The readings of a host's ports and GPUs, and its Xids. The host owns them. */
+/* The readings of a host's ports and GPUs, and its Xids and SXids. The host owns them. */
 #pragma once
 
 #include "base/memory.h"
@@ -38,6 +38,22 @@ struct reading {
 	int64_t sums[DEVICE_COUNTERS];
 };
 
+/* What nvidia-smi says is wrong with a GPU. */
+enum gpu_defect {
+	GPU_ECC_UNCORRECTED,
+	GPU_REMAP_PENDING,
+	GPU_REMAP_FAILED,
+	GPU_NEEDS_RECOVERY,
+	GPU_DEFECTS,
+};
+
+struct defect {
+	int64_t count; /* at the latest reading that told; 0 if all is well */
+	int64_t since; /* the reading at which it last rose, or else the first */
+	bool known;
+	bool is_new; /* it was seen to rise */
+};
+
 struct device {
 	const char *name;
 	const char *pci; /* of a GPU: 0000:3b:00, or "" */
@@ -45,7 +61,8 @@ struct device {
 	int64_t readings_per_item; /* doubles each time that the history is full */
 	uint32_t known;		   /* bit i: counter i has had a value */
 	bool rdma, link_down, was_up, inexact;
-	char pci_text[24];
+	struct defect defects[GPU_DEFECTS];
+	char pci_text[24], recovery_action[32];
 };
 
 void devices_take(struct job_host *host, const struct event *event);

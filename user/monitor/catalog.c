@@ -76,6 +76,12 @@ static const struct prom_metric metrics[METRIC_COUNT] = {
 		"1 if heat or power holds the GPU's clocks down." },
 	[METRIC_GPU_XIDS] = { "gpu_xid_errors_total", PROM_COUNTER,
 		"Xid errors in the kernel's log, those that applications cause included." },
+	[METRIC_GPU_ECC_UNCORRECTED] = { "gpu_ecc_uncorrected_errors", PROM_TRANSIENT,
+		"Memory errors that ECC could not correct, since the driver was loaded." },
+	[METRIC_GPU_REMAP_PENDING] = { "gpu_remap_pending", PROM_TRANSIENT,
+		"1 if bad memory rows wait for a reset to be remapped." },
+	[METRIC_GPU_REMAP_FAILED] = { "gpu_remap_failed", PROM_TRANSIENT,
+		"1 if a bad memory row could not be remapped." },
 
 	[METRIC_BUILD] = { "build_info", PROM_GAUGE,
 		"Always 1, with the version." },

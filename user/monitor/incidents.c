@@ -10,16 +10,16 @@
 #define AFTERMATH (2 * NS_PER_S)   /* lets the stacks and the first consequences in */
 #define REMEMBERED (10 * NS_PER_S) /* a finding that flickers is still the same one */
 
-static bool is_xid(const struct finding *finding)
+static bool comes_from_driver(const struct finding *finding)
 {
-	return strcmp(finding->cause, XID_HARDWARE_CAUSE) == 0 ||
+	return strcmp(finding->rule, "gpu_fault") == 0 ||
 	       strcmp(finding->cause, XID_APPLICATION_CAUSE) == 0;
 }
 
 static bool calls_for_incident(const struct finding *finding)
 {
 	static const char *const rules[] = { "crash", "oom", "hang", "collective_mismatch" };
-	bool wanted = is_xid(finding);
+	bool wanted = comes_from_driver(finding);
 
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
 		wanted |= strcmp(finding->rule, rules[i]) == 0;
@@ -28,8 +28,8 @@ static bool calls_for_incident(const struct finding *finding)
 
 static bool is_new(struct incidents *incidents, const struct finding *finding, int64_t now)
 {
-	/* Xids may name no process, and differ only in their time. */
-	int64_t when = is_xid(finding) ? finding->since : 0;
+	/* The driver's errors may name no process, and differ only in their time. */
+	int64_t when = comes_from_driver(finding) ? finding->since : 0;
 	char *key = xasprintf("%s %d %d %d %" PRId64 " %s", finding->rule, finding->attempt,
 			      finding->rank, finding->pid, when, finding->job);
 	bool added;

@@ -37,6 +37,9 @@ static const struct field_metric {
 	{ FIELD_MEMORY_USED, METRIC_GPU_MEMORY, 1 },
 	{ FIELD_POWER_MW, METRIC_GPU_POWER, 1e-3 },
 	{ FIELD_TEMPERATURE, METRIC_GPU_TEMPERATURE, 1 },
+	{ FIELD_ECC_UNCORRECTED, METRIC_GPU_ECC_UNCORRECTED, 1 },
+	{ FIELD_REMAP_PENDING, METRIC_GPU_REMAP_PENDING, 1 },
+	{ FIELD_REMAP_FAILED, METRIC_GPU_REMAP_FAILED, 1 },
 	{ 0 },
 };
 
@@ -295,7 +298,7 @@ void metrics_add(struct metrics *metrics, const struct model *model, const struc
 		      : add_ended)(ranks_obtain(&metrics->ranks, model, event->thread->process,
 						event_end(event)),
 				   event);
-	else if (type->kind == KIND_COUNTER)
+	else if (type->kind == KIND_COUNTER && type->id != TYPE_SXID)
 		add_device(metrics, event);
 	else if (says_gpus_are_unread(event))
 		drop_gpu_readings(metrics, event->ts);

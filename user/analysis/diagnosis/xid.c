@@ -1,7 +1,6 @@
 #include "analysis/diagnosis/xid.h"
 
 #define JOB_ADVICE "This is usually a bug in a kernel of the job. Run it under compute-sanitizer."
-#define HOST_ADVICE "Take this host out of service and run NVIDIA's diagnostics (dcgmi diag) on it."
 
 /* The application's are those after which NVIDIA's device plugin still counts a GPU as healthy. */
 /* clang-format off */

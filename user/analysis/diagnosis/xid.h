@@ -7,6 +7,8 @@
 #define XID_HARDWARE_CAUSE "xid"
 #define XID_APPLICATION_CAUSE "application_xid"
 
+#define HOST_ADVICE "Take this host out of service and run NVIDIA's diagnostics (dcgmi diag) on it."
+
 enum xid_origin {
 	XID_HARDWARE, /* or the driver: nothing that a job can mend */
 	XID_APPLICATION,

@@ -17,6 +17,7 @@
 #include "sources/registry.h"
 
 #define TICK_MS 500
+#define QUICK_TICK_MS 20
 #define SILENCE_LIMIT (10 * NS_PER_S)
 #define FIRST_RETRY NS_PER_S
 #define LONGEST_RETRY (60 * NS_PER_S)
@@ -34,6 +35,7 @@ struct watcher {
 	struct pollfd fds[FD_COUNT];
 	bool has_gpu; /* the driver is loaded, or a GPU has answered */
 	bool on_demand, idle, has_warned;
+	bool asks_for_less; /* the child has refused a field, and the next follows it at once */
 
 	pid_t child;   /* until it is reaped; 0 for none */
 	int64_t heard; /* when it last gave a reading, started or ended */
@@ -44,9 +46,9 @@ struct watcher {
 };
 
 /* In a process group of its own, out of reach of Ctrl-C. SIGPIPE ends it if the tracer dies. */
-static int spawn(pid_t *child, int output)
+static int spawn(const struct gpu_parser *parser, pid_t *child, int output)
 {
-	char *argv[] = { "nvidia-smi", gpu_query_option(), "--format=csv,noheader,nounits",
+	char *argv[] = { "nvidia-smi", gpu_query_option(parser), "--format=csv,noheader,nounits",
 			 "--loop-ms=500", NULL };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
@@ -95,10 +97,11 @@ static void start_child(struct watcher *watcher)
 
 	watcher->heard = sampler_now(watcher->sampler);
 	watcher->retry_delay = MIN(2 * watcher->retry_delay, LONGEST_RETRY);
+	watcher->asks_for_less = false;
 	watcher->line_size = 0;
 	watcher->complaint[0] = '\0';
 	if (!code) {
-		code = spawn(&child, ends[1]);
+		code = spawn(&watcher->parser, &child, ends[1]);
 		close(ends[1]);
 		if (code)
 			close(ends[0]);
@@ -134,6 +137,11 @@ static void take_line(struct watcher *watcher)
 {
 	struct event event;
 
+	if (gpu_parse_refusal(&watcher->parser, watcher->line)) {
+		watcher->asks_for_less = true;
+		watcher->retry_delay = FIRST_RETRY;
+		return;
+	}
 	if (!gpu_parse_reading(&watcher->parser, watcher->line, &event)) {
 		if (!watcher->complaint[0])
 			text_copy(watcher->complaint, sizeof(watcher->complaint), watcher->line);
@@ -153,7 +161,8 @@ static void read_output(struct watcher *watcher)
 	ssize_t size = read(watcher->fds[OUTPUT].fd, bytes, sizeof(bytes));
 
 	if (size <= 0) {
-		report_trouble(watcher, "ended", watcher->complaint);
+		if (!watcher->asks_for_less)
+			report_trouble(watcher, "ended", watcher->complaint);
 		end_child(watcher);
 	}
 	for (ssize_t i = 0; i < size; i++) {
@@ -190,7 +199,8 @@ static void read_kernel_log(struct watcher *watcher)
 	while ((size = read(watcher->fds[KERNEL_LOG].fd, message, sizeof(message) - 1)) > 0 ||
 	       (size < 0 && errno == EPIPE)) {
 		message[MAX(size, 0)] = '\0';
-		if (!gpu_parse_xid(&watcher->parser, message, &event))
+		if (!gpu_parse_xid(&watcher->parser, message, &event) &&
+		    !gpu_parse_sxid(&watcher->parser, message, &event))
 			continue;
 		event.ts = sampler_now(watcher->sampler);
 		sampler_post(watcher->sampler, &event);
@@ -226,7 +236,7 @@ static void supervise(struct watcher *watcher)
 	if (watcher->idle)
 		return;
 	silence = sampler_now(watcher->sampler) - watcher->heard;
-	if (!watcher->child && silence >= watcher->retry_delay) {
+	if (!watcher->child && (watcher->asks_for_less || silence >= watcher->retry_delay)) {
 		start_child(watcher);
 	} else if (watcher->child && silence >= SILENCE_LIMIT) {
 		watcher->has_gpu = true;
@@ -238,7 +248,8 @@ static void supervise(struct watcher *watcher)
 /* A monitor may be up before the driver is. */
 static bool may_have_gpu(const struct watcher *watcher)
 {
-	return watcher->fds[OUTPUT].fd >= 0 || watcher->has_gpu || watcher->on_demand;
+	return watcher->fds[OUTPUT].fd >= 0 || watcher->has_gpu || watcher->on_demand ||
+	       watcher->asks_for_less;
 }
 
 static void watch(struct sampler *sampler, bool on_demand)
@@ -258,7 +269,9 @@ static void watch(struct sampler *sampler, bool on_demand)
 		start_child(&watcher);
 	if (may_have_gpu(&watcher))
 		open_kernel_log(&watcher);
-	while (may_have_gpu(&watcher) && sampler_wait(sampler, fds, FD_COUNT, TICK_MS)) {
+	while (may_have_gpu(&watcher) &&
+	       sampler_wait(sampler, fds, FD_COUNT,
+			    watcher.asks_for_less && !watcher.idle ? QUICK_TICK_MS : TICK_MS)) {
 		if (fds[OUTPUT].revents)
 			read_output(&watcher);
 		if (fds[KERNEL_LOG].revents)

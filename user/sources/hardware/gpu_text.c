@@ -21,7 +21,7 @@ enum {
 static const struct {
 	const char *query;
 	enum field_id field;
-	uint32_t scale;
+	uint32_t scale; /* 0 for a text */
 } columns[] = {
 	[INDEX_COLUMN]    = { "index" },
 	[PCI_COLUMN]      = { "pci.bus_id" },
@@ -35,6 +35,10 @@ static const struct {
 	{ "power.draw",         FIELD_POWER_MW,           1000 },
 	{ "power.limit",        FIELD_POWER_LIMIT_MW,     1000 },
 	{ "temperature.gpu",    FIELD_TEMPERATURE,        1 },
+	{ "ecc.errors.uncorrected.volatile.total", FIELD_ECC_UNCORRECTED, 1 },
+	{ "remapped_rows.pending", FIELD_REMAP_PENDING,   1 },
+	{ "remapped_rows.failure", FIELD_REMAP_FAILED,    1 },
+	{ "gpu_recovery_action",   FIELD_RECOVERY_ACTION },
 };
 
 /* By bit. */
@@ -44,13 +48,35 @@ static const char *const throttle_reasons[] = {
 };
 /* clang-format on */
 
-char *gpu_query_option(void)
+static bool is_asked(const struct gpu_parser *parser, size_t column)
+{
+	return !(parser->refused >> column & 1);
+}
+
+char *gpu_query_option(const struct gpu_parser *parser)
 {
 	struct buffer option = { 0 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		buffer_printf(&option, "%s%s", i ? "," : "--query-gpu=", columns[i].query);
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
+		if (is_asked(parser, i))
+			buffer_printf(&option, "%s%s", i ? "," : "--query-gpu=", columns[i].query);
+	}
 	return buffer_text(&option);
+}
+
+/* Field "gpu_recovery_action" is not a valid field to query. */
+bool gpu_parse_refusal(struct gpu_parser *parser, const char *line)
+{
+	char refusal[GPU_LINE_SIZE];
+
+	for (size_t i = INDEX_COLUMN + 1; i < ARRAY_SIZE(columns); i++) {
+		snprintf(refusal, sizeof(refusal), "\"%s\" is not a valid field", columns[i].query);
+		if (is_asked(parser, i) && strstr(line, refusal)) {
+			parser->refused |= 1U << i;
+			return true;
+		}
+	}
+	return false;
 }
 
 /* nvidia-smi writes 00000000:3B:00.0 and the driver 0000:3b:00, which is the form kept. */
@@ -95,12 +121,35 @@ static bool parse_number(const char *cell, uint32_t scale, uint64_t *value)
 	return true;
 }
 
+/* A flag is Yes or No, and in some releases 1 or 0. */
+static void parse_cell(struct gpu_parser *parser, size_t column, const char *cell,
+		       struct event *event)
+{
+	enum field_id field = columns[column].field;
+	uint64_t value;
+
+	if (!columns[column].scale) {
+		text_copy(parser->action, MIN(strcspn(cell, ",\r") + 1, sizeof(parser->action)),
+			  cell);
+		if (isalpha((unsigned char)*cell) && strcmp(parser->action, "N/A") != 0)
+			event_set_text(event, field, parser->action);
+	} else if (parse_number(cell, columns[column].scale, &value)) {
+		event_set(event, field, (int64_t)value);
+	} else if (text_starts_with(cell, "Yes") ||
+		   (text_starts_with(cell, "No") && !isalpha((unsigned char)cell[2]))) {
+		event_set(event, field, *cell == 'Y');
+	}
+}
+
 bool gpu_parse_reading(struct gpu_parser *parser, const char *line, struct event *event)
 {
 	const char *cells[ARRAY_SIZE(columns)];
-	uint64_t index, value;
+	uint64_t index;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cells); i++) {
+		cells[i] = "";
+		if (!is_asked(parser, i))
+			continue;
 		if (!line)
 			return false;
 		cells[i] = line + strspn(line, ", ");
@@ -119,9 +168,15 @@ bool gpu_parse_reading(struct gpu_parser *parser, const char *line, struct event
 	if (parse_throttle(parser, cells[THROTTLE_COLUMN]))
 		event_set_text(event, FIELD_THROTTLE, parser->text);
 	for (size_t i = 0; i < ARRAY_SIZE(cells); i++)
-		if (columns[i].field && parse_number(cells[i], columns[i].scale, &value))
-			event_set(event, columns[i].field, (int64_t)value);
+		if (columns[i].field)
+			parse_cell(parser, i, cells[i], event);
 	return true;
+}
+
+static void set_message(struct gpu_parser *parser, const char *text, struct event *event)
+{
+	text_copy(parser->text, MIN(strcspn(text, "\n") + 1, sizeof(parser->text)), text);
+	event_set_text(event, FIELD_MESSAGE, parser->text);
 }
 
 /* NVRM: Xid (PCI:0000:3b:00): 79, pid=1234, name=python, GPU has fallen off the bus. */
@@ -149,9 +204,35 @@ bool gpu_parse_xid(struct gpu_parser *parser, const char *line, struct event *ev
 	rest += strspn(rest, ", ");
 	if (text_starts_with(rest, "pid=") && parse_number(rest + 4, 1, &pid))
 		event_set(event, FIELD_PID, (int64_t)pid);
-	event_set_text(event, FIELD_MESSAGE, parser->text);
-	text_copy(parser->text, sizeof(parser->text), rest);
-	parser->text[strcspn(parser->text, "\n")] = '\0';
+	set_message(parser, rest, event);
+	return true;
+}
+
+/* nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 LTSSM Fault Up */
+bool gpu_parse_sxid(struct gpu_parser *parser, const char *line, struct event *event)
+{
+	static const char start[] = ": SXid (PCI:";
+	const char *address = strstr(line, start), *name = strstr(line, "nvswitch"),
+		   *number = address ? strstr(address, "): ") : NULL;
+	int64_t sxid;
+	char *rest;
+
+	if (!number || !name || name > address || !isdigit((unsigned char)number[3]) ||
+	    !parse_pci(parser, address + strlen(start)))
+		return false;
+	sxid = (int64_t)strtoul(number + 3, &rest, 10);
+	rest += strspn(rest, ", ");
+	/* Such lines only add registers to the error before them. */
+	if (text_starts_with(rest, "Severity ") || text_starts_with(rest, "Data {"))
+		return false;
+	text_copy(parser->device, MIN((size_t)(address - name) + 1, sizeof(parser->device)), name);
+	*event = event_of(schema_type(TYPE_SXID));
+	event_set_text(event, FIELD_DEVICE, parser->device);
+	event_set_text(event, FIELD_PCI, parser->pci);
+	event_set(event, FIELD_SXID, sxid);
+	if (text_starts_with(rest, "Fatal") || text_starts_with(rest, "Non-fatal"))
+		event_set(event, FIELD_FATAL, *rest == 'F');
+	set_message(parser, rest, event);
 	return true;
 }
 

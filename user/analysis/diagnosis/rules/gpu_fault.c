@@ -1,6 +1,7 @@
 /*
- * gpu_fault: the driver reported an error, or a GPU was slowed down by heat or power. An error that
- * an application caused is a cuda_error instead, so that nobody drains a healthy host for it.
+ * gpu_fault: the driver reported an error or a defect, or a GPU was slowed down by heat or power.
+ * An error that an application caused is a cuda_error instead, so that nobody drains a healthy host
+ * for it.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -30,6 +31,25 @@ static const struct {
 	{ GPU_POWER_CAP, "power", "by its power cap",
 	  "Compare its power limit (nvidia-smi -q -d POWER) with the others'." },
 };
+
+/* clang-format off */
+/* A defect that was there before the trace began may have nothing to do with the job. */
+static const struct {
+	enum severity if_new, if_old;
+	const char *cause, *phrase, *advice;
+} defects[GPU_DEFECTS] = {
+	[GPU_ECC_UNCORRECTED] = { SEVERITY_ERROR, SEVERITY_INFO, "ecc",
+		"has had memory errors that ECC could not correct",
+		"Reset this GPU. If they return, run NVIDIA's diagnostics (dcgmi diag) on it." },
+	[GPU_REMAP_PENDING] = { SEVERITY_WARNING, SEVERITY_WARNING, "remap_pending",
+		"has bad memory rows that wait to be remapped", "Reset this GPU when it is next idle." },
+	[GPU_REMAP_FAILED] = { SEVERITY_ERROR, SEVERITY_WARNING, "remap_failed",
+		"has bad memory rows that could not be remapped", HOST_ADVICE },
+	[GPU_NEEDS_RECOVERY] = { SEVERITY_ERROR, SEVERITY_WARNING, "recovery_action",
+		"needs recovery, says its driver",
+		"Keep jobs off this host until that action has been taken." },
+};
+/* clang-format on */
 
 #define INDEX_SIZE 12
 
@@ -133,8 +153,8 @@ static bool follows_hardware_error(const struct job_host *host, const struct eve
 	vec_for_each(other, &host->xids) {
 		const struct xid *xid = xid_of(*other);
 
-		if (xid->origin == XID_HARDWARE && xid->severity == SEVERITY_ERROR &&
-		    (*other)->ts >= event->ts - AFTERMATH &&
+		if ((*other)->type->id == TYPE_XID && xid->origin == XID_HARDWARE &&
+		    xid->severity == SEVERITY_ERROR && (*other)->ts >= event->ts - AFTERMATH &&
 		    (*other)->ts - LOG_DELAY <= event->ts &&
 		    strcmp(event_label(*other, FIELD_DEVICE), event_label(event, FIELD_DEVICE)) ==
 			    0)
@@ -179,6 +199,54 @@ static void report_xid(struct report *report, const struct job_host *host,
 	fact_number(finding, "xid", number);
 	fact_text(report, finding, "pci", event_label(event, FIELD_PCI));
 	fact_text(report, finding, "message", event_label(event, FIELD_MESSAGE));
+}
+
+/* A switch serves all GPUs of its host, so no rank is named. */
+static void report_sxid(struct report *report, const struct job_host *host,
+			const struct event *event)
+{
+	int64_t fatal = event_int(event, FIELD_FATAL, -1);
+	enum severity severity = fatal > 0 ? SEVERITY_ERROR
+				 : fatal   ? SEVERITY_WARNING
+					   : SEVERITY_INFO;
+	struct finding *finding = add_finding(report, "gpu_fault", severity, "sxid", NULL);
+
+	finding->host = say(report, "%s", host->name);
+	finding_began(finding, event->ts - LOG_DELAY, PRECEDENCE_HARDWARE);
+	finding->since = event->ts;
+	finding->summary = say(report, "The NVLink switch %s of %s reported SXid %" PRId64 ": %s.",
+			       event_label(event, FIELD_DEVICE), host->name,
+			       event_int(event, FIELD_SXID, -1), event_label(event, FIELD_MESSAGE));
+	finding->advice =
+		fatal > 0 ? HOST_ADVICE
+			  : "If it recurs, look this number up in NVIDIA's Fabric Manager guide.";
+	fact_text(report, finding, "switch", event_label(event, FIELD_DEVICE));
+	fact_number(finding, "sxid", event_int(event, FIELD_SXID, -1));
+	fact_text(report, finding, "pci", event_label(event, FIELD_PCI));
+	fact_text(report, finding, "message", event_label(event, FIELD_MESSAGE));
+}
+
+static void report_defect(struct report *report, const struct job_host *host,
+			  const struct device *gpu, enum gpu_defect kind)
+{
+	const struct defect *defect = &gpu->defects[kind];
+	struct finding *finding =
+		add_fault(report, host, "gpu_fault",
+			  defect->is_new ? defects[kind].if_new : defects[kind].if_old,
+			  defects[kind].cause, gpu->name, user_of(host, gpu->name, defect->since));
+
+	finding_began(finding, defect->since - LOG_DELAY, PRECEDENCE_HARDWARE);
+	finding->since = defect->since;
+	finding->summary = say(report, "%s %s%s%s.%s", finding->summary, defects[kind].phrase,
+			       kind == GPU_NEEDS_RECOVERY ? ": " : "",
+			       kind == GPU_NEEDS_RECOVERY ? gpu->recovery_action : "",
+			       defect->is_new ? "" : " That was so from the first reading.");
+	finding->advice = defects[kind].advice;
+	fact_text(report, finding, "pci", gpu->pci);
+	if (kind == GPU_ECC_UNCORRECTED)
+		fact_number(finding, "ecc_uncorrected", defect->count);
+	if (kind == GPU_NEEDS_RECOVERY)
+		fact_text(report, finding, "recovery_action", gpu->recovery_action);
 }
 
 static int64_t mean_of(const struct reading *total, enum gpu_counter counter)
@@ -293,13 +361,18 @@ void rule_gpu_fault(const struct job_host *host, struct report *report)
 	int64_t best_clock = 0;
 
 	vec_for_each(xid, &host->xids)
-		report_xid(report, host, *xid);
+		((*xid)->type->id == TYPE_SXID ? report_sxid : report_xid)(report, host, *xid);
 	map_for_each(gpu, &host->gpus) {
 		struct reading total = device_total(gpu);
 
 		if (is_busy(gpu, &total))
 			best_clock = MAX(best_clock, mean_of(&total, GPU_SM_MHZ));
 	}
-	map_for_each(gpu, &host->gpus)
+	map_for_each(gpu, &host->gpus) {
+		for (enum gpu_defect kind = 0; kind < GPU_DEFECTS; kind++) {
+			if (gpu->defects[kind].count)
+				report_defect(report, host, gpu, kind);
+		}
 		report_throttling(report, host, gpu, best_clock);
+	}
 }
