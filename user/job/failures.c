@@ -2,39 +2,137 @@
 
 #include "job/model.h"
 
+#define SURVIVED_STEPS 2
+#define ASKS_AGAIN NS_PER_S
+
 static void keep_first(struct event **place, const struct event *event)
 {
 	if (!*place)
 		*place = event_clone(event);
 }
 
+static enum result_class result_of(const struct event *call)
+{
+	int64_t number = event_int(call, FIELD_RET, 0);
+
+	return number ? result_class_of(call->type, number) : RESULT_SUCCESS;
+}
+
+static bool replaces_failure(const struct job_process *process, const struct event *event)
+{
+	const struct event *kept = process->failure;
+	enum result_class result = result_of(event), before = result_of(kept);
+
+	if (result >= RESULT_FAULT && result > before)
+		return true;
+	/* The call that the program made says more than the one inside it. */
+	if (kept->flags & EVENT_NESTED)
+		return result == before && !(event->flags & EVENT_NESTED) && event->ts <= kept->ts;
+	/* It has trained on, and this is something else. */
+	return before < RESULT_STICKY &&
+	       (int64_t)process->history.closed >= process->triage.steps_before + SURVIVED_STEPS &&
+	       event_int(event, FIELD_RET, 0) != event_int(kept, FIELD_RET, 0);
+}
+
+static void take_failure(struct job_process *process, const struct event *event)
+{
+	if (process->failure && !replaces_failure(process, event)) {
+		process->failure_count += !(event->flags & EVENT_NESTED);
+		return;
+	}
+	process->collective_failed =
+		event_is(event, CLASS_NCCL) || (process->collective_failed && !process->failure);
+	process->failure_count = 1;
+	process->triage.steps_before = (int64_t)process->history.closed;
+	keep_event(&process->failure, event);
+}
+
+static void take_consequence(struct job_process *process, const struct event *event)
+{
+	process->collective_failed |= !process->failure;
+	keep_first(&process->triage.consequence, event);
+}
+
+/* An abort ends the calls that other threads are in, so their errors can arrive before it does. */
+static void take_abort(struct job_process *process, const struct event *event)
+{
+	process->triage.has_aborted = true;
+	if (process->failure && event_is(process->failure, CLASS_NCCL) &&
+	    event_end(process->failure) >= event->ts) {
+		keep_first(&process->triage.consequence, process->failure);
+		keep_event(&process->failure, NULL);
+		process->failure_count = 0;
+	}
+}
+
+/* The allocator's report that it gives up belongs to the failed calls just before it, if any. */
+static void take_failed_allocation(struct failed_allocations *allocations,
+				   const struct event *event)
+{
+	bool gives_up = event_is(event, CLASS_OUT_OF_MEMORY);
+
+	if (allocations->pending && allocations->given_up &&
+	    allocations->given_up->ts >= allocations->pending->ts)
+		keep_event(&allocations->pending, NULL);
+	allocations->count += !gives_up || !allocations->pending;
+	allocations->last = event->ts;
+	keep_first(&allocations->first, event);
+	keep_first(&allocations->pending, event);
+	if (gives_up)
+		keep_event(&allocations->given_up, event);
+}
+
+static void take_success(struct job_process *process, const struct event *event)
+{
+	struct failure_triage *triage = &process->triage;
+
+	if (process->allocations.pending && event_is(event, CLASS_ALLOC)) {
+		process->allocations.retried++;
+		keep_event(&process->allocations.pending, NULL);
+	}
+	if (triage->refusal &&
+	    (event_is(event, CLASS_ENQUEUE | CLASS_COLLECTIVE) ||
+	     strcmp(event->type->category, triage->refusal->type->category) == 0))
+		keep_event(&triage->refusal, NULL);
+	if (event_is(event, CLASS_COMM_ABORT))
+		take_abort(process, event);
+	else if (event_is(event, CLASS_COMM) && !event_is(event, CLASS_COMM_END))
+		triage->has_aborted = false;
+}
+
 void failures_take_call(struct job_process *process, const struct event *event)
 {
 	const uint64_t work =
 		CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_ALLOC | CLASS_FREE | CLASS_NCCL;
-	struct failed_allocations *allocations = &process->allocations;
-	int64_t number = event_int(event, FIELD_RET, 0);
-	enum result_class result = number ? result_class_of(event->type, number) : RESULT_SUCCESS;
+	enum result_class result = result_of(event);
 
-	if (result == RESULT_SUCCESS && event_is(event, CLASS_ALLOC) && allocations->pending) {
-		allocations->retried++;
-		keep_event(&allocations->pending, NULL);
-	}
-	if (result <= RESULT_HARMLESS)
+	if (event_is(event, CLASS_OUT_OF_MEMORY)) {
+		if (event_says(event, FIELD_DEVICE_TYPE, DEVICE_TYPE_CUDA))
+			take_failed_allocation(&process->allocations, event);
+	} else if (result == RESULT_SUCCESS) {
+		take_success(process, event);
+	} else if (result == RESULT_HARMLESS) {
 		return;
-	if (result == RESULT_NO_MEMORY && event_is(event, CLASS_ALLOC)) {
-		allocations->count++;
-		allocations->last = event->ts;
-		keep_first(&allocations->first, event);
-		keep_first(&allocations->pending, event);
-	} else if (result < RESULT_FAULT && !event_is(event, work)) {
+	} else if (result == RESULT_REFUSED) {
+		keep_event(&process->triage.refusal, event);
+	} else if (result == RESULT_NO_MEMORY && event_is(event, CLASS_ALLOC)) {
+		take_failed_allocation(&process->allocations, event);
+	} else if (result == RESULT_REMOTE ||
+		   (event_is(event, CLASS_NCCL) && process->triage.has_aborted)) {
+		take_consequence(process, event);
+	} else if (result >= RESULT_FAULT || event_is(event, work)) {
+		take_failure(process, event);
+	} else if (!process->probe_failure || event->ts - process->probe_failure->ts > ASKS_AGAIN) {
 		/* Libraries find out what a machine has by asking for it. */
-		keep_first(&process->probe_failure, event);
-	} else {
-		process->failure_count++;
-		process->collective_failed |= !process->failure && event_is(event, CLASS_NCCL);
-		keep_first(&process->failure, event);
+		keep_event(&process->probe_failure, event);
 	}
+}
+
+/* Libraries handle the milder errors of such calls, or pass them on as their own. */
+void failures_take_minor_call(struct job_process *process, const struct event *event)
+{
+	if (!(event->flags & EVENT_OPEN) && result_of(event) >= RESULT_STICKY)
+		take_failure(process, event);
 }
 
 /* Work is flushed after an error, and also when a healthy queue pair is torn down. */
@@ -86,8 +184,14 @@ bool process_died(const struct job_process *process)
 
 void failures_forget(struct job_process *process, int64_t before)
 {
-	struct event **places[] = { &process->signal, &process->failure, &process->probe_failure,
-				    &process->verbs_failure, &process->allocations.pending };
+	struct event **places[] = { &process->signal,
+				    &process->failure,
+				    &process->probe_failure,
+				    &process->verbs_failure,
+				    &process->allocations.pending,
+				    &process->allocations.given_up,
+				    &process->triage.refusal,
+				    &process->triage.consequence };
 
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
 		if (*places[i] && ((*places[i])->ts < before || before == INT64_MAX))
