@@ -14,6 +14,11 @@ void row_text(struct rows *rows, const char *text)
 	add(rows, text, (struct cell){ CELL_TEXT, .text = text });
 }
 
+void row_symbol(struct rows *rows, const char *name)
+{
+	add(rows, name, (struct cell){ CELL_SYMBOL, .text = name });
+}
+
 void row_int(struct rows *rows, int64_t value)
 {
 	add(rows, true, (struct cell){ CELL_INT, .integer = value });

@@ -15,9 +15,10 @@
 enum cell_kind {
 	CELL_UNKNOWN, /* blank, or null */
 	CELL_TEXT,
-	CELL_INT,  /* an amount, which people see with thousands separators */
-	CELL_ID,   /* a rank, a pid or a result, which they do not */
-	CELL_REAL, /* shown with one decimal */
+	CELL_SYMBOL, /* the name of a kernel or a function, which people see shortened */
+	CELL_INT,    /* an amount, which people see with thousands separators */
+	CELL_ID,     /* a rank, a pid or a result, which they do not */
+	CELL_REAL,   /* shown with one decimal */
 };
 
 struct cell {
@@ -39,7 +40,8 @@ struct rows {
 	size_t cell_count;
 };
 
-void row_text(struct rows *rows, const char *text); /* NULL is unknown */
+void row_text(struct rows *rows, const char *text);   /* NULL is unknown */
+void row_symbol(struct rows *rows, const char *name); /* the same */
 void row_int(struct rows *rows, int64_t value);
 void row_id(struct rows *rows, int64_t value);
 void row_real(struct rows *rows, double value); /* unknown unless finite */

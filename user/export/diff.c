@@ -95,7 +95,7 @@ static void row_change(struct rows *rows, const struct change *change)
 	row_real(rows, change->count.a);
 	row_real(rows, change->count.b);
 	row_text(rows, measure_kind_name(change->kind));
-	row_text(rows, change->name);
+	(change->kind == MEASURE_KERNEL ? row_symbol : row_text)(rows, change->name);
 	row_end(rows);
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/short_name.h"
 #include "base/text.h"
 #include "export/csv.h"
 #include "export/json.h"
@@ -43,9 +44,15 @@ static void add_grouped(struct buffer *out, bool negative, uint64_t magnitude)
 	buffer_add_text(out, format_count(magnitude).text);
 }
 
+static bool has_text(const struct cell *cell)
+{
+	return cell->kind == CELL_TEXT || cell->kind == CELL_SYMBOL;
+}
+
 static void add_shown(struct buffer *out, const struct cell *cell)
 {
 	double tenths;
+	char *name;
 
 	switch (cell->kind) {
 	case CELL_UNKNOWN:
@@ -53,6 +60,11 @@ static void add_shown(struct buffer *out, const struct cell *cell)
 		break;
 	case CELL_TEXT:
 		text_escape(out, cell->text);
+		break;
+	case CELL_SYMBOL:
+		name = short_name(cell->text);
+		text_escape(out, name);
+		free(name);
 		break;
 	case CELL_INT:
 		add_grouped(out, cell->integer < 0,
@@ -130,7 +142,7 @@ static void take_for_columns(struct table *table, const struct cell *cells)
 			continue;
 		width = width_of((const char *)table->held.data + start);
 		column->width = MAX(column->width, MIN(width, WIDTH_LIMIT));
-		column->is_text |= cells[i].kind == CELL_TEXT;
+		column->is_text |= has_text(&cells[i]);
 	}
 	if (table->started || table->held.size > HELD_BYTES)
 		print_held(table);
@@ -146,7 +158,7 @@ static void take_for_csv(struct table *table, const struct cell *cells)
 		else if (cell->kind == CELL_REAL)
 			csv_double(&csv, cell->real, 1);
 		else
-			csv_text(&csv, cell->kind == CELL_TEXT ? cell->text : NULL);
+			csv_text(&csv, has_text(cell) ? cell->text : NULL);
 	}
 	csv_end_row(&csv);
 }
@@ -166,7 +178,7 @@ static void take_for_json(struct table *table, const struct cell *cells)
 		else if (cells[i].kind == CELL_REAL)
 			json_double(&json, key, round(cells[i].real * 10) / 10);
 		else
-			json_text(&json, key, cells[i].kind == CELL_TEXT ? cells[i].text : NULL);
+			json_text(&json, key, has_text(&cells[i]) ? cells[i].text : NULL);
 	}
 	json_end_object(&json);
 }

@@ -4,6 +4,7 @@
  * A mangled name can refer back to its own parts, so that a few hundred bytes stand for terabytes.
  * Hence the limits on the tree, which libiberty walks before it prints, and on the text.
  */
+#include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 #include "base/buffer.h"
 #include "target/binary.h"
 
+#define STUB "__device_stub_"
 #define MAX_PARTS 65536
 #define MAX_TEXT_BYTES (256 << 10)
 
@@ -81,19 +83,104 @@ static bool print(struct demangle_component *root, struct printing *printing)
 	return cplus_demangle_print_callback(OPTIONS, root, add_text, printing);
 }
 
-char *demangle(const char *name)
+/* NULL if it is no C++ name, or too large. */
+static char *try_demangle(const char *name)
 {
 	size_t length = strlen(name);
 	struct tree tree = { .bytes = 2 * length * sizeof(struct demangle_component) };
 	struct demangle_component *root = NULL;
 	struct printing printing = { 0 };
+	bool printed;
 
 	if (length < SYMBOL_NAME_LIMIT)
 		root = cplus_demangle_v3_components(name, OPTIONS, &tree.parts);
-	if (!root || !is_small(&tree, root) || !print(root, &printing)) {
-		printing.text.size = 0;
-		buffer_add_text(&printing.text, name);
-	}
+	printed = root && is_small(&tree, root) && print(root, &printing);
 	free(tree.parts);
-	return buffer_text(&printing.text);
+	if (printed)
+		return buffer_text(&printing.text);
+	buffer_free(&printing.text);
+	return NULL;
+}
+
+/* For what libiberty cannot read, such as nvcc's own lambdas: the name without its arguments. */
+static char *demangle_start(const char *name)
+{
+	const char *names = name + strlen("_Z") + (name[2] == 'N'), *end = names;
+	struct buffer text = { 0 };
+	char *rest, *plain;
+	size_t length;
+
+	while (isdigit((unsigned char)*end) && (length = strtoul(end, &rest, 10)) <= strlen(rest))
+		end = rest + length;
+	buffer_printf(&text, "_ZN%.*sE", (int)(end - names), names);
+	plain = try_demangle(buffer_text(&text));
+	if (!plain) {
+		buffer_free(&text);
+		return NULL;
+	}
+	text.size = 0;
+	buffer_printf(&text, "%s<...>", plain);
+	free(plain);
+	return buffer_text(&text);
+}
+
+/* The stub's parameters are the kernel's, and still name its functor. */
+static char *demangle_partly(const char *kernel, const char *stub)
+{
+	char *start = demangle_start(kernel), *whole = start ? try_demangle(stub) : NULL;
+	struct buffer text = { 0 };
+
+	if (!whole || !strchr(whole, '(')) {
+		free(whole);
+		return start;
+	}
+	buffer_printf(&text, "%s%s", start, strchr(whole, '('));
+	free(start);
+	free(whole);
+	return buffer_text(&text);
+}
+
+/* nvcc names the host's stub of a kernel _ZL<length>__device_stub_<the kernel's mangled name>... */
+static char *kernel_of_stub(const char *name)
+{
+	struct buffer kernel = { 0 };
+	size_t length, prefix = strlen(STUB);
+	char *rest, *plain;
+
+	if (strncmp(name, "_Z", 2) != 0)
+		return NULL;
+	length = strtoul(name + 2 + (name[2] == 'L'), &rest, 10);
+	if (strncmp(rest, STUB "_Z", prefix + 2) != 0 || length <= prefix || length > strlen(rest))
+		return NULL;
+	buffer_add(&kernel, rest + prefix, length - prefix);
+	plain = try_demangle(buffer_text(&kernel));
+	if (!plain)
+		plain = demangle_partly(buffer_text(&kernel), name);
+	buffer_free(&kernel);
+	return plain;
+}
+
+static void remove_first(char *text, const char *word)
+{
+	char *found = strstr(text, word);
+
+	if (found)
+		memmove(found, found + strlen(word), strlen(found + strlen(word)) + 1);
+}
+
+char *demangle(const char *name)
+{
+	struct buffer copy = { 0 };
+	char *plain = kernel_of_stub(name);
+
+	if (!plain)
+		plain = try_demangle(name);
+	if (!plain) {
+		buffer_add_text(&copy, name);
+		return buffer_text(&copy);
+	}
+	/* Other stubs have these before the kernel's plain name. */
+	remove_first(plain, "__wrapper" STUB);
+	remove_first(plain, STUB "_");
+	return plain;
 }

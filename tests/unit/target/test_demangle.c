@@ -80,6 +80,30 @@ static void test_the_deepest_name_fits_the_stack(void **state)
 	check(&name, NULL);
 }
 
+static void check_kernel(const char *symbol, const char *kernel)
+{
+	char *plain = demangle(symbol);
+
+	assert_string_equal(plain, kernel);
+	free(plain);
+}
+
+static void test_a_stub_is_named_after_its_kernel(void **state)
+{
+	check_kernel("_ZL36__device_stub__ZN2at4fillIfEEvPT_S1_Pff",
+		     "void at::fill<float>(float*, float)");
+	check_kernel("_Z25__device_stub__Z5scalePfiPfi", "scale(float*, int)");
+	check_kernel("_ZN2at27__wrapper__device_stub_fillIfEEvRPT_",
+		     "void at::fill<float>(float*&)");
+	check_kernel("_ZN2at19__device_stub__fillEPf", "at::fill(float*)");
+}
+
+static void test_a_kernel_with_one_of_nvccs_lambdas_keeps_its_name(void **state)
+{
+	check_kernel("_ZL46__device_stub__ZN2at4fillIZ1fvEUnvdl0_E1_EEvT_R4Rand",
+		     "at::fill<...>(Rand&)");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -87,6 +111,8 @@ int main(void)
 		cmocka_unit_test(test_a_name_that_would_fill_memory_stays_as_it_is),
 		cmocka_unit_test(test_few_parts_with_too_much_text_stay_as_they_are),
 		cmocka_unit_test(test_the_deepest_name_fits_the_stack),
+		cmocka_unit_test(test_a_stub_is_named_after_its_kernel),
+		cmocka_unit_test(test_a_kernel_with_one_of_nvccs_lambdas_keeps_its_name),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -254,7 +254,8 @@ void run_add(struct run_summary *run, const struct event *event)
 {
 	const struct event_type *type = event->type;
 
-	if (!event->thread)
+	/* Work lasts until a poll happens to see it complete, and its NCCL call counts already. */
+	if (!event->thread || type_is(type, CLASS_WORK))
 		return;
 	if (type->kind == KIND_CALL) {
 		outer_calls_add(&run->calls, event, add_call, run);

@@ -56,7 +56,7 @@ static void finish_sites(void *state, struct rows *rows)
 
 		row_timing(rows, &sites->groups, *group);
 		row_text(rows, site->group.name);
-		row_text(rows, site->function);
+		row_symbol(rows, site->function);
 		row_text(rows, site->place);
 		row_end(rows);
 		free(site->function);

@@ -59,7 +59,7 @@ static void finish_launches(void *state, struct rows *rows)
 		row_timing(rows, groups, *group);
 		row_int(rows, kernel->failed);
 		row_text(rows, kernel->from_caller ? "caller" : "kernel");
-		row_text(rows, kernel->group.name);
+		row_symbol(rows, kernel->group.name);
 		row_end(rows);
 	}
 	if (groups->sorted.count)

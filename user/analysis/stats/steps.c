@@ -1,12 +1,16 @@
 /* The steps of each rank, and where the average one went. */
+#include <math.h>
 #include <stdio.h>
 
 #include "analysis/stats/report.h"
 
 #define MAX_SPANS 4096
 
-static const uint64_t parts[] = { CLASS_DATALOADER, CLASS_FORWARD,    CLASS_BACKWARD,
-				  CLASS_OPTIMIZER,  CLASS_COLLECTIVE, CLASS_GC };
+/* PyTorch's work is left out: it ends when a poll sees it complete, which can be a second late. */
+#define EXCHANGES (CLASS_COLLECTIVE | CLASS_P2P | CLASS_NCCL_GROUP)
+
+static const uint64_t parts[] = { CLASS_DATALOADER, CLASS_FORWARD, CLASS_BACKWARD,
+				  CLASS_OPTIMIZER,  EXCHANGES,	   CLASS_GC };
 
 /* Ranges of one category nest and overlap, and each moment must count once. */
 struct part {
@@ -21,6 +25,9 @@ struct stepper {
 	int64_t steps;
 	struct timing whole;
 	struct part parts[ARRAY_SIZE(parts)];
+	VEC(int64_t) collective_ends; /* since the last step */
+	int64_t folded_collectives, collectives;
+	bool uses_nccl;
 };
 
 static int part_of(const struct event_type *type)
@@ -34,7 +41,7 @@ static int part_of(const struct event_type *type)
 
 static bool is_step_or_part(const struct event_type *type)
 {
-	return type->kind == KIND_RANGE && (type_is(type, CLASS_STEP) || part_of(type) >= 0);
+	return type_is(type, CLASS_STEP) || part_of(type) >= 0;
 }
 
 /* Empties the part, and returns how much of it came after `from`. */
@@ -62,11 +69,25 @@ static void add_span(struct part *part, struct span span)
 	*vec_add(&part->spans) = span;
 }
 
+static void count_collective(struct stepper *stepper, const struct event *event)
+{
+	if (stepper->collective_ends.count == MAX_SPANS) {
+		stepper->folded_collectives += MAX_SPANS;
+		stepper->collective_ends.count = 0;
+	}
+	*vec_add(&stepper->collective_ends) = event_end(event);
+}
+
 static void add_step(struct stepper *stepper, const struct event *step)
 {
 	bool whole = step_is_whole(step);
 
 	stepper->steps++;
+	stepper->collectives += whole ? stepper->folded_collectives : 0;
+	vec_for_each(end, &stepper->collective_ends)
+		stepper->collectives += whole && *end > step->ts;
+	stepper->collective_ends.count = 0;
+	stepper->folded_collectives = 0;
 	if (whole)
 		timing_add(&stepper->whole, step->dur);
 	for (struct part *part = stepper->parts; part < stepper->parts + ARRAY_SIZE(parts);
@@ -88,6 +109,9 @@ static void add_range(void *state, struct model *model, const struct event *even
 				sizeof(*stepper), NULL);
 	stepper->model = model;
 	stepper->process = event->thread->process;
+	stepper->uses_nccl |= event_is(event, CLASS_NCCL);
+	if (event_is(event, CLASS_COLLECTIVE))
+		count_collective(stepper, event);
 	if (part < 0)
 		add_step(stepper, event);
 	else
@@ -100,6 +124,7 @@ static size_t steps_size(const void *state)
 	size_t size = 0;
 
 	map_for_each(stepper, state) {
+		size += stepper->collective_ends.capacity * sizeof(int64_t);
 		for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 			size += stepper->parts[i].spans.capacity * sizeof(struct span);
 	}
@@ -137,9 +162,13 @@ static void add_row(struct rows *rows, struct stepper *stepper)
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		row_known_int(rows,
 			      whole->count ? stepper->parts[i].total / (int64_t)whole->count : -1);
+	row_real(rows, whole->count ? (double)stepper->collectives / (double)whole->count : NAN);
 	row_end(rows);
 	rows_note(rows,
 		  "The parts are averages for one step. Collectives and GC overlap the others.");
+	if (stepper->uses_nccl)
+		rows_note(rows,
+			  "The time of NCCL's collectives is that of their calls on the host.");
 	if ((uint64_t)stepper->steps > whole->count)
 		rows_note(rows, "A step that was seen only in part is counted, but not timed.");
 }
@@ -157,6 +186,7 @@ static void finish_steps(void *state, struct rows *rows)
 		if ((*each)->steps)
 			add_row(rows, *each);
 		timing_free(&(*each)->whole);
+		vec_free(&(*each)->collective_ends);
 		for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 			vec_free(&(*each)->parts[i].spans);
 	}
@@ -169,7 +199,8 @@ const struct stats_report step_sum_report = {
 	.title = "Training Step Summary",
 	.columns = REPORT_COLUMNS("Process", "Pid", "Steps", "Avg (ns)", "Med (ns)", "Min (ns)",
 				  "Max (ns)", "StdDev (ns)", "DataLoader (ns)", "Forward (ns)",
-				  "Backward (ns)", "Optimizer (ns)", "Collective (ns)", "GC (ns)"),
+				  "Backward (ns)", "Optimizer (ns)", "Collective (ns)", "GC (ns)",
+				  "Collectives"),
 	.needs = "steps; without PyTorch, record with --step-range",
 	.state_size = sizeof(struct map),
 	.wants = is_step_or_part,
