@@ -171,6 +171,13 @@ def test_running_out_of_memory_once_does_not_hide_the_time_that_was_fatal(out):
     assert (found["severity"], found["evidence"]["reserved_bytes"]) == ("error", 62 * GIB)
 
 
+def test_a_small_allocation_on_the_way_out_does_not_hide_running_out_of_memory(out):
+    script = give_up(trained(), 3 * S, 61).call("cudaHostAlloc", 4 * S, US, "alloc", pid=101)
+    assert findings(script, out) == []
+    [found] = findings(script.happened("exit", 8 * S, pid=101, exit_code=1), out)
+    assert (found["cause"], found["severity"]) == ("out_of_memory", "error")
+
+
 def test_the_host_running_out_of_memory_is_no_cuda_error(out):
     assert findings(give_up(trained(), 3 * S, 61, Enum(0, "cpu")), out) == []
 

@@ -79,9 +79,9 @@ static bool add_lambda_owner(struct buffer *out, struct piece arguments, struct 
 	while (arguments.at < arguments.end) {
 		struct piece tag = next_item(&arguments);
 
-		if (!starts(tag, "__nv_dl_tag<"))
+		if (!starts(tag, "__nv_dl_tag<") && !starts(tag, "__nv_dl_trailing_return_tag<"))
 			continue;
-		tag = inside((struct piece){ tag.at + strlen("__nv_dl_tag"), tag.end });
+		tag = inside((struct piece){ strchr(tag.at, '<'), tag.end });
 		next_item(&tag);
 		add_name(out, next_item(&tag), room);
 		buffer_add_text(out, "::lambda(");

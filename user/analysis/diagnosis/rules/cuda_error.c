@@ -3,6 +3,8 @@
 #include "analysis/diagnosis/gpus.h"
 
 #define GIVING_UP (3 * NS_PER_S)
+#define TEARDOWN (10 * NS_PER_S) /* from an exception to the exit of a job that had trained */
+#define SIGNAL_ABORT 6
 
 struct failure {
 	const struct job_process *process;
@@ -65,6 +67,15 @@ static bool gave_up_after(const struct job_process *process, const struct event 
 	       event_int(process->exit, FIELD_EXIT_CODE, 0) && process->end - call->ts < GIVING_UP;
 }
 
+/* For a call that a healthy job may fail in too. */
+static bool died_of(const struct job_process *process, const struct event *call)
+{
+	return was_fatal(process, call) && was_seen_after(process, call) &&
+	       process->end - call->ts < TEARDOWN &&
+	       (event_int(process->exit, FIELD_EXIT_CODE, 0) ||
+		event_int(process->exit, FIELD_SIGNAL, 0) == SIGNAL_ABORT);
+}
+
 /* The allocation that it never got, or NULL. */
 static const struct event *unmet_allocation(const struct job_process *process)
 {
@@ -75,9 +86,7 @@ static const struct event *unmet_allocation(const struct job_process *process)
 		return was_fatal(process, pending) || was_seen_after(process, pending) ? pending
 										       : NULL;
 	/* A small allocation may succeed while the exception makes its way out. */
-	return given_up && was_fatal(process, given_up) && gave_up_after(process, given_up)
-		       ? given_up
-		       : NULL;
+	return given_up && died_of(process, given_up) ? given_up : NULL;
 }
 
 static void consider_process(struct failure *first, const struct job_process *process)
@@ -95,7 +104,7 @@ static void consider_process(struct failure *first, const struct job_process *pr
 					 : SEVERITY_WARNING);
 	}
 	if (refusal && !calls[0] && !calls[1] && !process->triage.consequence &&
-	    was_fatal(process, refusal) && gave_up_after(process, refusal))
+	    died_of(process, refusal))
 		consider(first, process, refusal, SEVERITY_ERROR);
 	/* Asking for a GPU and finding none is routine, unless the process then gave up. */
 	if (probe && !process->progress_count && gave_up_after(process, probe))
