@@ -131,7 +131,7 @@ def diff_of(trace, words, *options, **more):
         ("--steps 3-50 A --steps 65- A", ["--steps 3-50", "--steps 65-"], [48, 35]),
         (
             "--steps 3 4 5 A --steps 70 --steps 80 A",
-            ["--steps 3 4 5", "--steps 70 --steps 80"],
+            ["--steps 3-5", "--steps 70 --steps 80"],
             [3, 2],
         ),
         (

@@ -77,15 +77,15 @@ static void add_counters(struct host *host, bool slowed)
 	struct event gpu = span(schema_type(TYPE_GPU), NULL, host->now, 0);
 
 	event_set_text(&port, FIELD_DEVICE, "mlx5_0/1");
-	event_set(&port, FIELD_TX_BYTES,
-		  (slowed ? 9000 : 11700) * 1000000LL + noise(host, 400000000));
+	event_set_number(&port, FIELD_TX_BYTES,
+			 (slowed ? 9000 : 11700) * 1000000LL + noise(host, 400000000));
 	add(host, &port);
 	for (int i = 0; i < RANKS; i++) {
 		bool idles = slowed && host->processes[i].rank == host->straggler;
 
 		event_set_text(&gpu, FIELD_DEVICE, names[i]);
-		event_set(&gpu, FIELD_UTILIZATION, (idles ? 66 : 94) + noise(host, 4));
-		event_set(&gpu, FIELD_TEMPERATURE, 62 + i + noise(host, 3));
+		event_set_number(&gpu, FIELD_UTILIZATION, (idles ? 66 : 94) + noise(host, 4));
+		event_set_number(&gpu, FIELD_TEMPERATURE, 62 + i + noise(host, 3));
 		add(host, &gpu);
 	}
 }
@@ -94,7 +94,7 @@ static void add_preemption(struct host *host, const struct thread *thread)
 {
 	struct event event = span(schema_type(TYPE_RUNNABLE), thread, host->now, DELAY);
 
-	event_set(&event, FIELD_PREEMPTED_BY_PID, 977);
+	event_set_number(&event, FIELD_PREEMPTED_BY_PID, 977);
 	event_set_text(&event, FIELD_PREEMPTED_BY_COMM, "backup");
 	add(host, &event);
 }
@@ -107,8 +107,8 @@ static void add_launch(struct host *host, const struct thread *thread, int64_t a
 
 	event.dur = 3000 + noise(host, 256);
 	event_set_text(&event, FIELD_KERNEL, kernels[number % 3]);
-	event_set(&event, FIELD_GRID_X, 1 + number % 64);
-	event_set(&event, FIELD_BLOCK_X, 128);
+	event_set_number(&event, FIELD_GRID_X, 1 + number % 64);
+	event_set_number(&event, FIELD_BLOCK_X, 128);
 	add(host, &event);
 }
 
@@ -116,12 +116,12 @@ static void add_collective(struct host *host, const struct thread *thread, int64
 {
 	struct event event = span(&collective, thread, at, 9000);
 
-	event_set(&event, FIELD_COMM, 0xc0ffee);
-	event_set(&event, FIELD_COMM_RANK, thread->process->rank);
-	event_set(&event, FIELD_COMM_SIZE, thread->process->world_size);
-	event_set(&event, FIELD_SEQ, seq);
+	event_set_number(&event, FIELD_COMM, 0xc0ffee);
+	event_set_number(&event, FIELD_COMM_RANK, thread->process->rank);
+	event_set_number(&event, FIELD_COMM_SIZE, thread->process->world_size);
+	event_set_number(&event, FIELD_SEQ, seq);
 	event_set_text(&event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
-	event_set(&event, FIELD_COUNT, 1 << 26);
+	event_set_number(&event, FIELD_COUNT, 1 << 26);
 	event_set_text(&event, FIELD_DTYPE, "bfloat16");
 	add(host, &event);
 }
@@ -153,7 +153,7 @@ static void run_step(struct host *host, int64_t step)
 
 		add(host, &(struct event){ &synchronize, .thread = &host->threads[i],
 					   .ts = at[i] + 10000, .dur = end - at[i] - 10000 });
-		event_set(&range, FIELD_STEP, step);
+		event_set_number(&range, FIELD_STEP, step);
 		add(host, &range);
 	}
 	host->now = end;

@@ -72,10 +72,10 @@ static void make_call(struct job *job, struct rank *rank, int64_t number)
 	rank->now = event_end(event);
 	if (event == &job->launch) {
 		event_set_text(event, FIELD_KERNEL, job->kernels[turn]);
-		event_set(event, FIELD_FUNCTION, 0x55d0c0000000 + turn * 0x140);
-		event_set(event, FIELD_GRID_X, 1 + turn * 7 % 64);
+		event_set_number(event, FIELD_FUNCTION, 0x55d0c0000000 + turn * 0x140);
+		event_set_number(event, FIELD_GRID_X, 1 + turn * 7 % 64);
 	} else {
-		event_set(event, FIELD_DST, 0x7f00a0000000 + turn * 4096);
+		event_set_number(event, FIELD_DST, 0x7f00a0000000 + turn * 4096);
 	}
 	trace_writer_add(job->writer, event);
 }
@@ -98,7 +98,7 @@ static void run_step(struct job *job, int64_t step, int64_t calls)
 		struct event range = { schema_type(TYPE_TORCH_STEP), .thread = &rank->thread,
 				       .ts = rank->step_start, .dur = end - rank->step_start };
 
-		event_set(&range, FIELD_STEP, step);
+		event_set_number(&range, FIELD_STEP, step);
 		trace_writer_add(job->writer, &range);
 		rank->now = rank->step_start = end;
 	}
@@ -128,16 +128,16 @@ static void set_up(struct job *job, int host)
 			i);
 	event_type_bind(&launch_type);
 	job->launch = (struct event){ &launch_type };
-	event_set(&job->launch, FIELD_GRID_Y, 1);
-	event_set(&job->launch, FIELD_GRID_Z, 1);
-	event_set(&job->launch, FIELD_BLOCK_X, 128);
-	event_set(&job->launch, FIELD_BLOCK_Y, 1);
-	event_set(&job->launch, FIELD_BLOCK_Z, 1);
+	event_set_number(&job->launch, FIELD_GRID_Y, 1);
+	event_set_number(&job->launch, FIELD_GRID_Z, 1);
+	event_set_number(&job->launch, FIELD_BLOCK_X, 128);
+	event_set_number(&job->launch, FIELD_BLOCK_Y, 1);
+	event_set_number(&job->launch, FIELD_BLOCK_Z, 1);
 	event_type_bind(&copy_type);
 	job->copy = (struct event){ &copy_type };
-	event_set(&job->copy, FIELD_SRC, 0x55d0c0);
-	event_set(&job->copy, FIELD_BYTES, 4096);
-	event_set(&job->copy, FIELD_DIRECTION, directions[0].value);
+	event_set_number(&job->copy, FIELD_SRC, 0x55d0c0);
+	event_set_number(&job->copy, FIELD_BYTES, 4096);
+	event_set_number(&job->copy, FIELD_DIRECTION, directions[0].value);
 	job->random = (uint64_t)host;
 }
 

@@ -228,14 +228,14 @@ static void copy_field(struct event *event, const struct event *given, int from)
 		return;
 	declared = &event->type->fields[at];
 	if (field->type == VALUE_TEXT && declared->type == VALUE_ENUM)
-		event_set(event, id, enum_value(declared, given->values[from].text));
+		event_set_number(event, id, enum_value(declared, given->values[from].text));
 	else if ((field->type == VALUE_TEXT) != (declared->type == VALUE_TEXT))
 		errx(1, "the field '%s' of '%s' takes %s", field->name, event->type->name,
 		     declared->type == VALUE_TEXT ? "a text" : "a number");
 	else if (field->type == VALUE_TEXT)
 		event_set_text(event, id, given->values[from].text);
 	else
-		event_set(event, id, given->values[from].i);
+		event_set_number(event, id, given->values[from].i);
 }
 
 static void apply_schema(struct event *event)

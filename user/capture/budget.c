@@ -117,12 +117,13 @@ static void decide(struct budget *budget, struct account *account, struct meter 
 	event_set_text(&event, FIELD_SOURCE, budget->registry[meter->probes.source]->name);
 	event_set_text(&event, FIELD_GROUP, probe_group_name(meter->probes.group));
 	event_set_text(&event, FIELD_DECISION, decision);
-	event_set(&event, FIELD_CALLS_PER_S,
-		  (int64_t)((double)meter->calls * NS_PER_S / (double)MAX(span, 1)));
-	event_set(&event, FIELD_ESTIMATED, meter->state == METER_SAMPLING);
-	event_set(&event, FIELD_CALL_COST_NS,
-		  (int64_t)(meter->calls ? meter->spent / (double)meter->calls
-					 : price(budget, meter, true, meter->probes.stepped)));
+	event_set_number(&event, FIELD_CALLS_PER_S,
+			 (int64_t)((double)meter->calls * NS_PER_S / (double)MAX(span, 1)));
+	event_set_number(&event, FIELD_ESTIMATED, meter->state == METER_SAMPLING);
+	event_set_number(&event, FIELD_CALL_COST_NS,
+			 (int64_t)(meter->calls
+					   ? meter->spent / (double)meter->calls
+					   : price(budget, meter, true, meter->probes.stepped)));
 	reset_count(meter);
 	capture_emit(budget->capture, account->process->main_thread, &event);
 }
@@ -326,8 +327,8 @@ static void report(struct budget *budget, struct account *account, int64_t now)
 	struct event event = event_over(schema_type(TYPE_OVERHEAD), account->reported_until,
 					MAX(now, account->reported_until));
 
-	event_set(&event, FIELD_CALLS, (int64_t)account->unreported);
-	event_set(&event, FIELD_ESTIMATED_NS, (int64_t)account->unreported_cost);
+	event_set_number(&event, FIELD_CALLS, (int64_t)account->unreported);
+	event_set_number(&event, FIELD_ESTIMATED_NS, (int64_t)account->unreported_cost);
 	if (account->unreported && budget->shares[LIMIT_CHOSEN] > 0)
 		capture_emit(budget->capture, account->process->main_thread, &event);
 	account->unreported = 0;

@@ -87,7 +87,7 @@ static void emit_interval(struct capture *capture, const struct notice *notice, 
 	set_text(&event, FIELD_STATE, notice->state);
 	set_text(&event, FIELD_DETAIL, notice->detail);
 	if (notice->functions)
-		event_set(&event, FIELD_FUNCTIONS, notice->functions);
+		event_set_number(&event, FIELD_FUNCTIONS, notice->functions);
 	if (notice->group >= 0)
 		set_text(&event, FIELD_GROUP, probe_group_name(notice->group));
 	emit(capture, map_find_id(&capture->processes.by_image, notice->image), &event);
@@ -200,7 +200,7 @@ static uint32_t emit_loss(struct capture *capture, enum source_id source, uint64
 	if (!count)
 		return 0;
 	set_text(&event, FIELD_SOURCE, capture->options->registry[source]->name);
-	event_set(&event, FIELD_COUNT, (int64_t)count);
+	event_set_number(&event, FIELD_COUNT, (int64_t)count);
 	set_text(&event, FIELD_REASON, reason);
 	emit(capture, NULL, &event);
 	return SOURCE_BIT(source);

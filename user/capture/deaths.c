@@ -30,13 +30,13 @@ static struct event event_for(const struct deaths *deaths, enum type_id type,
 /* `record` is NULL if the signal was not seen being sent. */
 static void describe_signal(struct event *event, int number, const struct signal_record *record)
 {
-	event_set(event, FIELD_SIGNAL, number);
+	event_set_number(event, FIELD_SIGNAL, number);
 	if (record && record->has_sender && record->sender.pid)
-		event_set(event, FIELD_SENDER_PID, record->sender.pid);
+		event_set_number(event, FIELD_SENDER_PID, record->sender.pid);
 	if (record && record->has_sender)
 		event_set_text(event, FIELD_SENDER_COMM, record->sender.comm);
 	if (record && record->is_fault)
-		event_set(event, FIELD_FAULT_ADDRESS, (int64_t)record->address);
+		event_set_number(event, FIELD_FAULT_ADDRESS, (int64_t)record->address);
 }
 
 static void on_signal(struct deaths *deaths, struct traced_thread *thread,
@@ -47,7 +47,7 @@ static void on_signal(struct deaths *deaths, struct traced_thread *thread,
 	bool is_new;
 
 	describe_signal(&event, record->head.detail, record);
-	event_set(&event, FIELD_CODE, record->code);
+	event_set_number(&event, FIELD_CODE, record->code);
 	capture_emit(deaths->capture, thread, &event);
 	if (thread->process->ended)
 		return;
@@ -72,12 +72,12 @@ static void on_oom(struct deaths *deaths, struct traced_thread *thread, const st
 static void describe_exit(struct event *event, int status, const struct evidence *evidence)
 {
 	if (!WIFSIGNALED(status)) {
-		event_set(event, FIELD_EXIT_CODE, WEXITSTATUS(status));
+		event_set_number(event, FIELD_EXIT_CODE, WEXITSTATUS(status));
 		return;
 	}
 	describe_signal(event, WTERMSIG(status), map_find_id(&evidence->signals, WTERMSIG(status)));
-	event_set(event, FIELD_CORE_DUMPED, !!WCOREDUMP(status));
-	event_set(event, FIELD_OOM_KILLED, evidence->oom_killed);
+	event_set_number(event, FIELD_CORE_DUMPED, !!WCOREDUMP(status));
+	event_set_number(event, FIELD_OOM_KILLED, evidence->oom_killed);
 }
 
 static void on_exit_record(struct deaths *deaths, struct traced_thread *thread,

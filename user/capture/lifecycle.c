@@ -91,7 +91,7 @@ static void start_process(struct lifecycle *life, struct traced_process *process
 	}
 	process->attached = !forked;
 	process_start(capture, process, parent, event.ts);
-	event_set(&event, FIELD_PARENT_PID, record->task.ppid);
+	event_set_number(&event, FIELD_PARENT_PID, record->task.ppid);
 	capture_emit(capture, process->main_thread, &event);
 
 	if (parent)

@@ -17,7 +17,7 @@ bool call_get(const struct call *call, int field, uint64_t *value)
 
 void call_set(struct call *call, enum field_id field, union value value)
 {
-	event_set(&call->event, field, value.i);
+	event_set_number(&call->event, field, value.i);
 }
 
 void call_unset(struct call *call, enum field_id field)

@@ -65,8 +65,8 @@ static void emit_gains(struct poll *poll, struct traced_thread *thread, struct r
 		if (counts[i].value == NOT_SHOWN || counts[i].value < reading->counts[i])
 			continue;
 		if (has_base)
-			event_set(event, counts[i].field,
-				  (int64_t)(counts[i].value - reading->counts[i]));
+			event_set_number(event, counts[i].field,
+					 (int64_t)(counts[i].value - reading->counts[i]));
 		reading->counts[i] = counts[i].value;
 	}
 	reading->time = poll->now;
@@ -105,7 +105,7 @@ static void poll_thread(void *context, pid_t tid)
 		counts[1].value = strtoull(end, NULL, 10);
 	}
 	read_small_file(&poll->text, 128, "/proc/%d/task/%d/wchan", pid, tid);
-	event_set(&event, FIELD_STATE, (unsigned char)stat.state);
+	event_set_number(&event, FIELD_STATE, (unsigned char)stat.state);
 	if (poll->text.size > 1 && stat.state != 'Z')
 		event_set_text(&event, FIELD_WAITING_IN, buffer_text(&poll->text));
 	reading = reading_of(&poll->threads, tid, &stat);
@@ -128,7 +128,8 @@ static void poll_usage(struct poll *poll, struct reading *reading, const struct 
 	};
 	struct event event = event_of(schema_type(TYPE_PROCESS_USAGE));
 
-	event_set(&event, FIELD_RESIDENT_BYTES, (int64_t)stat->resident_pages * getpagesize());
+	event_set_number(&event, FIELD_RESIDENT_BYTES,
+			 (int64_t)stat->resident_pages * getpagesize());
 	emit_gains(poll, poll->process->main_thread, reading, &event, counts, MAX_COUNTS);
 }
 

@@ -169,7 +169,7 @@ static void report_filtered(struct windows *windows, struct window *window)
 	gap.thread = &window->process->main_thread->thread;
 	gap.ts = window->filtered_from;
 	gap.dur = window->filtered_until - window->filtered_from;
-	event_set(&gap, FIELD_COUNT, (int64_t)window->filtered);
+	event_set_number(&gap, FIELD_COUNT, (int64_t)window->filtered);
 	event_set_text(&gap, FIELD_REASON, reason);
 	windows->sink->event(windows->sink->context, &gap);
 	window->filtered = 0;

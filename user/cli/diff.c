@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/buffer.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/input.h"
 
@@ -98,6 +98,23 @@ static int take_words(struct request *request, int argc, char **argv, struct err
 	return status;
 }
 
+/* In one spelling, however it was typed. */
+static void describe_filter(const struct option *kind, const char *value, struct buffer *out)
+{
+	span_set list = { 0 };
+
+	buffer_printf(out, "%s--%s ", out->size ? " " : "", kind->name);
+	if (kind->val == OPTION_FILTER_NVTX) {
+		buffer_add_text(out, value);
+	} else if (kind->val != OPTION_FILTER_TIME && spans_parse(&list, value)) {
+		spans_print(&list, SIZE_MAX, out);
+	} else {
+		for (; *(value = skip_spaces(value)); value++)
+			buffer_add(out, value, 1);
+	}
+	vec_free(&list);
+}
+
 /* One kind of filter goes to each input that it stands before, or else to both. */
 static int assign_filters(struct request *request, const struct option *kind, struct error *err)
 {
@@ -122,8 +139,7 @@ static int assign_filters(struct request *request, const struct option *kind, st
 
 			if (places == (BEFORE_A | BEFORE_B) && filter->place != 1U << i)
 				continue;
-			buffer_printf(text, "%s--%s %s", text->size ? " " : "", kind->name,
-				      filter->value);
+			describe_filter(kind, filter->value, text);
 			request->view.filters[i] = buffer_text(text);
 			optarg = filter->value;
 			if (input_option(&request->inputs[i], kind->val, err) != STATUS_DONE)

@@ -202,7 +202,7 @@ static void begin_segment(struct recorder *recorder, int64_t now)
 	if (!recorder->filling->carried)
 		return;
 	event_set_text(&lost, FIELD_SOURCE, lost.type->source);
-	event_set(&lost, FIELD_COUNT, (int64_t)recorder->filling->carried);
+	event_set_number(&lost, FIELD_COUNT, (int64_t)recorder->filling->carried);
 	lost.dur = now - lost.ts;
 	recorder->filling->from = lost.ts;
 	trace_writer_add(recorder->writer, &lost);

@@ -109,7 +109,7 @@ bool identity_set(struct identity *identity, const char *key, const char *value)
 		if (strcmp(attribute->key, key) != 0)
 			continue;
 		replace((char **)&attribute->value, copy);
-		if (!copy)
+		if (!value)
 			*attribute = identity->attributes.items[--identity->attributes.count];
 		return true;
 	}

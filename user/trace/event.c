@@ -49,7 +49,7 @@ static void store(struct event *event, enum field_id field, union value value, b
 	event->absent = (event->absent & ~(1U << at)) | (uint32_t)!known << at;
 }
 
-void event_set(struct event *event, enum field_id field, int64_t value)
+void event_set_number(struct event *event, enum field_id field, int64_t value)
 {
 	store(event, field, (union value){ .i = value }, true);
 }

@@ -135,7 +135,7 @@ static inline struct event event_of(const struct event_type *type)
 }
 
 /* Each does nothing if the type has no such field. A text that is NULL leaves it unknown. */
-void event_set(struct event *event, enum field_id field, int64_t value);
+void event_set_number(struct event *event, enum field_id field, int64_t value);
 void event_set_text(struct event *event, enum field_id field, const char *text);
 void event_unset(struct event *event, enum field_id field);
 

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 
 /* clang-format off */
-#define FIELD_SPELLING(id, name) [id] = name,
+#define FIELD_SPELLING(id, name) [id] = name, /* NOLINT(bugprone-macro-parentheses): a literal */
 const char field_names[FIELD_IDS][24] = { SCHEMA_FIELDS(FIELD_SPELLING) };
 
 const struct enum_name thread_activity_names[] = {

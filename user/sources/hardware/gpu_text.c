@@ -120,7 +120,7 @@ bool gpu_parse_reading(struct gpu_parser *parser, const char *line, struct event
 		event_set_text(event, FIELD_THROTTLE, parser->text);
 	for (size_t i = 0; i < ARRAY_SIZE(cells); i++)
 		if (columns[i].field && parse_number(cells[i], columns[i].scale, &value))
-			event_set(event, columns[i].field, (int64_t)value);
+			event_set_number(event, columns[i].field, (int64_t)value);
 	return true;
 }
 
@@ -145,10 +145,10 @@ bool gpu_parse_xid(struct gpu_parser *parser, const char *line, struct event *ev
 	*event = event_of(schema_type(TYPE_XID));
 	event_set_text(event, FIELD_DEVICE, index ? parser->device : parser->pci);
 	event_set_text(event, FIELD_PCI, parser->pci);
-	event_set(event, FIELD_XID, (int64_t)strtoul(number + 3, &rest, 10));
+	event_set_number(event, FIELD_XID, (int64_t)strtoul(number + 3, &rest, 10));
 	rest += strspn(rest, ", ");
 	if (text_starts_with(rest, "pid=") && parse_number(rest + 4, 1, &pid))
-		event_set(event, FIELD_PID, (int64_t)pid);
+		event_set_number(event, FIELD_PID, (int64_t)pid);
 	event_set_text(event, FIELD_MESSAGE, parser->text);
 	text_copy(parser->text, sizeof(parser->text), rest);
 	parser->text[strcspn(parser->text, "\n")] = '\0';

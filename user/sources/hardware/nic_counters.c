@@ -108,7 +108,7 @@ static uint64_t increase(uint64_t before, uint64_t now, bool reset)
 
 static void add(struct event *event, enum field_id field, uint64_t amount)
 {
-	event_set(event, field, (int64_t)((uint64_t)event_int(event, field, 0) + amount));
+	event_set_number(event, field, (int64_t)((uint64_t)event_int(event, field, 0) + amount));
 }
 
 /*

@@ -26,7 +26,7 @@ static void describe_gc(struct event *event, const struct range *range)
 
 	/* From 3.13 on, gc_collect_main() may be asked to choose. */
 	if (generation >= 0)
-		event_set(event, FIELD_GENERATION, generation);
+		event_set_number(event, FIELD_GENERATION, generation);
 }
 
 static const struct range_family gc = {

@@ -57,7 +57,7 @@ struct event step_event(enum type_id type, int64_t number, int64_t start, int64_
 {
 	struct event event = event_over(schema_type(type), start, end);
 
-	event_set(&event, FIELD_STEP, number);
+	event_set_number(&event, FIELD_STEP, number);
 	return event;
 }
 
@@ -65,7 +65,7 @@ struct event inferred_forward_event(int64_t start, int64_t end)
 {
 	struct event event = event_over(schema_type(TYPE_INFERRED_FORWARD), start, end);
 
-	event_set(&event, FIELD_INFERRED, true);
-	event_set(&event, FIELD_ASYNC, true);
+	event_set_number(&event, FIELD_INFERRED, true);
+	event_set_number(&event, FIELD_ASYNC, true);
 	return event;
 }

@@ -102,5 +102,5 @@ struct range_table {
 static inline void event_flag_if(struct event *event, enum field_id field, bool flag)
 {
 	if (flag)
-		event_set(event, field, true);
+		event_set_number(event, field, true);
 }

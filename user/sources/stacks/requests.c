@@ -126,10 +126,10 @@ static void answer(struct stack_requests *requests, const struct stack_request *
 	struct event event = event_at(schema_type(TYPE_STACK_DUMP), now);
 
 	event.stack = seen->stack;
-	event_set(&event, FIELD_STATE, seen->activity);
+	event_set_number(&event, FIELD_STATE, seen->activity);
 	event_set_text(&event, FIELD_SYSCALL, seen->syscall);
 	if (seen->uninterruptible)
-		event_set(&event, FIELD_UNINTERRUPTIBLE, true);
+		event_set_number(&event, FIELD_UNINTERRUPTIBLE, true);
 	event_set_text(&event, FIELD_REASON, request->reason);
 	if (request->reason)
 		capture_emit(requests->capture, request->thread, &event);

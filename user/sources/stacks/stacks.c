@@ -47,7 +47,7 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 		struct event sample = event_at(schema_type(TYPE_CPU_SAMPLE), start);
 
 		sample.stack = stack;
-		event_set(&sample, FIELD_PERIOD_NS, stacks->sample_period);
+		event_set_number(&sample, FIELD_PERIOD_NS, stacks->sample_period);
 		capture_emit(stacks->capture, thread, &sample);
 		free(stack);
 	} else if (!head->detail) {

@@ -134,11 +134,12 @@ static const struct group *read_group(struct cpu_watch *watch, const char *cgrou
 		return group;
 	group->increase = event_over(schema_type(TYPE_CPU_THROTTLED), since, group->read_at);
 	event_set_text(&group->increase, FIELD_CGROUP, map_key(group));
-	event_set(&group->increase, FIELD_THROTTLED_NS, group->quota.throttled - before.throttled);
-	event_set(&group->increase, FIELD_THROTTLED_PERIODS,
-		  group->quota.throttled_periods - before.throttled_periods);
-	event_set(&group->increase, FIELD_QUOTA_NS, group->quota.quota);
-	event_set(&group->increase, FIELD_PERIOD_NS, group->quota.period);
+	event_set_number(&group->increase, FIELD_THROTTLED_NS,
+			 group->quota.throttled - before.throttled);
+	event_set_number(&group->increase, FIELD_THROTTLED_PERIODS,
+			 group->quota.throttled_periods - before.throttled_periods);
+	event_set_number(&group->increase, FIELD_QUOTA_NS, group->quota.quota);
+	event_set_number(&group->increase, FIELD_PERIOD_NS, group->quota.period);
 	return group;
 }
 

@@ -65,11 +65,11 @@ static void on_fault(void *state, struct traced_thread *thread, const struct rec
 	struct event event = event_of_record(resources->capture, schema_type(TYPE_MAJOR_FAULT),
 					     head, head->time);
 
-	event_set(&event, FIELD_ADDRESS, (int64_t)record->address);
+	event_set_number(&event, FIELD_ADDRESS, (int64_t)record->address);
 	if (head->detail == BACKING_FILE)
 		event_set_text(&event, FIELD_PATH, path_text(&record->path, path));
 	if (head->detail != BACKING_UNKNOWN)
-		event_set(&event, FIELD_SWAP, head->detail == BACKING_SWAP);
+		event_set_number(&event, FIELD_SWAP, head->detail == BACKING_SWAP);
 	capture_emit(resources->capture, thread, &event);
 }
 

@@ -31,16 +31,16 @@ static void on_record(void *state, struct traced_thread *thread, const struct re
 					     record->start);
 
 	if (record->has_other && record->other.pid) {
-		event_set(&event, states[head->detail].other_pid, record->other.pid);
-		event_set(&event, states[head->detail].other_tid, record->other.tid);
+		event_set_number(&event, states[head->detail].other_pid, record->other.pid);
+		event_set_number(&event, states[head->detail].other_tid, record->other.tid);
 	}
 	if (record->has_other)
 		event_set_text(&event, states[head->detail].other_comm, record->other.comm);
 	if (head->detail == SCHED_BLOCKED) {
-		event_set(&event, FIELD_UNINTERRUPTIBLE, record->uninterruptible);
-		event_set(&event, FIELD_IOWAIT, record->iowait);
+		event_set_number(&event, FIELD_UNINTERRUPTIBLE, record->uninterruptible);
+		event_set_number(&event, FIELD_IOWAIT, record->iowait);
 	} else if (record->cpu >= 0) {
-		event_set(&event, FIELD_CPU, record->cpu);
+		event_set_number(&event, FIELD_CPU, record->cpu);
 	}
 	capture_emit(capture, thread, &event);
 }

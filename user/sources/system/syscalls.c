@@ -111,20 +111,21 @@ static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread
 	char late[SYSCALL_PATH_SIZE];
 
 	if (returned)
-		event_set(&event, FIELD_RET, record->result);
+		event_set_number(&event, FIELD_RET, record->result);
 	if (returned && record->result >= 0)
-		event_set(&event, description->spec.returns_fd ? FIELD_FD : FIELD_BYTES,
-			  record->result);
+		event_set_number(&event, description->spec.returns_fd ? FIELD_FD : FIELD_BYTES,
+				 record->result);
 	if (description->spec.fd_argument)
-		event_set(&event, FIELD_FD, (int32_t)record->arguments[0]);
+		event_set_number(&event, FIELD_FD, (int32_t)record->arguments[0]);
 	if (description->shape == SHAPE_FUTEX) {
-		event_set(&event, FIELD_ADDRESS, (int64_t)record->arguments[0]);
-		event_set(&event, FIELD_OP, (int64_t)record->arguments[1] & FUTEX_COMMAND_MASK);
+		event_set_number(&event, FIELD_ADDRESS, (int64_t)record->arguments[0]);
+		event_set_number(&event, FIELD_OP,
+				 (int64_t)record->arguments[1] & FUTEX_COMMAND_MASK);
 	} else if (description->shape != SHAPE_PLAIN) {
 		event_set_text(&event, FIELD_PATH, path_of(syscalls, record, size, late));
 	}
 	if (description->shape == SHAPE_IOCTL)
-		event_set(&event, FIELD_REQUEST, (uint32_t)record->arguments[1]);
+		event_set_number(&event, FIELD_REQUEST, (uint32_t)record->arguments[1]);
 	capture_emit(syscalls->capture, thread, &event);
 }
 
@@ -152,11 +153,14 @@ static void report_counter(struct syscalls *syscalls, const struct syscall_key *
 	reported = map_obtain(&syscalls->reported, key, sizeof(*key), sizeof(*reported), NULL);
 	if (totals->calls != reported->calls) {
 		event_set_text(&event, FIELD_SYSCALL, type_of(syscalls, (int)key->number)->name);
-		event_set(&event, FIELD_CALLS, (int64_t)(totals->calls - reported->calls));
-		event_set(&event, FIELD_ERRORS, (int64_t)(totals->errors - reported->errors));
-		event_set(&event, FIELD_TOTAL_NS, (int64_t)(totals->total_ns - reported->total_ns));
+		event_set_number(&event, FIELD_CALLS, (int64_t)(totals->calls - reported->calls));
+		event_set_number(&event, FIELD_ERRORS,
+				 (int64_t)(totals->errors - reported->errors));
+		event_set_number(&event, FIELD_TOTAL_NS,
+				 (int64_t)(totals->total_ns - reported->total_ns));
 		if (syscall_describe((int)key->number)->spec.returns_bytes)
-			event_set(&event, FIELD_BYTES, (int64_t)(totals->bytes - reported->bytes));
+			event_set_number(&event, FIELD_BYTES,
+					 (int64_t)(totals->bytes - reported->bytes));
 		capture_emit(syscalls->capture,
 			     capture_thread(syscalls->capture, key->image, IMAGE_PID(key->image)),
 			     &event);

@@ -56,14 +56,14 @@ static void describe_collective(struct event *event, const struct range *range)
 	event_set_text(event, FIELD_NAME, gloo_operation_name(range->values[0]));
 	event_set_text(event, FIELD_BACKEND, "gloo");
 	if (range->group.size) {
-		event_set(event, FIELD_GROUP, range->group.number);
-		event_set(event, FIELD_NRANKS, range->group.size);
-		event_set(event, FIELD_COMM_RANK, range->group.rank);
-		event_set(event, FIELD_COMM_SIZE, range->group.size);
+		event_set_number(event, FIELD_GROUP, range->group.number);
+		event_set_number(event, FIELD_NRANKS, range->group.size);
+		event_set_number(event, FIELD_COMM_RANK, range->group.rank);
+		event_set_number(event, FIELD_COMM_SIZE, range->group.size);
 	}
 	if (range->group.id)
-		event_set(event, FIELD_COMM, (int64_t)range->group.id);
-	event_set(event, FIELD_SEQ, (int64_t)range->values[1]);
+		event_set_number(event, FIELD_COMM, (int64_t)range->group.id);
+	event_set_number(event, FIELD_SEQ, (int64_t)range->values[1]);
 	event_set_text(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
 	event_flag_if(event, FIELD_ASYNC, true);
 	event_flag_if(event, FIELD_FAILED, range->failed);

@@ -191,13 +191,13 @@ static void emit_post(struct capture *capture, struct traced_thread *thread,
 	struct event event = event_at(&post_types[built ? 0 : post->head.type - RECORD_POST_SEND],
 				      capture_time(capture, time));
 
-	event_set(&event, post->head.type == RECORD_POST_SRQ_RECV ? FIELD_SRQ : FIELD_QP,
-		  (int64_t)post->queue);
-	event_set(&event, FIELD_OPCODE, post->head.detail);
-	event_set(&event, FIELD_BYTES, (int64_t)post->bytes);
-	event_set(&event, FIELD_WR_ID, (int64_t)post->wr_id);
-	event_set(&event, FIELD_INTERFACE, built ? INTERFACE_WR : INTERFACE_CLASSIC);
-	event_set(&event, FIELD_QPN, post->qpn);
+	event_set_number(&event, post->head.type == RECORD_POST_SRQ_RECV ? FIELD_SRQ : FIELD_QP,
+			 (int64_t)post->queue);
+	event_set_number(&event, FIELD_OPCODE, post->head.detail);
+	event_set_number(&event, FIELD_BYTES, (int64_t)post->bytes);
+	event_set_number(&event, FIELD_WR_ID, (int64_t)post->wr_id);
+	event_set_number(&event, FIELD_INTERFACE, built ? INTERFACE_WR : INTERFACE_CLASSIC);
+	event_set_number(&event, FIELD_QPN, post->qpn);
 	/*
 	 * Another call gives a built request its data, and two more start and complete its batch.
 	 */
@@ -236,18 +236,18 @@ static void emit_completion(struct capture *capture, struct traced_thread *threa
 	struct event event = event_at(&completion_type, capture_time(capture, done->head.time));
 	bool is_brief = done->head.detail; /* it has only a status and a wr_id */
 
-	event_set(&event, FIELD_CQ, (int64_t)done->cq);
-	event_set(&event, FIELD_STATUS, done->status);
-	event_set(&event, FIELD_WR_ID, (int64_t)done->wr_id);
+	event_set_number(&event, FIELD_CQ, (int64_t)done->cq);
+	event_set_number(&event, FIELD_STATUS, done->status);
+	event_set_number(&event, FIELD_WR_ID, (int64_t)done->wr_id);
 	if (!is_brief)
-		event_set(&event, FIELD_QPN, done->qpn);
+		event_set_number(&event, FIELD_QPN, done->qpn);
 	/*
 	 * A failed completion has neither opcode nor length, and only arriving data has a length.
 	 */
 	if (!is_brief && !done->status)
-		event_set(&event, FIELD_OPCODE, done->opcode);
+		event_set_number(&event, FIELD_OPCODE, done->opcode);
 	if (!is_brief && !done->status && done->opcode >= OPCODE_RECV)
-		event_set(&event, FIELD_BYTES, done->bytes);
+		event_set_number(&event, FIELD_BYTES, done->bytes);
 	capture_emit_probed(capture, thread, &event, SOURCE_VERBS_POLL, 1);
 }
 

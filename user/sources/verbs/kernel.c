@@ -113,17 +113,17 @@ void verbs_kernel_record(struct capture *capture, const struct rdma_kernel_recor
 	if (!owner)
 		return;
 	event_set_text(&event, FIELD_DEVICE, *record->device ? record->device : NULL);
-	event_set(&event, FIELD_ID, record->id);
+	event_set_number(&event, FIELD_ID, record->id);
 	if (record->qpn)
-		event_set(&event, FIELD_QPN, record->qpn);
+		event_set_number(&event, FIELD_QPN, record->qpn);
 	event_set_text(&event, FIELD_LOCAL, *local.text ? local.text : NULL);
 	event_set_text(&event, FIELD_REMOTE, *remote.text ? remote.text : NULL);
 	if (record->head.detail == TRACEPOINT_cm_event_handler) {
-		event_set(&event, FIELD_EVENT, record->event);
-		event_set(&event, FIELD_STATUS, record->status);
+		event_set_number(&event, FIELD_EVENT, record->event);
+		event_set_number(&event, FIELD_STATUS, record->status);
 	}
 	if (record->bytes)
-		event_set(&event, FIELD_BYTES, (int64_t)record->bytes);
+		event_set_number(&event, FIELD_BYTES, (int64_t)record->bytes);
 	capture_emit(capture, owner->main_thread, &event);
 }
 
