@@ -75,8 +75,8 @@ unsigned gpu_throttles(const struct event *event)
 		     (!thermal && strstr(reasons, "hw_slowdown"));
 	bool cap = strstr(reasons, "sw_power_cap");
 
-	return (unsigned)thermal << GPU_THERMAL | (unsigned)brake << GPU_POWER_BRAKE |
-	       (unsigned)cap << GPU_POWER_CAP;
+	return (thermal ? 1U << GPU_THERMAL : 0) | (brake ? 1U << GPU_POWER_BRAKE : 0) |
+	       (cap ? 1U << GPU_POWER_CAP : 0);
 }
 
 static void read_gpu(const struct event *event, struct reading *reading)

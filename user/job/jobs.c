@@ -253,7 +253,8 @@ static void add_ranks(struct job *job, struct job_process *process)
 	else if (widest && widest->comm->size <= INT32_MAX)
 		job->world_size = MAX(job->world_size, (int32_t)widest->comm->size);
 	map_for_each(member, &process->members) {
-		if (process->rank_count > 1 && member != widest && member->comm == widest->comm)
+		if (widest && process->rank_count > 1 && member != widest &&
+		    member->comm == widest->comm)
 			*vec_add(&job->ranks) =
 				(struct job_rank){ (int32_t)member->comm_rank, process };
 	}
