@@ -76,8 +76,8 @@ unsigned gpu_throttles(const struct event *event)
 		     (!thermal && strstr(reasons, "hw_slowdown"));
 	bool cap = strstr(reasons, "sw_power_cap");
 
-	return (unsigned)thermal << GPU_THERMAL | (unsigned)brake << GPU_POWER_BRAKE |
-	       (unsigned)cap << GPU_POWER_CAP;
+	return (thermal ? 1U << GPU_THERMAL : 0) | (brake ? 1U << GPU_POWER_BRAKE : 0) |
+	       (cap ? 1U << GPU_POWER_CAP : 0);
 }
 
 static void note_defect(struct defect *defect, int64_t count, int64_t time)

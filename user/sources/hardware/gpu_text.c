@@ -134,10 +134,10 @@ static void parse_cell(struct gpu_parser *parser, size_t column, const char *cel
 		if (isalpha((unsigned char)*cell) && strcmp(parser->action, "N/A") != 0)
 			event_set_text(event, field, parser->action);
 	} else if (parse_number(cell, columns[column].scale, &value)) {
-		event_set(event, field, (int64_t)value);
+		event_set_number(event, field, (int64_t)value);
 	} else if (text_starts_with(cell, "Yes") ||
 		   (text_starts_with(cell, "No") && !isalpha((unsigned char)cell[2]))) {
-		event_set(event, field, *cell == 'Y');
+		event_set_number(event, field, *cell == 'Y');
 	}
 }
 
@@ -200,10 +200,10 @@ bool gpu_parse_xid(struct gpu_parser *parser, const char *line, struct event *ev
 	*event = event_of(schema_type(TYPE_XID));
 	event_set_text(event, FIELD_DEVICE, index ? parser->device : parser->pci);
 	event_set_text(event, FIELD_PCI, parser->pci);
-	event_set(event, FIELD_XID, (int64_t)strtoul(number + 3, &rest, 10));
+	event_set_number(event, FIELD_XID, (int64_t)strtoul(number + 3, &rest, 10));
 	rest += strspn(rest, ", ");
 	if (text_starts_with(rest, "pid=") && parse_number(rest + 4, 1, &pid))
-		event_set(event, FIELD_PID, (int64_t)pid);
+		event_set_number(event, FIELD_PID, (int64_t)pid);
 	set_message(parser, rest, event);
 	return true;
 }
@@ -229,9 +229,9 @@ bool gpu_parse_sxid(struct gpu_parser *parser, const char *line, struct event *e
 	*event = event_of(schema_type(TYPE_SXID));
 	event_set_text(event, FIELD_DEVICE, parser->device);
 	event_set_text(event, FIELD_PCI, parser->pci);
-	event_set(event, FIELD_SXID, sxid);
+	event_set_number(event, FIELD_SXID, sxid);
 	if (text_starts_with(rest, "Fatal") || text_starts_with(rest, "Non-fatal"))
-		event_set(event, FIELD_FATAL, *rest == 'F');
+		event_set_number(event, FIELD_FATAL, *rest == 'F');
 	set_message(parser, rest, event);
 	return true;
 }
