@@ -147,7 +147,7 @@ def test_recorded_plus_lost_is_exact_and_no_edge_is_mispaired(out, program):
 
 @pytest.mark.parametrize("offset", [16, 24])
 def test_a_label_closes_wherever_the_release_keeps_its_record_function(out, offset):
-    with Job([build.program("record_function.cc", flags=[f"-DHEADER={offset}"])]) as job:
+    with Job([build.program("record_function.c", flags=[f"-DHEADER={offset}"])]) as job:
         job.expect("ready")
         with attach(out, job, "-t", "torch") as capture:
             job.resume()
