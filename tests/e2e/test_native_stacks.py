@@ -8,7 +8,6 @@ import signal
 import pytest
 
 from support import Capture, Job, attach, build, record, run, sidelight, sim, stacks, wait_until
-from support.paths import SIM
 from support.stacks import functions, holds_chain
 
 CHAIN = ("inner", "middle", "outer", "main")
@@ -83,7 +82,7 @@ def test_a_stripped_program_unwinds_to_the_same_addresses(program, tmp_path):
 
 
 def test_a_static_program_has_no_index_of_its_unwind_tables_and_unwinds_too():
-    parts = [SIM / name for name in ("runtime.c", "driver.c", "device.c")]
+    parts = [*sim.RUNTIME, *sim.DRIVER]
     program = build.program("native_stacks.c", *parts, name="alone", flags=[*FLAGS, "-static"])
     with Job([program, "block"]) as job:
         job.expect("there")

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from support import Job, Trace, attach, build, network, record, sandbox, sim, wait_until
-from support.paths import SIM, WORKLOADS
+from support.paths import WORKLOADS
 
 
 def shared():
@@ -15,13 +15,13 @@ def shared():
 
 
 def static():
-    sources = ["collectives.c", SIM / "nccl.c"]
+    sources = ["collectives.c", *sim.NCCL]
     return build.program(*sources, name="static-nccl", flags=sim.FLAGS, libraries=[sim.driver()])
 
 
 def on_variant(flag):
     flags = [*sim.FLAGS, flag]
-    library = build.library("libnccl.so.2", "nccl.c", flags=flags, libraries=[sim.driver()])
+    library = build.library("libnccl.so.2", *sim.NCCL, flags=flags, libraries=[sim.driver()])
     return sim.program("collectives.c", libraries=[library])
 
 

@@ -124,9 +124,7 @@ def test_a_file_that_may_not_be_leased_is_probed_until_it_is_written(out, librar
 
 
 def test_a_new_build_of_a_library_is_probed_at_its_own_offsets(out, library):
-    rebuilt = build.library(
-        "libcuda.so.1", "sums.c", "driver.c", "device.c", flags=[*sim.FLAGS, "-O1"]
-    )
+    rebuilt = build.library("libcuda.so.1", "sums.c", *sim.DRIVER, flags=[*sim.FLAGS, "-O1"])
     again = command("prime=ready", "copies=50")
     script = f"cp {rebuilt} {library.path} && {shell(again)}"
     with Capture(out, "--", "sh", "-c", script, env=library.env) as capture:

@@ -1,4 +1,4 @@
-/* The part of the CUDA runtime API that the stand-in has. It also fits the real libcudart.so. */
+/* The part of the CUDA runtime API that the C workloads use. It also fits the real libcudart.so. */
 #ifndef SIM_CUDA_RUNTIME_H
 #define SIM_CUDA_RUNTIME_H
 

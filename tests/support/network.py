@@ -13,7 +13,7 @@ SYSTEM_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 
 @functools.cache
 def nccl():
-    return build.library("libnccl.so.2", "nccl.c", flags=sim.FLAGS, libraries=[sim.driver()])
+    return build.library("libnccl.so.2", *sim.NCCL, flags=sim.FLAGS, libraries=[sim.driver()])
 
 
 def torch_library(name):

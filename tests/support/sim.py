@@ -8,6 +8,10 @@ import functools
 from . import build
 from .paths import SIM
 
+DRIVER = sorted(SIM.glob("driver/*.c"))
+RUNTIME = sorted(SIM.glob("runtime/*.c"))
+NCCL = sorted(SIM.glob("nccl/*.c"))
+
 # Every function keeps an address of its own, really returns, and opens with a push.
 FLAGS = [
     "-fno-ipa-icf",
@@ -22,13 +26,13 @@ FEW = ["-ffunction-sections", "-Wl,--gc-sections", f"-Wl,--version-script={SIM}/
 @functools.cache
 def driver(few=False):
     flags = FLAGS + FEW if few else FLAGS
-    return build.library("libcuda.so.1", "driver.c", "device.c", flags=flags)
+    return build.library("libcuda.so.1", *DRIVER, flags=flags)
 
 
 @functools.cache
 def runtime(few=False):
     flags = FLAGS + FEW if few else FLAGS
-    return build.library("libcudart.so.13", "runtime.c", flags=flags, libraries=[driver(few)])
+    return build.library("libcudart.so.13", *RUNTIME, flags=flags, libraries=[driver(few)])
 
 
 def program(*sources, few=False, libraries=(), **options):
@@ -38,4 +42,4 @@ def program(*sources, few=False, libraries=(), **options):
 
 def static_program(*sources, name=None):
     """A workload with the runtime inside it, as nvcc links by default."""
-    return build.program(*sources, SIM / "runtime.c", name=name, flags=FLAGS, libraries=[driver()])
+    return build.program(*sources, *RUNTIME, name=name, flags=FLAGS, libraries=[driver()])

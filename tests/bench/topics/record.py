@@ -97,7 +97,7 @@ def call_cost(bench):
 def costly_prologue(bench):
     """A call whose first instruction the kernel cannot emulate."""
     flags = [*sim.FLAGS, "-fcf-protection=branch"]
-    with_endbr = build.library("libcuda.so.1", "driver.c", "device.c", flags=flags)
+    with_endbr = build.library("libcuda.so.1", *sim.DRIVER, flags=flags)
     for what, driver, opening in (
         ("cmp; je (driver 595)", nvidia.driver(595), b"\x81\x3d"),
         ("endbr64 (stand-in)", with_endbr, b"\xf3\x0f\x1e\xfa"),
