@@ -208,7 +208,13 @@ class Pipeline:
             self.replicas = own_group([list(same) for same in zip(*replicas)], "data_parallel")
         self.model = transformer(max(args.layers // STAGES, 1), self.index == 0, self.index == 1)
         device = torch.device("cuda", LOCAL_RANK)
-        stage = PipelineStage(self.model, self.index, STAGES, device, group=stages)
+        # Ranks cannot tell each other their shapes: PyTorch adds up the message's size on the GPU.
+        shape = (BATCH // MICROBATCHES, LENGTH)
+        words = torch.empty(shape, dtype=torch.long, device=device)
+        hidden = torch.empty((*shape, WIDTH), device=device, requires_grad=True)
+        scores = torch.empty((*shape, WORDS), device=device, requires_grad=True)
+        takes, gives = [(words, hidden), (hidden, scores)][self.index]
+        stage = PipelineStage(self.model, self.index, STAGES, device, takes, gives, group=stages)
         self.schedule = Schedule1F1B(stage, MICROBATCHES, loss_fn=cross_entropy)
 
     def backpropagate(self, batch):

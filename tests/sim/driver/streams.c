@@ -53,7 +53,14 @@ CUresult cuStreamGetCaptureInfo(CU_CAPTURE_INFO_PARAMETERS)
 		*id = capture ? graph_id(capture) : 0;
 	if (graph)
 		*graph = capture;
-	return nodes || edges || count ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+	/* Nodes have no handles, so none is listed as a dependency. */
+	if (nodes)
+		*nodes = NULL;
+	if (edges)
+		*edges = NULL;
+	if (count)
+		*count = 0;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags)

@@ -258,3 +258,15 @@ const char *ncclGetLastError(ncclComm_t comm)
 {
 	return "";
 }
+
+/* Registered memory is no faster here. */
+ncclResult_t ncclCommRegister(ncclComm_t comm, void *buffer, size_t bytes, void **handle)
+{
+	*handle = buffer;
+	return ncclSuccess;
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle)
+{
+	return ncclSuccess;
+}
