@@ -152,7 +152,7 @@ static uint64_t end_of(const struct operation *op)
 	return last + LATENCY_NS + bytes_of(op) / BYTES_PER_NS;
 }
 
-static uint64_t finish(struct batch *batch, uint64_t end)
+static void finish(struct batch *batch, uint64_t end)
 {
 	for (struct operation *op = batch->operations; op < batch->end; op++) {
 		if (op->to && carries_data(op) && !op->comm->aborted)
@@ -161,18 +161,16 @@ static uint64_t finish(struct batch *batch, uint64_t end)
 		op->comm->timed++;
 	}
 	free(batch);
-	return end;
 }
 
 /* All are announced before any is awaited, which is what a group is for. */
-static uint64_t end_batch(void *run, uint64_t start)
+static uint64_t meet(struct batch *batch, uint64_t start)
 {
-	struct batch *batch = run;
 	uint64_t end = 0;
 
 	for (struct operation *op = batch->operations; op < batch->end; op++) {
 		if (op->comm->aborted)
-			return finish(batch, sim_later(start, sim_now()));
+			return sim_later(start, sim_now());
 		if (op->comm->timed != op->turn)
 			return SIM_UNKNOWN;
 		start = sim_later(start, op->comm->clock);
@@ -183,7 +181,16 @@ static uint64_t end_batch(void *run, uint64_t start)
 	batch->announced = true;
 	for (struct operation *op = batch->operations; op < batch->end; op++)
 		end = sim_later(end, end_of(op));
-	return end == SIM_UNKNOWN ? end : finish(batch, end);
+	return end;
+}
+
+static uint64_t end_batch(void *batch, uint64_t start)
+{
+	uint64_t end = meet(batch, start);
+
+	if (end != SIM_UNKNOWN)
+		finish(batch, end);
+	return end;
 }
 
 static void run_on_host(void *batch)
