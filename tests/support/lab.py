@@ -1,14 +1,17 @@
 """The lab: PyPI's unmodified CUDA wheels of PyTorch, on the stand-ins of tests/sim.
 
 The calls and the threads are PyTorch's own. The GPU's timing is a model (see tests/sim/sim.h).
+`python3 -m support.lab OPTIONS...` prints a shell command that runs the job.
 """
 
 import contextlib
 import functools
 import os
 import re
+import shlex
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 from . import build, provision, pytorch, sim
@@ -132,3 +135,14 @@ def running(*options, ranks=3, release="2.16"):
 def prefetch():
     for release in RELEASES:
         libraries(release)
+
+
+def main():
+    changes = environment().items()
+    words = [f"--unset={name}" for name, value in changes if value is None]
+    words += [f"{name}={value}" for name, value in changes if value is not None]
+    print("exec env", shlex.join(map(str, [*words, *command(*sys.argv[1:])])))
+
+
+if __name__ == "__main__":
+    main()
