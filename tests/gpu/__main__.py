@@ -1,75 +1,78 @@
-"""Compares the launches that Sidelight records on a real GPU with what is known to have run."""
+"""Checks on one real GPU what Sidelight records, and what its tests' model of a GPU assumes."""
 
 import argparse
-import json
 import os
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 
-from support import SIDELIGHT, record, run, sidelight
-from support.paths import WORKLOADS
+from support import ROOT, SIDELIGHT, lab, pytorch, sidelight
+from support.paths import SIM
 from support.process import forget_sudo
 
-from . import NVCC_APP_KERNELS, differences, kernel_names, launches, profiled_launches
+from . import checks
+
+CHECKS = {check.__name__: check for check in checks.ALL}
 
 
-def check_nvcc_binary(directory, arguments):
-    app = arguments.app
-    if not app:
-        nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
-        assert nvcc, "nvcc is not on PATH. Build tests/workloads/nvcc_app.cu and pass it as --app."
-        app = directory / "nvcc_app"
-        run([nvcc, "-arch=native", WORKLOADS / "nvcc_app.cu", "-o", app])
-    trace = record(directory / "nvcc.sltrace", [app.resolve()])
-    return trace, NVCC_APP_KERNELS, launches(trace)
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="scripts/test gpu", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="CHECK", help=f"by default all: {', '.join(CHECKS)}")
+    add("--app", type=Path, help="a prebuilt tests/workloads/nvcc_app.cu")
+    add("--keep", type=Path, metavar="DIR", help="for the traces; default: build/gpu-check")
+    add("--lab", action="store_true", help="rehearse on the stand-ins, which installs PyTorch")
+    parser.set_defaults(keep=ROOT / "build/gpu-check")
+    arguments = parser.parse_args()
+    for name in set(arguments.names) - CHECKS.keys():
+        parser.error(f"there is no check named {name}")
+    return arguments
 
 
-def check_pytorch_step(directory, arguments):
-    profile = directory / "profile.json"
-    step = [sys.executable, Path(__file__).with_name("torch_step.py"), profile]
-    trace = record(directory / "torch.sltrace", step)
-    events = json.loads(profile.read_text())["traceEvents"]
-    kernels = [event["name"] for event in events if event.get("cat", "").lower() == "kernel"]
-    assert kernels, "torch.profiler saw no kernel, so there is nothing to compare with"
-    return trace, kernels, profiled_launches(trace)
+def on_the_lab():
+    path = f"{SIM / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return {
+        "python": [*lab.preload(), pytorch.python()],
+        "env": {**lab.environment(), "PATH": path},
+    }
 
 
-def passes(check, directory, arguments):
+def outcome(check, arguments):
+    """A verdict and its explanation. Whatever goes wrong in one check, the others still run."""
+    if arguments.lab and check in checks.ONLY_ON_A_GPU:
+        return "skipped", "it needs a real GPU"
+    trace = arguments.keep.resolve() / f"{check.__name__}.sltrace"
+    trace.unlink(missing_ok=True)
+    place = on_the_lab() if arguments.lab else {}
     try:
-        trace, expected, recorded = check(directory, arguments)
-        problems = differences(expected, kernel_names(recorded))
-        if trace.info["lost"]:
-            problems.append(f"{trace.info['lost']} events were lost")
-        summary = f"{len(recorded)} launches of {len(set(expected))} kernels"
-    except (AssertionError, ValueError) as error:
-        problems, summary = [str(error)], "could not be compared"
-    print(f"{'FAILED' if problems else 'ok'}: {check.__name__}: {summary}", *problems, sep="\n  ")
-    return not problems
+        return "ok", check(checks.Setting(trace, app=arguments.app, **place))
+    except AssertionError as error:
+        return "FAILED", str(error)
+    except Exception as error:
+        return "FAILED", f"{type(error).__name__}: {error}"
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/test gpu", description=__doc__)
-    parser.add_argument("--app", type=Path, help="a prebuilt tests/workloads/nvcc_app.cu")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="where to leave the traces")
-    arguments = parser.parse_args()
+    arguments = parse_arguments()
     if not os.access(SIDELIGHT, os.X_OK):
         return f"{SIDELIGHT} is missing. Build it with -DSIDELIGHT_STATIC=ON, or set $SIDELIGHT."
-    if not Path("/proc/driver/nvidia").exists():
+    if not arguments.lab and not Path("/proc/driver/nvidia").exists():
         return "This machine has no NVIDIA GPU: /proc/driver/nvidia is missing."
     machine = sidelight("check", status=None)
     if machine.returncode:
         return machine.stdout + machine.stderr
 
     forget_sudo()
-    with tempfile.TemporaryDirectory() as scratch:
-        checks = (check_nvcc_binary, check_pytorch_step)
-        results = [passes(check, Path(scratch), arguments) for check in checks]
-        if arguments.keep:
-            shutil.copytree(scratch, arguments.keep, dirs_exist_ok=True)
-    print(f"{sum(results)} passed, {results.count(False)} failed")
-    return int(not all(results))
+    arguments.keep.mkdir(parents=True, exist_ok=True)
+    verdicts = []
+    with open(arguments.keep / "results.txt", "w") as results:
+        for name in arguments.names or CHECKS:
+            verdict, text = outcome(CHECKS[name], arguments)
+            verdicts.append(verdict)
+            for file in sys.stdout, results:
+                print(f"{verdict}: {name}: {text}".replace("\n", "\n  "), file=file, flush=True)
+    counts = f"{verdicts.count('ok')} passed, {verdicts.count('FAILED')} failed"
+    print(f"{counts}. The traces are in {arguments.keep}.")
+    return int("FAILED" in verdicts)
 
 
 if __name__ == "__main__":
