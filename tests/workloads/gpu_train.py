@@ -7,6 +7,7 @@ that happens once. Each rank prints its median step at the end.
 import argparse
 import ctypes
 import datetime
+import functools
 import gc
 import os
 import statistics
@@ -98,9 +99,16 @@ def collect_garbage():
         gc.collect()
 
 
+@functools.cache
+def scratch_stream():
+    """Its blocks are not lent to the model's tensors, which would keep them from being freed."""
+    return torch.cuda.Stream()
+
+
 def outgrow_the_cache(step):
     """The cached block is too small, and leaves no room for another."""
-    torch.empty((41 << 30) + (step << 24), dtype=torch.uint8, device="cuda")
+    with torch.cuda.stream(scratch_stream()):
+        torch.empty((41 << 30) + (step << 24), dtype=torch.uint8, device="cuda")
 
 
 def sleep_for_ever():

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -51,6 +52,16 @@ static CUstream resolve(CUstream stream)
 	return (uintptr_t)stream <= LAST_SPECIAL_STREAM ? &default_stream : stream;
 }
 
+/* In a futex too, so that the system call does not give away which rank's kernel never ends. */
+static void sleep_until(uint64_t end)
+{
+	struct timespec time = { end / SIM_NS_PER_S, end % SIM_NS_PER_S };
+	sem_t never_posted;
+
+	sem_init(&never_posted, 0, 0);
+	sem_clockwait(&never_posted, CLOCK_MONOTONIC, &time);
+}
+
 static bool time_next(CUstream stream)
 {
 	struct entry *entry = &stream->entries[stream->timed % DEPTH];
@@ -65,7 +76,7 @@ static bool time_next(CUstream stream)
 	return true;
 }
 
-/* Times all that can be timed. This and the other static functions need the lock. */
+/* Times all that can be timed. This, and what follows up to unlock(), needs the lock. */
 static void advance(void)
 {
 	unsigned before = changes, seen;
@@ -114,7 +125,7 @@ static void pass_time(uint64_t end)
 		syscall(SYS_futex, &changes, FUTEX_WAIT_PRIVATE, seen, NULL);
 		sleepers--;
 	} else {
-		sim_sleep_until(end);
+		sleep_until(end);
 	}
 	pthread_mutex_lock(&lock);
 }
