@@ -174,6 +174,7 @@ enum stack_wish {
 	STACK_IF_ALLOC = 1 << 1,
 	STACK_IF_FAILED = 1 << 2,
 	STACK_IF_COLLECTIVE = 1 << 3,
+	STACK_IF_BACKWARD = 1 << 7, /* autograd's threads work for this one until it returns */
 };
 
 struct call_spec {

@@ -20,6 +20,7 @@
 	X(SOURCE_CUDNN,        cudnn_source) \
 	X(SOURCE_NVTX,         nvtx_source) \
 	X(SOURCE_TORCH,        torch_source) \
+	X(SOURCE_TORCH_NCCL,   torch_nccl_source) \
 	X(SOURCE_PYTHON,       python_source) \
 	X(SOURCE_PYTHON_GIL,   python_gil_source) \
 	X(SOURCE_SYSCALL,      syscall_source) \

@@ -1,4 +1,5 @@
 /* The one program behind every edge of every range. */
+#include "ranges/operand.h"
 #include "stacks/stack.h"
 #include "uprobe_program.h"
 
@@ -21,22 +22,6 @@ struct {
 	__type(key, struct range_key);
 	__type(value, __u64);
 } open_ranges SEC(".maps");
-
-static __always_inline __u64 evaluate(struct pt_regs *regs, const struct range_operand *operand)
-{
-	__u64 value = 0;
-
-	if (!operand->used)
-		return 0;
-	bpf_probe_read_kernel(&value, sizeof(value), (void *)regs + operand->place);
-	value += operand->offsets[0];
-	for (int i = 0; i < RANGE_HOPS && i < operand->hops; i++) {
-		if (bpf_probe_read_user(&value, sizeof(value), (void *)value))
-			return 0;
-		value += operand->offsets[i + 1];
-	}
-	return value;
-}
 
 /* Sets the key to the depth of the range that begins or ends. False if there is none to end. */
 static __always_inline bool take_depth(struct range_key *key, bool begins)

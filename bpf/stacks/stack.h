@@ -6,7 +6,7 @@
 /* A thread may copy 2 MB of each kind of stack a second, after a burst of 8 MB. */
 #define STACK_NS_PER_BYTE 500
 #define STACK_BURST_NS 4000000000ULL
-#define STACK_FREQUENT (STACK_IF_ALLOC | STACK_IF_FAILED | STACK_IF_SIGNAL)
+#define STACK_FREQUENT (STACK_IF_ALLOC | STACK_IF_FAILED | STACK_IF_SIGNAL | STACK_IF_BACKWARD)
 
 enum {
 	BPF_RB_RING_SIZE = 1,
@@ -160,7 +160,8 @@ __weak __noinline int stack_wish(__u32 wishes, __u64 start, __u64 end)
 	if (*paid_until > end + STACK_BURST_NS)
 		return 0;
 	*paid_until = (*paid_until > end ? *paid_until : end) +
-		      (__u64)stack_send(RECORD_STACK, 0, start, end) * STACK_NS_PER_BYTE;
+		      (__u64)stack_send(RECORD_STACK, wishes & STACK_IF_BACKWARD, start, end) *
+			      STACK_NS_PER_BYTE;
 	return 0;
 }
 

@@ -68,6 +68,7 @@ void capture_emit(struct capture *capture, struct traced_thread *thread, struct 
 		return;
 	for_each_hook(capture, event, thread, event);
 	capture->sink.event(capture->sink.context, event);
+	for_each_hook(capture, emitted, thread, event);
 }
 
 void capture_emit_probed(struct capture *capture, struct traced_thread *thread, struct event *event,

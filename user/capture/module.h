@@ -70,6 +70,8 @@ struct module {
 	bool (*call)(void *state, struct call *call);
 	/* Every event on its way out, which may be given a stack. */
 	void (*event)(void *state, struct traced_thread *thread, struct event *event);
+	/* The same once it is out, as it was written. This may not emit. */
+	void (*emitted)(void *state, struct traced_thread *thread, const struct event *event);
 
 	/* `parent` is the process that it forked from, or NULL after an exec or an attach. */
 	void (*process_started)(void *state, struct traced_process *process,

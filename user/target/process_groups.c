@@ -179,22 +179,61 @@ enum group_search default_group_read(pid_t pid, uint64_t registry, struct proces
 	return result;
 }
 
-/* A c10d::Backend has its rank and size, and soon after them its group's name. */
+/* Two strings in a row. Before PyTorch 2.3 a group has neither, or only its name. */
+static bool read_names(const struct object *object, size_t at, struct group_names *names)
+{
+	char text[TEXT_SIZE];
+	size_t words = read_string(object, at, text);
+
+	text_copy(names->name, sizeof(names->name), words ? text : "");
+	words = words ? read_string(object, at + words, text) : 0;
+	text_copy(names->description, sizeof(names->description), words ? text : "");
+	return words;
+}
+
+/* A c10d::Backend has its rank and size, and soon after them its group's names. */
+static bool read_backend(pid_t pid, const char *type, struct object *backend,
+			 struct process_group *group)
+{
+	if (!read_object(pid, group->address, backend) || !has_type(backend, type) ||
+	    !take_rank(backend->words[first_member(backend)], group))
+		return false;
+	read_names(backend, first_member(backend) + 2, &group->names);
+	return true;
+}
+
+bool nccl_group_read(pid_t pid, struct process_group *group)
+{
+	struct object backend;
+
+	return read_backend(pid, "ProcessGroupNCCL", &backend, group);
+}
+
+/* They are the first strings after c10d::Work, which has none. */
+bool work_group_read(pid_t pid, uint64_t work, struct group_names *names)
+{
+	struct object object;
+
+	if (!read_object(pid, work, &object) || !has_type(&object, "WorkNCCL"))
+		return false;
+	for (size_t at = 2; at < OBJECT_WORDS / 2; at++) {
+		if (read_names(&object, at, names) && *names->name)
+			return true;
+	}
+	*names = (struct group_names){ 0 };
+	return false;
+}
+
 bool gloo_group_read(pid_t pid, struct process_group *group)
 {
+	const char *name = group->names.name;
 	struct buffer prefixes = { 0 };
 	struct object backend, store;
-	char name[TEXT_SIZE];
 	bool found = false;
-	size_t at;
 
-	if (!read_object(pid, group->address, &backend) ||
-	    !has_type(&backend, "ProcessGroupGloo") ||
-	    !take_rank(backend.words[at = first_member(&backend)], group))
+	if (!read_backend(pid, "ProcessGroupGloo", &backend, group))
 		return false;
-	if (!read_string(&backend, at + 2, name))
-		*name = '\0';
-	for (; at < OBJECT_WORDS && !found; at++) {
+	for (size_t at = first_member(&backend); at < OBJECT_WORDS && !found; at++) {
 		if (!read_object(pid, backend.words[at], &store) ||
 		    !has_type(&store, "9GlooStoreE"))
 			continue;

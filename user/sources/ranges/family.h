@@ -33,6 +33,7 @@ struct range_group {
 	int64_t number;	    /* in this process, in order of first use */
 	int32_t rank, size; /* a size of 0 is unknown */
 	uint64_t id;	    /* equal on all members; 0 if unknown */
+	struct group_names names;
 };
 
 /* A range as user space knows it between its edges. */

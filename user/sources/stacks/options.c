@@ -18,7 +18,7 @@ static const struct enum_name choices[] = {
 	{ STACK_IF_SLOW_SYNC, "sync" },
 	{ STACK_IF_ALLOC, "alloc" },
 	{ STACK_IF_FAILED, "failed" },
-	{ STACK_IF_COLLECTIVE, "collective" },
+	{ STACK_IF_COLLECTIVE | STACK_IF_BACKWARD, "collective" },
 	{ STACK_IF_OPEN, "open" },
 	{ STACK_IF_SIGNAL, "signal" },
 	{ STACK_ON_ATTACH, "attach" },

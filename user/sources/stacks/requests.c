@@ -28,7 +28,9 @@ void stack_requests_watch(struct stack_requests *requests, struct traced_thread 
 
 	if (event->dur < OPEN_AFTER || thread->ended)
 		return;
-	if (event->dur >= STALL_AFTER && event_is(event, CLASS_COLLECTIVE | CLASS_SYNC))
+	if (event->dur >= STALL_AFTER &&
+	    event_is(event,
+		     CLASS_COLLECTIVE | CLASS_WORK | CLASS_SYNC | CLASS_ENQUEUE | CLASS_COPY))
 		requests->stalled_at = MAX(requests->stalled_at, event->ts + STALL_AFTER);
 	if (has_stack || kind == KIND_RANGE || requests->list.count >= MAX_OPEN_REQUESTS ||
 	    (kind != KIND_CALL && !is_of_interest(requests, thread->process)))
@@ -123,6 +125,7 @@ static int look(struct stack_requests *requests, struct map *seen, struct error 
 static void answer(struct stack_requests *requests, const struct stack_request *request,
 		   const struct inspected_thread *seen, int64_t now)
 {
+	struct process_stacks *own = stack_store_obtain(requests->store, request->thread->process);
 	struct event event = event_at(schema_type(TYPE_STACK_DUMP), now);
 
 	event.stack = seen->stack;
@@ -134,8 +137,8 @@ static void answer(struct stack_requests *requests, const struct stack_request *
 	if (request->reason)
 		capture_emit(requests->capture, request->thread, &event);
 	else
-		waiting_put(stack_store_obtain(requests->store, request->thread->process),
-			    seen->tid, request->start, stack_clone(seen->stack),
+		waiting_put(own, seen->tid, request->start,
+			    process_stacks_complete(own, request->thread, stack_clone(seen->stack)),
 			    capture_now(requests->capture));
 }
 

@@ -42,6 +42,7 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 		return;
 	}
 	stack = stack_reader_resolve_record(&own->reader, record, size);
+	stack = process_stacks_complete(own, thread, stack);
 	start = capture_time(stacks->capture, record->event_start);
 	if (head->type == RECORD_SAMPLE) {
 		struct event sample = event_at(schema_type(TYPE_CPU_SAMPLE), start);
@@ -50,6 +51,9 @@ static void take_record(void *state, struct traced_thread *thread, const struct 
 		event_set_number(&sample, FIELD_PERIOD_NS, stacks->sample_period);
 		capture_emit(stacks->capture, thread, &sample);
 		free(stack);
+	} else if (head->detail == STACK_IF_BACKWARD) {
+		free(own->backward);
+		own->backward = stack;
 	} else if (!head->detail) {
 		waiting_put(own, thread->thread.tid, start, stack, start);
 	} else if (!own->fatal) {

@@ -1,5 +1,8 @@
 #include "sources/stacks/store.h"
 
+#include "base/text.h"
+
+#define AUTOGRAD_THREAD "pt_autograd_"
 #define MAX_WAITING 1024
 #define MAX_AGE 3
 
@@ -38,6 +41,7 @@ void stack_store_drop(struct stack_store *store, struct process_stacks *stacks)
 	map_for_each(waiting, &stacks->waiting)
 		free(waiting_remove(stacks, waiting));
 	free(stacks->fatal);
+	free(stacks->backward);
 	stack_reader_free(&stacks->reader);
 	map_remove(&store->processes, stacks);
 }
@@ -61,6 +65,28 @@ void stack_store_expire(struct stack_store *store)
 				free(waiting_remove(stacks, waiting));
 		}
 	}
+}
+
+struct stack *process_stacks_complete(const struct process_stacks *stacks,
+				      const struct traced_thread *thread, struct stack *stack)
+{
+	const struct stack *caller = stacks->backward;
+	VEC(struct frame) frames = { 0 };
+	struct stack *whole;
+
+	if (!stack || !caller || !text_starts_with(thread->comm, AUTOGRAD_THREAD))
+		return stack;
+	for (uint32_t i = 0; i < stack->frame_count; i++)
+		*vec_add(&frames) = stack->frames[i];
+	for (uint32_t i = 0; i < caller->frame_count; i++) {
+		if (caller->frames[i].python)
+			*vec_add(&frames) = caller->frames[i];
+	}
+	whole = stack_clone(
+		&(struct stack){ frames.items, (uint32_t)frames.count, caller->truncated });
+	vec_free(&frames);
+	free(stack);
+	return whole;
 }
 
 struct waiting_stack *waiting_find(const struct process_stacks *stacks, pid_t tid, int64_t start)

@@ -22,6 +22,7 @@ struct process_stacks {
 	struct stack_reader reader;
 	struct map waiting; /* by thread and start of the event, oldest first */
 	struct stack *fatal;
+	struct stack *backward; /* of the latest call for a backward pass */
 };
 
 void stack_store_free(struct stack_store *store);
@@ -36,6 +37,11 @@ void stack_store_drop(struct stack_store *store, struct process_stacks *stacks);
 void stack_store_expire(struct stack_store *store);
 
 void process_stacks_map(struct process_stacks *stacks, const struct traced_mapping *mapping);
+
+/* Takes over `stack`. That of an autograd thread goes on with the Python frames that it works for.
+ */
+struct stack *process_stacks_complete(const struct process_stacks *stacks,
+				      const struct traced_thread *thread, struct stack *stack);
 
 struct waiting_stack *waiting_find(const struct process_stacks *stacks, pid_t tid, int64_t start);
 /* Takes over `stack`. */

@@ -70,6 +70,7 @@ static void identify(struct range_group *group, struct capture *capture,
 		member = (struct membership){ read->group.rank, read->group.size };
 		text_copy(member.name, sizeof(member.name), read->group.rendezvous);
 		group->id = id_of(read, capture);
+		group->names = read->group.names;
 	}
 	offload_free(read);
 	group->rank = member.rank;

@@ -2,6 +2,7 @@
 #include "sources/ranges/family.h"
 #include "sources/ranges/ranges.h"
 #include "sources/registry.h"
+#include "sources/torch/c10d.h"
 #include "sources/torch/gloo_groups.h"
 #include "target/code.h"
 
@@ -63,23 +64,9 @@ static const struct range_row gloo_rows[] = {
 };
 /* clang-format on */
 
-/* The name of a c10d::OpType, or NULL. */
-static const char *gloo_operation_name(uint8_t type)
-{
-	static const char *const names[] = {
-		[0] = "broadcast",	[1] = "all_reduce",	 [2] = "all_reduce",
-		[3] = "reduce",		[4] = "all_gather",	 [5] = "all_gather",
-		[6] = "all_gather",	[7] = "gather",		 [8] = "scatter",
-		[9] = "reduce_scatter", [10] = "all_to_all",	 [11] = "all_to_all",
-		[15] = "barrier",	[16] = "reduce_scatter", [18] = "all_reduce",
-	};
-
-	return type < ARRAY_SIZE(names) ? names[type] : NULL;
-}
-
 static void describe_collective(struct event *event, const struct range *range)
 {
-	event_set_text(event, FIELD_NAME, gloo_operation_name(range->values[0]));
+	event_set_text(event, FIELD_NAME, op_type_name((uint8_t)range->values[0]));
 	event_set_text(event, FIELD_BACKEND, "gloo");
 	if (range->group.size) {
 		event_set_number(event, FIELD_GROUP, range->group.number);
@@ -89,6 +76,7 @@ static void describe_collective(struct event *event, const struct range *range)
 	}
 	if (range->group.id)
 		event_set_number(event, FIELD_COMM, (int64_t)range->group.id);
+	set_group_names(event, &range->group.names);
 	event_set_number(event, FIELD_SEQ, (int64_t)range->values[1]);
 	event_set_text(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE);
 	event_flag_if(event, FIELD_ASYNC, true);
@@ -120,6 +108,7 @@ static const struct range_family families[] = {
 	  .sentinel = PROFILER "25record_function_enter_newE*",
 	  .missing = "record_function has no symbols, so there are no labels, DataLoader waits or steps" },
 	{ SOURCE_TORCH, TYPE_BACKWARD, GROUP_WAIT, RANGE_ROWS(backward_rows), .part = PART_BACKWARD,
+	  .stack_wishes = STACK_IF_BACKWARD,
 	  .sentinel = "THPVariableClass",
 	  .missing = "the backward pass has no symbol, or its end cannot be found" },
 	{ SOURCE_TORCH, TYPE_GLOO_COLLECTIVE, GROUP_WAIT, RANGE_ROWS(gloo_rows), .process_wide = true,
