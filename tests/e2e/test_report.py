@@ -107,10 +107,8 @@ def test_no_hang_or_mismatch_is_inferred_from_events_that_were_not_seen(out, how
         script.event("range", "torch", "collective", "barrier", S, 60 * S, pid=100, flags=OPEN)
         return script.write(out).path
 
-    assert [found["rule"] for found in problems(script_with(None))] == [
-        "collective_mismatch",
-        "hang",
-    ]
+    [found] = problems(script_with(None))
+    assert (found["rule"], found["evidence"]["hung_for_ns"]) == ("collective_mismatch", 60 * S)
     assert problems(script_with(how)) == []
 
 
@@ -153,10 +151,10 @@ def test_a_late_attach_is_said_to_hide_the_count(out):
     for rank, name in enumerate(["ncclAllReduce", "ncclAllGather", "ncclAllReduce"]):
         script.happened("attach", 0, pid=100 + rank)
         reduce(script, rank, 1 + rank, MS, name, origin="attach")
-    mismatch, stall = problems(hang(script, 0, 1, 2).write(out).path)
+    [mismatch] = problems(hang(script, 0, 1, 2).write(out).path)
     assert verdict([mismatch]) == ("collective_mismatch", "operation", 1)
     assert "late attach hides the count" in mismatch["summary"]
-    assert (stall["cause"], stall["rank"]) == ("not_visible", None)
+    assert mismatch["evidence"]["hung_for_ns"] == 60 * S
 
 
 def test_an_idle_job_is_not_hung(out):

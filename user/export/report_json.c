@@ -28,6 +28,7 @@ static void put_facts(struct json *json, const struct fact *facts, size_t count)
 				json_end_array(json);
 			break;
 		case FACT_TEXT:
+		case FACT_KERNEL:
 			json_text(json, fact->key, fact->value.text);
 			break;
 		case FACT_ADDRESS:
@@ -113,8 +114,10 @@ static void put_table(struct json *json, const struct step_table *table)
 	json_begin_object(json, NULL);
 	put_text(json, "job", table->job);
 	json_int(json, "attempt", table->attempt);
+	json_text(json, "bound", bound_name(table->bound));
 	json_bool(json, "steps_inferred", table->inferred);
 	if (table->columns.count) {
+		json_text(json, "bound_sentence", bound_sentence(table->bound));
 		json_begin_array(json, "columns");
 		vec_for_each(column, &table->columns)
 			json_int(json, NULL, *column);

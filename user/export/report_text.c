@@ -1,6 +1,7 @@
 /* A report for a terminal: the answer, then where the steps went, then what was not seen. */
 #include <inttypes.h>
 
+#include "base/short_name.h"
 #include "base/text.h"
 #include "export/fields.h"
 #include "export/report.h"
@@ -33,6 +34,8 @@ static void add_buffer(struct buffer *out, const char *label, struct buffer *tex
 
 static void describe_fact(struct buffer *out, const struct fact *fact)
 {
+	char *name;
+
 	switch (fact->type) {
 	case FACT_NUMBER:
 		buffer_printf(out, "%" PRId64, fact->value.i);
@@ -45,6 +48,11 @@ static void describe_fact(struct buffer *out, const struct fact *fact)
 		break;
 	case FACT_BOOL:
 		buffer_add_text(out, fact->value.u ? "yes" : "no");
+		break;
+	case FACT_KERNEL:
+		name = short_name(fact->value.text);
+		buffer_add_text(out, name);
+		free(name);
 		break;
 	default:
 		buffer_add_text(out, fact->value.text);
@@ -183,6 +191,8 @@ static void add_table(struct buffer *out, const struct step_table *table, bool e
 		text_escape(out, row->host);
 		buffer_printf(out, ", %d\n", row->pid);
 	}
+	if (table->bound)
+		buffer_printf(out, "%s\n", bound_sentence(table->bound));
 	if (used[TIME_UNSEEN])
 		buffer_add_text(
 			out, "Unseen time may be work or waiting: the trace cannot tell which.\n");
@@ -203,7 +213,7 @@ static void add_not_covered(struct buffer *out, const struct report *report)
 
 	buffer_add_text(
 		out,
-		"Not covered:\n  what ran on the GPU, and when: only the host's calls are seen\n");
+		"Not covered:\n  which kernels ran on the GPU, and when: only the host's calls and polls are seen\n");
 	report_list_omissions(report, report->verdict != VERDICT_CANNOT_JUDGE, &lines);
 	for (char *line = buffer_text(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
 		*end = '\0';

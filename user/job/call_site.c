@@ -52,6 +52,11 @@ const struct frame *call_site(const struct stack *stack)
 	return site;
 }
 
+bool site_is_users(const struct frame *frame)
+{
+	return ownership_of(frame) == OWN_PYTHON;
+}
+
 void describe_site(const struct stack *stack, struct buffer *out)
 {
 	const struct frame *site = call_site(stack);

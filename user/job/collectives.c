@@ -12,10 +12,16 @@
 #define PEER_LIMIT 4096
 #define TEXT_LIMIT 4096
 
+enum comm_kind {
+	COMM_NCCL,
+	COMM_GLOO,
+	COMM_WORKS,
+};
+
 struct member_key {
 	uint64_t comm;
 	int64_t comm_rank;
-	uint64_t is_gloo;
+	uint64_t kind;
 };
 
 struct collective collective_of(const struct event *event)
@@ -85,7 +91,7 @@ static struct communicator *find_communicator(struct model *model,
 	struct buffer *name = &model->scratch;
 
 	name->size = 0;
-	buffer_printf(name, "%s0x%" PRIx64, key->is_gloo ? "gloo " : "", key->comm);
+	buffer_printf(name, "%" PRIu64 " 0x%" PRIx64, key->kind, key->comm);
 	anywhere = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
 	buffer_printf(name, " %d %s", process->restarts, process->job_name);
 	in_job = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
@@ -95,12 +101,13 @@ static struct communicator *find_communicator(struct model *model,
 
 	comm = map_obtain_id(&model->comms, model->comm_serial++, sizeof(*comm), NULL);
 	name->size = 0;
-	if (key->is_gloo)
+	if (key->kind == COMM_GLOO)
 		buffer_printf(name, "gloo group %" PRId64, event_int(event, FIELD_GROUP, 0));
 	else
 		buffer_printf(name, "0x%" PRIx64, key->comm);
 	comm->name = comm_text(comm, buffer_text(name));
 	comm->id = key->comm;
+	comm->of_works = key->kind == COMM_WORKS;
 	comm->joins_jobs = event_has(event, FIELD_COMM);
 	return *in_job = *anywhere = comm;
 }
@@ -116,11 +123,13 @@ static struct member *member_of(struct model *model, struct job_process *process
 	struct member_key key = { collective->comm,
 				  collective->comm_rank < 0 ? process->given_rank
 							    : collective->comm_rank,
-				  event->type->kind == KIND_RANGE };
+				  event_is(event, CLASS_WORK)	    ? COMM_WORKS
+				  : event->type->kind == KIND_RANGE ? COMM_GLOO
+								    : COMM_NCCL };
 	struct member *member;
 
 	if (!event_has(event, FIELD_COMM)) {
-		if (!key.is_gloo || process->attached ||
+		if (key.kind != COMM_GLOO || process->attached ||
 		    collective->comm_size != process->world_size)
 			return NULL;
 		key.comm = (uint64_t)event_int(event, FIELD_GROUP, 0);
@@ -246,6 +255,50 @@ void collectives_take(struct model *model, struct job_process *process, const st
 		else if (collective.seq == member->last.seq)
 			member->last.completed = collective.completed;
 	}
+}
+
+/* An open one comes again at each checkpoint, and they do not end in order. */
+static bool is_new_work(struct member *member, int64_t seq)
+{
+	int64_t ahead = seq - member->top_work;
+	uint64_t bit;
+
+	if (ahead > 0) {
+		member->works_below = ahead < 64 ? member->works_below << ahead : 0;
+		member->top_work = seq;
+	}
+	bit = ahead > 0 ? 1 : ahead > -64 ? UINT64_C(1) << -ahead : 0;
+	if (!(bit & ~member->works_below))
+		return false;
+	member->works_below |= bit;
+	return true;
+}
+
+void collectives_take_work(struct model *model, struct job_process *process,
+			   const struct event *work)
+{
+	struct collective collective = collective_of(work);
+	struct member *member = member_of(model, process, &collective, work);
+	struct variant variant = { .ranks = 1,
+				   .process = process->index,
+				   .comm_rank = collective.comm_rank,
+				   .time = work->ts };
+	struct communicator *comm;
+
+	if (!member)
+		return;
+	comm = member->comm;
+	comm->has_p2p |= event_int(work, FIELD_P2P, 0) != 0;
+	if (comm->has_p2p || collective.seq < 0 || !is_new_work(member, collective.seq))
+		return;
+	model->scratch.size = 0;
+	describe_site(work->stack, &model->scratch);
+	variant.where = comm_text(comm, buffer_text(&model->scratch));
+	variant.operation =
+		(struct operation){ comm_text(comm, collective.operation.name),
+				    comm_text(comm, collective.operation.dtype),
+				    comm_text(comm, ""), collective.operation.count, -1 };
+	compare_with_others(comm, collective.seq, &variant);
 }
 
 static void free_communicator(struct model *model, struct communicator *comm)

@@ -54,6 +54,8 @@ struct communicator {
 	const char *name;
 	uint64_t id;
 	int64_t size;		     /* 0 when unknown */
+	bool of_works;		     /* it only compares PyTorch's works, by PyTorch's numbers */
+	bool has_p2p;		     /* among those, which may shift the numbers of some members */
 	bool joins_jobs;	     /* its id is unique beyond its job */
 	struct map members;	     /* by their rank in it -> struct member * */
 	struct sequence_slot *slots; /* the latest operations, by their number */
@@ -73,7 +75,9 @@ struct member {
 	struct collective last; /* its seq is -1 before the first */
 	int64_t run;		/* how many up to that one were alike */
 	const char *where;
-	struct map peers; /* by their rank in the communicator -> struct exchange */
+	int64_t top_work;     /* the highest number of a work that was compared... */
+	uint64_t works_below; /* ...and bit i: whether that less i was */
+	struct map peers;     /* by their rank in the communicator -> struct exchange */
 };
 
 /* How many a member has enqueued, and when the last. */
@@ -85,6 +89,9 @@ struct exchange {
 
 /* Takes a collective, a send, a receive, or a call that makes or ends a communicator. */
 void collectives_take(struct model *model, struct job_process *process, const struct event *event);
+/* For a process that was attached, in which only PyTorch's numbers are every member's. */
+void collectives_take_work(struct model *model, struct job_process *process,
+			   const struct event *work);
 void collectives_leave(struct model *model, struct job_process *process);
 
 /* The time of a member's latest collective, or else of its joining. */

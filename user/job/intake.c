@@ -5,11 +5,8 @@
 #include "job/intake.h"
 
 #define KEPT_LIMIT 64
-/* A call that ends this soon after its thread got a CPU again was only waiting for that CPU. */
-#define RESUME_TIME (200 * NS_PER_US)
-#define REAL_WAIT (200 * NS_PER_US)
-/* An enqueue that takes this long has found the GPU's queue full. */
-#define BLOCKED_ENQUEUE NS_PER_MS
+/* After giving up on a collective, a process that ends this many steps has recovered. */
+#define STEPS_OF_RECOVERY 3
 
 static void keep(const struct intake *in, activity_list *list)
 {
@@ -24,7 +21,7 @@ static void drop_dumps(struct job_process *process)
 	keep_event(&process->waiting_dump, NULL);
 }
 
-static void note_progress(const struct intake *in)
+void note_progress(const struct intake *in)
 {
 	struct job_process *process = in->process;
 
@@ -34,90 +31,6 @@ static void note_progress(const struct intake *in)
 	drop_activities(&process->unfinished);
 	if (process->stack_dump || process->waiting_dump)
 		drop_dumps(process);
-}
-
-/* The GPU had work from the last enqueue until a wait that found it still busy. */
-static int64_t hidden_since(const struct step_history *history, int64_t enqueue, int64_t wait)
-{
-	return enqueue && enqueue < wait ? wait - MAX(enqueue, history->current.turn_start) : 0;
-}
-
-static bool is_launch(const struct event *event)
-{
-	return event_is(event, CLASS_ENQUEUE) ||
-	       (event_is(event, CLASS_COPY) && event_is(event, CLASS_ASYNC));
-}
-
-/* A wait can be over long before its thread gets a CPU to notice. */
-static void take_wait(const struct intake *in)
-{
-	const struct job_thread *thread = in->thread;
-	struct step_history *history = in->history;
-	int64_t start = in->event->ts, end = event_end(in->event), hidden = 0;
-
-	if (thread->runnable_start >= start && end - thread->runnable_end < RESUME_TIME)
-		end = MIN(end, thread->runnable_start);
-	history_mark(history, TIME_WAIT, start, end);
-	history->sources |= in->event->type->source_bit;
-	if (end - start >= REAL_WAIT)
-		hidden = hidden_since(history, history->last_enqueue, start);
-	history->current.hidden += hidden;
-	history->current.by_launches += hidden;
-	history->last_enqueue = 0;
-	if (is_launch(in->event)) {
-		history->current.by_launches += end - start;
-		return;
-	}
-	if (end - start >= REAL_WAIT)
-		history->current.by_launches -=
-			hidden_since(history, history->last_collective, start);
-	history->last_collective = 0;
-}
-
-static void take_sync(const struct intake *in)
-{
-	leave_wait(in);
-	/* NCCL's watchdog and the allocator's helpers wait too, and hold up no step. */
-	if (!in->thread->drives && !in->thread->is_main)
-		return;
-	in->thread->drives = true;
-	take_wait(in);
-	tally(in, TIME_WAIT, in->event->type->name);
-	if (in->history->awaits_sync)
-		history_close(in->model, in->process, NULL, event_end(in->event));
-	in->history->awaits_sync = false;
-}
-
-static void take_group(const struct intake *in)
-{
-	if (in->event->dur >= BLOCKED_ENQUEUE)
-		take_wait(in);
-}
-
-static void take_enqueue(const struct intake *in)
-{
-	take_group(in);
-	in->history->last_enqueue = event_end(in->event);
-	if (!is_launch(in->event))
-		in->history->last_collective = event_end(in->event);
-	in->history->current.launches += event_is(in->event, CLASS_ENQUEUE);
-	if (in->thread->device >= 0 && in->thread->device < 64)
-		in->process->gpus |= UINT64_C(1) << in->thread->device;
-	note_progress(in);
-}
-
-/* A copy to pageable memory waits for the stream, whatever its name says. */
-static void take_copy(const struct intake *in)
-{
-	const struct event *event = in->event;
-
-	if (event->dur >= REAL_WAIT && (!event_is(event, CLASS_ASYNC) ||
-					event_says(event, FIELD_DIRECTION, DIRECTION_TO_HOST))) {
-		note_progress(in);
-		take_sync(in);
-	} else if (in->thread->drives || in->thread->is_main) {
-		take_enqueue(in);
-	}
 }
 
 static void take_allocation(const struct intake *in)
@@ -141,33 +54,6 @@ static void take_communicator(const struct intake *in)
 	/* Aborting a communicator is how a hang is given up on. */
 	if (!event_is(in->event, CLASS_COMM_ABORT))
 		note_progress(in);
-}
-
-static void take_collective(const struct intake *in)
-{
-	struct step_history *history = in->history;
-
-	collectives_take(in->model, in->process, in->event);
-	if (event_int(in->event, FIELD_FAILED, 0)) {
-		in->process->collective_failed = true;
-		return;
-	}
-	note_exchange(history, in->event);
-	if (in->event->type->kind == KIND_CALL) {
-		take_enqueue(in);
-		history->awaits_sync = true;
-		history->current.exchanges += event_is(in->event, CLASS_P2P);
-		return;
-	}
-	note_progress(in);
-	/* gloo's caller is woken only after the range has ended, and so its sleep arrives later. */
-	mark(in, MARK_COLLECTIVE);
-	if (history->has_sched) {
-		history->awaits_wake = true;
-		history->sources |= sources_showing(CLASS_SCHED);
-	} else {
-		history_close(in->model, in->process, NULL, event_end(in->event));
-	}
 }
 
 static void take_step(const struct intake *in)
@@ -196,6 +82,11 @@ static void take_range(const struct intake *in)
 	}
 }
 
+static void take_graph(const struct intake *in)
+{
+	graphs_take(&in->process->graphs, in->event);
+}
+
 static void take_life(const struct intake *in)
 {
 	failures_take_life(in->process, in->event);
@@ -215,11 +106,14 @@ static taker *taker_of(const struct event_type *type)
 		uint64_t classes;
 		taker *take;
 	} by_class[] = {
+		{ CLASS_GRAPH_LAUNCH, take_replay },
 		{ CLASS_ENQUEUE, take_enqueue },
 		{ CLASS_COPY, take_copy },
 		{ CLASS_SYNC, take_sync },
 		{ CLASS_IO | CLASS_FILE, take_file_io },
 		{ CLASS_COLLECTIVE | CLASS_P2P, take_collective },
+		{ CLASS_EVENT_RECORD | CLASS_EVENT_WAIT, take_ordering },
+		{ CLASS_CAPTURE_BEGIN | CLASS_CAPTURE_END | CLASS_INSTANTIATE, take_graph },
 		{ CLASS_ALLOC | CLASS_FREE, take_allocation },
 		{ CLASS_NCCL_GROUP, take_group },
 		{ CLASS_SET_DEVICE, take_device },
@@ -251,13 +145,41 @@ static void take_unended(const struct intake *in)
 		keep(in, &in->process->incoming);
 }
 
+/* Ranks must capture the same collectives too. */
+static void take_captured(const struct intake *in)
+{
+	if (event_is(in->event, CLASS_COLLECTIVE | CLASS_P2P))
+		collectives_take(in->model, in->process, in->event);
+	note_progress(in);
+}
+
 static void take_ended(const struct intake *in)
 {
 	taker *take = taker_of(in->event->type);
 
 	in->process->shown_sources |= in->event->type->source_bit;
-	if (take)
+	if (in->process->graphs.capturing && graphs_capture(&in->process->graphs, in->event) &&
+	    !event_is(in->event, CLASS_CAPTURE_END))
+		take_captured(in);
+	else if (take)
 		take(in);
+}
+
+/* Until it has recovered, only the calls that it was in when it gave up say anything of it. */
+static bool is_still_given_up(const struct intake *in)
+{
+	const struct event *event = in->event;
+	struct job_process *process = in->process;
+
+	if (event_is(event, CLASS_STEP) && step_is_whole(event) &&
+	    ++process->works.steps_since >= STEPS_OF_RECOVERY) {
+		process_start_afresh(process, event->ts);
+		return false;
+	}
+	if (event->ts < process->stuck_until && event_end(event) >= process->stuck_until &&
+	    can_be_stuck_in(in))
+		keep(in, event->flags & EVENT_OPEN ? &process->incoming : &process->unfinished);
+	return true;
 }
 
 /* After the hang that an earlier capture ended in, only a sign of life says anything new. */
@@ -265,6 +187,8 @@ static bool is_still_stuck(const struct intake *in)
 {
 	if (in->event->type->kind == KIND_PROCESS)
 		return false;
+	if (in->process->works.given_up)
+		return is_still_given_up(in);
 	if ((in->event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN)) ||
 	    !event_is(in->event, CLASS_ENQUEUE | CLASS_COLLECTIVE | CLASS_P2P | CLASS_STEP))
 		return true;
@@ -312,6 +236,8 @@ void model_add(struct model *model, const struct event *event)
 		devices_take(capture_of(model, event->capture)->host, event);
 	else if (!in.process || type_is(type, CLASS_POLL) || type->id == TYPE_GIL_WAIT)
 		return;
+	else if (type_is(type, CLASS_WORK))
+		works_take(&in);
 	else if (type_is(type, CLASS_VERBS))
 		failures_take_verbs(in.process, event);
 	/* What NCCL or the runtime does inside a call is that call's, unless it is a collective. */

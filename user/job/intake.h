@@ -31,6 +31,17 @@ static inline void note_exchange(struct step_history *history, const struct even
 	history->sources |= event->type->source_bit;
 }
 
+void note_progress(const struct intake *in);
+
+/* intake_gpu.c */
+void take_enqueue(const struct intake *in);
+void take_replay(const struct intake *in);
+void take_ordering(const struct intake *in);
+void take_copy(const struct intake *in);
+void take_sync(const struct intake *in);
+void take_group(const struct intake *in);
+void take_collective(const struct intake *in);
+
 /* intake_system.c */
 void take_file_io(const struct intake *in);
 void take_running(const struct intake *in);

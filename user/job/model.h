@@ -17,8 +17,11 @@
 #include "job/collectives.h"
 #include "job/devices.h"
 #include "job/failures.h"
+#include "job/graphs.h"
 #include "job/steps.h"
+#include "job/streams.h"
 #include "job/unseen.h"
+#include "job/works.h"
 #include "trace/reader.h"
 
 #define LAST_CALLS 6
@@ -86,8 +89,9 @@ struct job_process {
 
 	uint64_t progress_count; /* in the capture that shows it now */
 	int64_t last_progress;
-	int64_t stuck_until; /* if not 0, it was hung at this end of a capture, and has not moved
-				since */
+	/* If not 0, it was hung until then, when a capture ended or it gave up, and has not
+	 * recovered. */
+	int64_t stuck_until;
 	struct last_call {
 		const struct event_type *type;
 		int64_t ts;
@@ -100,6 +104,9 @@ struct job_process {
 
 	struct step_history history;
 	struct map members; /* by communicator and rank in it -> struct member */
+	struct works works;
+	struct streams streams;
+	struct graphs graphs;
 	struct event *affinity, *throttle;
 
 	struct event *signal, *oom, *exit;

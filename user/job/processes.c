@@ -100,6 +100,9 @@ void process_start_afresh(struct job_process *process, int64_t time)
 	drop_activities(&process->unfinished);
 	keep_event(&process->stack_dump, NULL);
 	keep_event(&process->waiting_dump, NULL);
+	works_start_afresh(&process->works);
+	streams_free(&process->streams);
+	process->graphs.capturing = 0;
 	process->progress_count = 0;
 	process->last_progress = time;
 	process->stuck_until = 0;
@@ -227,6 +230,8 @@ static void free_process(struct model *model, struct job_process *process)
 		free(texts[i]);
 	process_start_afresh(process, 0);
 	failures_forget(process, INT64_MAX);
+	works_forget(&process->works, INT64_MAX);
+	map_clear(&process->graphs.by_handle);
 	history_free(model, &process->history);
 	collectives_leave(model, process);
 	vec_free(&process->open);
@@ -267,6 +272,7 @@ void model_forget(struct model *model, int64_t before)
 		}
 		history_forget(model, &process->history, before);
 		failures_forget(process, before);
+		works_forget(&process->works, before);
 		unseen_forget(&process->unseen, before);
 	}
 	map_for_each(capture, &model->captures)

@@ -202,8 +202,11 @@ void history_close(struct model *model, struct job_process *process, const struc
 	current->warm_up = in_warm_up(process) || (range && !step_is_whole(range));
 	count = history->steps.count;
 	current->after_gap = count && current->number > history->steps.items[count - 1].number + 1;
+	current->had_backlog |= step_filled_queue(current);
 	*vec_add(&history->steps) = *current;
-	*current = (struct step){ .turn_start = history->settled, .capture = current->capture };
+	*current = (struct step){ .turn_start = history->settled,
+				  .capture = current->capture,
+				  .had_backlog = step_filled_queue(current) };
 	model->step_count++;
 	history->closed++;
 	history->written = 0;

@@ -25,6 +25,8 @@ struct step {
 	int64_t hidden; /* host time that the GPU was busy throughout, and that delayed nobody */
 	int64_t by_launches; /* how much of that, and of its waits, only launches have shown */
 	uint32_t launches, exchanges;
+	uint16_t stalls;   /* calls that waited for room in a stream, as far as this counts */
+	bool had_backlog;  /* a stream was full in it, or in the step before */
 	uint16_t capture;  /* its place among the process's captures */
 	bool communicates; /* it was seen to exchange with another rank */
 	bool saved;	   /* it wrote enough to files to be a checkpoint */
@@ -74,6 +76,12 @@ static inline bool step_is_whole(const struct event *event)
 static inline int64_t step_turn(const struct step *step)
 {
 	return step->end - step->turn_start;
+}
+
+/* One slow launch may have other reasons. */
+static inline bool step_filled_queue(const struct step *step)
+{
+	return step->stalls >= 8;
 }
 
 /* Besides the parts, an interval may be one of these. */

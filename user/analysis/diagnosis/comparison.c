@@ -34,6 +34,16 @@ static int64_t own_time(const struct step *step, enum sight sight)
 		   0);
 }
 
+/* A GPU with a full queue has work for this long, whatever its host does meanwhile. */
+static int64_t backlog_of(const struct step *step, const struct step *typical)
+{
+	double queued = (double)STREAM_DEPTH / (double)MAX(step->launches, 1);
+
+	return step->had_backlog
+		       ? (int64_t)(MIN(queued, STREAM_DEPTH / 64.0) * (double)step_turn(typical))
+		       : 0;
+}
+
 bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late)
 {
 	const struct slot *own = rank->slots ? &rank->slots[slot] : NULL, *typical;
@@ -46,6 +56,8 @@ bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late)
 	/* What may have been a wait counts against nobody, and for nobody. */
 	*late = own_time(own->step, sight) - own->step->parts[TIME_UNSEEN] -
 		own_time(typical->step, sight);
+	if (*late > 0 && sight == SIGHT_FULL)
+		*late = MAX(*late - backlog_of(own->step, typical->step), 0);
 	return true;
 }
 

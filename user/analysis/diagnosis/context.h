@@ -39,6 +39,10 @@ struct rank_state {
 	int64_t counted_since; /* no collective of its went unseen after this */
 	const struct activity *in;
 	const struct stack *stack;
+	struct stack joined; /* owns its frames, if `stack` is made of two threads' */
+	/* Of its collectives that have long been pending: one that runs, and one that never
+	 * started. */
+	const struct event *running, *not_started;
 	const char *doing; /* "in read of /data/x" */
 
 	/* From compare_steps(). */
@@ -59,8 +63,11 @@ struct diagnosis_context {
 	span_set missing;	      /* ranks that no trace holds */
 	const char *what_is_missing;
 
+	size_t first_finding; /* of this job, in the report */
+
 	bool hung;
 	bool hung_before_capture;
+	const struct job_process *gave_up; /* the first whose collective timed out, or NULL */
 	int64_t hung_since;
 
 	/* The job's steps are those of one of its ranks. Each has a slot in every rank. */
@@ -103,11 +110,32 @@ size_t steps_missed(const struct diagnosis_context *context, const struct rank_s
 const char *explain_delay(const struct diagnosis_context *context, struct finding *finding,
 			  const struct job_process *process, enum time_part cause);
 
+/* bound.c */
+enum bound find_bound(const struct diagnosis_context *context);
+
+/* gpu_hang.c: each completes a hang's finding, if the GPUs' progress explains it. */
+const struct rank_state *find_stuck_gpu(const struct diagnosis_context *context);
+void blame_stuck_gpu(const struct diagnosis_context *context, struct finding *finding,
+		     const struct rank_state *culprit, const char *others, const char *how_long);
+/*
+ * One that every member of its group has started, or NULL. Once no rank was found to be behind, ask
+ * `loosely`: sends and receives count too, and a group of unknown size is those that were seen in
+ * it.
+ */
+const struct event *find_common_collective(const struct diagnosis_context *context, bool loosely);
+/* Whether PyTorch follows the collectives, but does not ask when they start. */
+bool starts_are_hidden(const struct diagnosis_context *context);
+bool blame_network(const struct diagnosis_context *context, struct finding *finding,
+		   const char *how_long);
+const char *say_work(struct report *report, const struct event *work);
+
 /* tables.c */
 void add_step_table(const struct diagnosis_context *context);
 void add_missing_hosts(struct diagnosis_context *context);
 
 /* verdict.c */
+void cannot(const struct diagnosis_context *context, const char *check, bool decisive,
+	    const char *reason, const char *advice);
 void list_unjudged(const struct diagnosis_context *context);
 void give_verdict(const struct model *model, struct report *report);
 
@@ -121,6 +149,7 @@ void rule_oom(const struct diagnosis_context *context);
 void rule_hang(const struct diagnosis_context *context);
 void rule_collective_mismatch(const struct diagnosis_context *context);
 void rule_straggler(const struct diagnosis_context *context);
+void rule_slow_gpu(const struct diagnosis_context *context);
 void rule_sync_heavy(const struct diagnosis_context *context);
 void rule_alloc_churn(const struct diagnosis_context *context);
 void rule_cuda_error(const struct diagnosis_context *context);
@@ -163,6 +192,8 @@ struct finding *add_finding(struct report *report, const char *rule, enum severi
 struct finding *add_job_finding(const struct diagnosis_context *context, const char *rule,
 				enum severity severity, const char *cause,
 				const struct job_process *process);
+/* The job's first finding of this rule that is more than a remark, or NULL. */
+struct finding *find_finding(const struct diagnosis_context *context, const char *rule);
 void finding_began(struct finding *finding, int64_t since, enum precedence precedence);
 void finding_stack(struct report *report, struct finding *finding, const struct stack *stack);
 struct stack copy_stack(struct report *report, const struct stack *stack);
@@ -170,6 +201,7 @@ struct stack copy_stack(struct report *report, const struct stack *stack);
 /* Each leaves out a text that is empty, and a number or duration that is negative. */
 void fact_text(struct report *report, struct finding *finding, const char *key, const char *text);
 void fact_item(struct report *report, struct finding *finding, const char *key, const char *text);
+void fact_kernel(struct report *report, struct finding *finding, const char *name);
 void fact_number(struct finding *finding, const char *key, int64_t number);
 void fact_duration(struct finding *finding, const char *key, int64_t ns);
 void fact_add(struct finding *finding, const char *key, enum fact_type type, int64_t value);

@@ -4,8 +4,9 @@
 #include "analysis/diagnosis/context.h"
 
 static void (*const job_rules[])(const struct diagnosis_context *context) = {
-	rule_oom,   rule_cuda_error, rule_collective_mismatch, rule_network_queue_pairs, rule_hang,
-	rule_crash, rule_straggler,  rule_alloc_churn,	       rule_sync_heavy,
+	rule_oom,	  rule_cuda_error, rule_collective_mismatch, rule_network_queue_pairs,
+	rule_hang,	  rule_crash,	   rule_straggler,	     rule_slow_gpu,
+	rule_alloc_churn, rule_sync_heavy,
 };
 
 static void (*const host_rules[])(const struct job_host *host,
@@ -24,6 +25,7 @@ static void list_ranks(struct diagnosis_context *context)
 
 static void examine(struct diagnosis_context *context)
 {
+	context->first_finding = context->report->findings.count;
 	list_ranks(context);
 	add_missing_hosts(context);
 	find_stalls(context);
@@ -37,6 +39,7 @@ static void examine(struct diagnosis_context *context)
 	context->report->rank_count = MAX(context->report->rank_count, context->job->ranks.count);
 
 	vec_for_each(rank, &context->ranks) {
+		free((void *)rank->joined.frames);
 		free(rank->slots);
 		free(rank->typical);
 		vec_free(&rank->unseen);

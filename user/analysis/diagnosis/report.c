@@ -14,6 +14,29 @@ const char *verdict_name(enum verdict verdict)
 	return names[verdict];
 }
 
+static const struct {
+	const char *name, *sentence;
+} bounds[] = {
+	[BOUND_UNKNOWN] = { "unknown", "" },
+	[BOUND_GPU] = { "gpu", "The GPU limits the step: the host has time left to wait for it." },
+	[BOUND_HOST] = { "host",
+			 "The host limits the step: it hardly ever waits for a GPU or a peer." },
+	[BOUND_INPUT] = { "input",
+			  "The input limits the step: much of it is spent waiting for data." },
+	[BOUND_COMMUNICATION] = { "communication",
+				  "Communication limits the step: every rank spends much of it in collectives." },
+};
+
+const char *bound_name(enum bound bound)
+{
+	return bounds[bound].name;
+}
+
+const char *bound_sentence(enum bound bound)
+{
+	return bounds[bound].sentence;
+}
+
 void report_list_omissions(const struct report *report, bool decisive, struct buffer *out)
 {
 	vec_for_each(unjudged, &report->unjudged) {

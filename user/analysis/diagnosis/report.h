@@ -19,7 +19,8 @@ enum severity {
 
 enum fact_type {
 	FACT_TEXT,
-	FACT_ITEM, /* a text; neighbours with the same key form a list */
+	FACT_ITEM,   /* a text; neighbours with the same key form a list */
+	FACT_KERNEL, /* a text, which is shortened for a terminal */
 	FACT_NUMBER,
 	FACT_DURATION, /* its key ends in _ns */
 	FACT_ADDRESS,
@@ -82,7 +83,17 @@ struct rank_row {
 	int64_t *heat; /* the same for each of the table's columns; NULL without pictures */
 };
 
+/* What a step would be quicker for having more of. */
+enum bound {
+	BOUND_UNKNOWN,
+	BOUND_GPU,
+	BOUND_HOST,
+	BOUND_INPUT,
+	BOUND_COMMUNICATION,
+};
+
 struct step_table {
+	enum bound bound;
 	const char *job;
 	int32_t attempt;
 	bool inferred; /* the job marks no steps, so these run from one collective's wait to the
@@ -131,6 +142,8 @@ struct report {
 };
 
 const char *severity_name(enum severity severity);
+const char *bound_name(enum bound bound);
+const char *bound_sentence(enum bound bound); /* "" if it is unknown */
 const char *verdict_name(enum verdict verdict);
 
 /*

@@ -1,14 +1,17 @@
 /* Where each rank was last seen, for how long it has made no progress, and whether it waits. */
 #include "analysis/diagnosis/context.h"
+#include "job/call_site.h"
 #include "job/waits.h"
 
 /* A rank that has failed may still enqueue a little for this long. */
 #define WAY_OUT NS_PER_S
+/* PyTorch polls at least once a second, and what it finds can be known only at the next poll. */
+#define POLLED_LATELY (3 * NS_PER_S)
 
 static bool is_wait(const struct event *event)
 {
 	return event_is(event, CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_FREE | CLASS_NCCL |
-				       CLASS_COLLECTIVE);
+				       CLASS_EVENT_RECORD | CLASS_EVENT_WAIT | CLASS_COLLECTIVE);
 }
 
 /* Of the things that a rank is inside, the one that says most about it has the highest. */
@@ -76,10 +79,64 @@ static const struct stack *best_stack(const struct rank_state *rank, bool by_dum
 	return NULL;
 }
 
+/* A thread that runs no Python, such as autograd's, works for the main thread. */
+static void join_stacks(struct rank_state *rank)
+{
+	const struct event *dump = rank->process->stack_dump;
+	const struct frame *own = call_site(rank->stack),
+			   *other = dump ? call_site(dump->stack) : NULL;
+	VEC(struct frame) frames = { 0 };
+
+	if (!own || !other || rank->stack == dump->stack || site_is_users(own) ||
+	    !site_is_users(other))
+		return;
+	for (uint32_t i = 0; i < rank->stack->frame_count; i++)
+		*vec_add(&frames) = rank->stack->frames[i];
+	for (uint32_t i = 0; i < dump->stack->frame_count; i++) {
+		if (dump->stack->frames[i].python)
+			*vec_add(&frames) = dump->stack->frames[i];
+	}
+	rank->joined =
+		(struct stack){ frames.items, (uint32_t)frames.count, dump->stack->truncated };
+	rank->stack = &rank->joined;
+}
+
+/* NULL unless it has been pending for half of the stall, and was lately seen so. */
+static const struct event *if_stuck(const struct rank_state *rank, const struct event *work,
+				    enum field_id seen)
+{
+	if (!work || !rank->stalled || work_time(work, seen) < rank->until - POLLED_LATELY)
+		return NULL;
+	return (work->flags & EVENT_START_UNKNOWN) ||
+			       work->ts <= rank->until - (rank->until - rank->since) / 2
+		       ? work
+		       : NULL;
+}
+
+static void find_pending(struct rank_state *rank)
+{
+	const struct group_progress *group;
+	bool any_started = false;
+
+	map_for_each(group, &rank->process->works.groups) {
+		const struct event *running = if_stuck(rank, group->running, FIELD_INCOMPLETE_NS);
+		const struct event *first = if_stuck(rank, group->first, FIELD_NOT_STARTED_NS);
+
+		any_started |= group->running != NULL;
+		if (running && (!rank->running || running->ts < rank->running->ts))
+			rank->running = running;
+		if (first && (!rank->not_started || first->ts < rank->not_started->ts))
+			rank->not_started = first;
+	}
+	/* One that runs may be what the others queue behind. */
+	if (any_started)
+		rank->not_started = NULL;
+}
+
 /* A capture can end between a signal and the exit that it leads to. */
 static bool was_given_up(const struct job_process *process)
 {
-	return process_died(process) ||
+	return process_died(process) || process->works.given_up ||
 	       (process->signal && process->signal->ts > process->last_progress);
 }
 
@@ -150,8 +207,10 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 		rank->since = MAX(rank->since, rank->in->event->ts);
 	if (!rank->waiting && !in_call)
 		waiting = wait_in_dump(rank, watched_since, threshold);
-	rank->waiting |= waiting != NULL;
+	find_pending(rank);
+	rank->waiting |= waiting || rank->running || rank->not_started;
 	rank->stack = best_stack(rank, waiting);
+	join_stacks(rank);
 	rank->doing = say_doing(context->report, rank, waiting);
 }
 
@@ -193,6 +252,17 @@ void find_stalls(struct diagnosis_context *context)
 	context->hung_before_capture = stood_still_from_the_start(context);
 	threshold = context->hung_before_capture ? context->model->hang_after_attach
 						 : context->model->hang_after;
+	/* The job's own time-out says what is a hang for it. */
+	vec_for_each(rank, &context->ranks) {
+		const struct job_process *process = rank->process;
+
+		if (!process->works.given_up ||
+		    !event_int(process->works.given_up, FIELD_TIMED_OUT, 0))
+			continue;
+		threshold = MIN(threshold, process->works.given_up->dur / 2);
+		if (!context->gave_up || process->stuck_until < context->gave_up->stuck_until)
+			context->gave_up = process;
+	}
 	vec_for_each(rank, &context->ranks) {
 		place_rank(context, rank, threshold);
 		if (!rank->stalled || !is_held(rank))

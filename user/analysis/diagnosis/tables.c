@@ -94,6 +94,7 @@ void add_step_table(const struct diagnosis_context *context)
 	table = vec_add(&context->report->tables);
 	table->job = say(context->report, "%s", context->job->name);
 	table->attempt = context->job->attempt;
+	table->bound = find_bound(context);
 	table->inferred = !context->reference->process->history.marked;
 	for (size_t i = 0; context->report->pictures && i < context->step_count;
 	     i += slots_per_column(context))

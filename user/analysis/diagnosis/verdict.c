@@ -19,8 +19,8 @@ static void add_unjudged(struct report *report, struct unjudged unjudged)
 	*vec_add(&report->unjudged) = unjudged;
 }
 
-static void cannot(const struct diagnosis_context *context, const char *check, bool decisive,
-		   const char *reason, const char *advice)
+void cannot(const struct diagnosis_context *context, const char *check, bool decisive,
+	    const char *reason, const char *advice)
 {
 	add_unjudged(context->report,
 		     (struct unjudged){ check, say(context->report, "%s", context->job->name),

@@ -156,6 +156,17 @@ struct finding *add_job_finding(const struct diagnosis_context *context, const c
 	return finding;
 }
 
+struct finding *find_finding(const struct diagnosis_context *context, const char *rule)
+{
+	for (size_t i = context->first_finding; i < context->report->findings.count; i++) {
+		struct finding *finding = &context->report->findings.items[i];
+
+		if (finding->severity != SEVERITY_INFO && strcmp(finding->rule, rule) == 0)
+			return finding;
+	}
+	return NULL;
+}
+
 void finding_began(struct finding *finding, int64_t since, enum precedence precedence)
 {
 	finding->since = MAX(since, 0);
@@ -187,20 +198,27 @@ void fact_add(struct finding *finding, const char *key, enum fact_type type, int
 	*vec_add(&finding->evidence) = (struct fact){ key, type, { .i = value } };
 }
 
+static void add_text(struct report *report, struct finding *finding, struct fact fact)
+{
+	if (!fact.value.text || !*fact.value.text)
+		return;
+	fact.value.text = map_intern(&report->texts, fact.value.text);
+	*vec_add(&finding->evidence) = fact;
+}
+
 void fact_text(struct report *report, struct finding *finding, const char *key, const char *text)
 {
-	if (text && *text)
-		*vec_add(&finding->evidence) = (struct fact){
-			key, FACT_TEXT, { .text = map_intern(&report->texts, text) }
-		};
+	add_text(report, finding, (struct fact){ key, FACT_TEXT, { .text = text } });
 }
 
 void fact_item(struct report *report, struct finding *finding, const char *key, const char *text)
 {
-	if (*text)
-		*vec_add(&finding->evidence) = (struct fact){
-			key, FACT_ITEM, { .text = map_intern(&report->texts, text) }
-		};
+	add_text(report, finding, (struct fact){ key, FACT_ITEM, { .text = text } });
+}
+
+void fact_kernel(struct report *report, struct finding *finding, const char *name)
+{
+	add_text(report, finding, (struct fact){ "kernel", FACT_KERNEL, { .text = name } });
 }
 
 void fact_number(struct finding *finding, const char *key, int64_t number)

@@ -223,7 +223,7 @@ function showBreakdown(job, title, isBlamed) {
   if (job.ranks.some((row) => row.between_steps_ns >= Math.max(row.step_ns / 100, 50e3)))
     columns.push({ title: "between steps", value: (row) => row.between_steps_ns, show: ms });
   const inferred = job.steps_inferred ? " A step here runs from one wait for a collective to the next." : "";
-  section("steps", `Where the mean step went${title}`, `In ms, after warm-up. The rank that waits least holds up the others.${inferred}`)
+  section("steps", `Where the mean step went${title}`, `In ms, after warm-up. The rank that waits least holds up the others.${inferred} ${job.bound_sentence}`.trim())
     .append(sortableTable(columns, job.ranks, 2, (row) => (isBlamed(row) ? "blamed" : "")));
 }
 
@@ -313,7 +313,7 @@ function showPlaces() {
 }
 
 function showNotCovered() {
-  const lines = ["what ran on the GPU, and when: only the host's calls are seen", ...report.not_covered];
+  const lines = ["which kernels ran on the GPU, and when: only the host's calls and polls are seen", ...report.not_covered];
   section("not-covered", "Not covered").append(element("ul", "", ...lines.map((line) => element("li", "", line))));
 }
 

@@ -252,21 +252,44 @@ static void report_last_operations(const struct diagnosis_context *context,
 		    say_operation(report, &sides[!odd]->last.operation));
 }
 
+static bool is_of_job(const struct diagnosis_context *context, const struct communicator *comm)
+{
+	struct member **first = map_first(&comm->members);
+
+	return (*first)->process->job == context->job;
+}
+
+/* After a late attach, and only once the job hangs: PyTorch's numbers, or else the last operations.
+ */
+static void report_uncounted(const struct diagnosis_context *context)
+{
+	const struct communicator *comm;
+
+	map_for_each(comm, &context->model->comms) {
+		if (is_of_job(context, comm) && comm->of_works && !comm->has_p2p &&
+		    comm->variants.count)
+			report_divergence(context, comm);
+	}
+	if (find_finding(context, "collective_mismatch"))
+		return;
+	map_for_each(comm, &context->model->comms) {
+		if (is_of_job(context, comm))
+			report_last_operations(context, comm);
+	}
+}
+
 void rule_collective_mismatch(const struct diagnosis_context *context)
 {
 	const struct communicator *comm;
 
 	map_for_each(comm, &context->model->comms) {
-		struct member **first = map_first(&comm->members);
-
-		if ((*first)->process->job != context->job)
+		if (!is_of_job(context, comm) || comm->of_works)
 			continue;
-		if (comm->variants.count) {
+		if (comm->variants.count)
 			report_divergence(context, comm);
-			continue;
-		}
-		report_counts(context, comm);
-		if (context->hung)
-			report_last_operations(context, comm);
+		else
+			report_counts(context, comm);
 	}
+	if (context->hung && !find_finding(context, "collective_mismatch"))
+		report_uncounted(context);
 }

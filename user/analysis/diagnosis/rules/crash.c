@@ -209,6 +209,28 @@ static bool is_first(const struct diagnosis_context *context, const struct death
 	       others_were_seen(context, process, 0, until);
 }
 
+/* Who dies first after a time-out is chance, and says nothing of who hung. */
+static void report_timeout(const struct diagnosis_context *context, const struct death *first)
+{
+	const struct event *work = context->gave_up->works.given_up;
+	struct report *report = context->report;
+	bool explained =
+		find_finding(context, "hang") || find_finding(context, "collective_mismatch");
+	struct finding *finding = add_job_finding(
+		context, "crash", explained ? SEVERITY_INFO : SEVERITY_ERROR, "timeout", NULL);
+
+	finding_began(finding, first->time, PRECEDENCE_STOPPED);
+	finding->summary =
+		say(report, "PyTorch's watchdog gave up on %s after %s, and the job then ended.%s",
+		    say_work(report, work),
+		    format_duration(event_int(work, FIELD_TIMEOUT_NS, work->dur)).text,
+		    explained ? " That is a consequence of the hang." : "");
+	finding->advice =
+		"The ranks that time out are those that waited. A longer time-out helps only if the rank that they waited for was still working.";
+	fact_text(report, finding, "first_to_time_out", say_who(report, context->gave_up));
+	add_consequences(context, finding, &(struct death){ 0 });
+}
+
 void rule_crash(const struct diagnosis_context *context)
 {
 	struct death first = { 0 };
@@ -228,6 +250,10 @@ void rule_crash(const struct diagnosis_context *context)
 	}
 	if (!first.process || first.process->oom)
 		return;
+	if (context->gave_up && context->gave_up->stuck_until <= first.time) {
+		report_timeout(context, &first);
+		return;
+	}
 	cause = is_among(FAULTS, first.signal) ? "fault" : first.signal ? "killed" : "exit";
 	if (is_among(REQUESTS, first.signal)) {
 		cause = "terminated";

@@ -184,7 +184,7 @@ static void describe_call(struct report *report, struct finding *finding,
 	fact_text(report, finding, "call", first->call->type->name);
 	fact_text(report, finding, "result", result);
 	fact_number(finding, "code", event_int(first->call, FIELD_RET, -1));
-	fact_text(report, finding, "kernel", event_label(first->call, FIELD_KERNEL));
+	fact_kernel(report, finding, event_label(first->call, FIELD_KERNEL));
 	fact_number(finding, "bytes", event_int(first->call, FIELD_BYTES, -1));
 }
 

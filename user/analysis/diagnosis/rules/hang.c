@@ -187,7 +187,10 @@ static void list_others(const struct waits *waits, struct finding *finding,
 		const char *line = say(report, "%s%s%s", rank->waiting ? "waiting " : "",
 				       rank->doing, say_at(report, say_site(report, rank->stack)));
 
-		if (awaited)
+		if (rank->running)
+			line = say(report, "%s, with %s running", line,
+				   say_work(report, rank->running));
+		else if (awaited)
 			line = say(report, "%s, for %s in communicator %s", line,
 				   say_who(report, awaited->process),
 				   waits->in[rank - waits->context->ranks.items]->name);
@@ -277,6 +280,11 @@ static void explain_no_culprit(const struct diagnosis_context *context, struct f
 	} else {
 		reason = "The GPU does not finish, and the cause is not visible from the host";
 	}
+	if (!blind && !missing.count && starts_are_hidden(context))
+		finding->advice = say(
+			report,
+			"%s With TORCH_NCCL_ENABLE_TIMING=1 in the job's environment, the report can tell a stuck GPU from a stuck network.",
+			finding->advice);
 	finding->summary = say(report, "%s. %s.", start, reason);
 }
 
@@ -285,8 +293,8 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 	const struct diagnosis_context *context = waits->context;
 	struct report *report = context->report;
 	const struct rank_state *waiter = NULL;
-	bool circle = culprit && awaited_by(waits, culprit);
-	const char *how_long, *who;
+	bool circle = culprit && !culprit->not_started && awaited_by(waits, culprit);
+	const char *how_long, *who, *others;
 	struct finding *finding;
 	span_set waiting = { 0 };
 	int64_t length = 0;
@@ -299,36 +307,43 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 		}
 	}
 	culprit = circle ? NULL : culprit;
-	finding = add_job_finding(
-		context, "hang",
-		length < context->model->hang_after ? SEVERITY_WARNING : SEVERITY_ERROR, "deadlock",
-		culprit ? culprit->process
-		: context->ranks.count == 1 && !context->missing.count
-			? context->ranks.items[0].process
-			: NULL);
+	finding = add_job_finding(context, "hang",
+				  length < context->model->hang_after && !context->gave_up
+					  ? SEVERITY_WARNING
+					  : SEVERITY_ERROR,
+				  "deadlock",
+				  culprit ? culprit->process
+				  : context->ranks.count == 1 && !context->missing.count
+					  ? context->ranks.items[0].process
+					  : NULL);
 	how_long =
 		say(report,
 		    context->hung_before_capture ? "since before the capture began (%s)" : "for %s",
 		    format_duration(length).text);
 	who = waiter && !waiting.count ? say_who(report, waiter->process)
 				       : say_ranks(report, &waiting);
-	if (culprit) {
-		blame(report, finding, culprit,
-		      waiter ? say(report, ", with %s waiting for it", who) : "", how_long);
+	others = waiter ? say(report, ", with %s waiting for it", who) : "";
+	if (culprit && culprit == find_stuck_gpu(context)) {
+		blame_stuck_gpu(context, finding, culprit, others, how_long);
+	} else if (culprit) {
+		blame(report, finding, culprit, others, how_long);
 	} else if (circle) {
 		finding->summary = say(report, "%s have waited for each other %s.", who, how_long);
 		finding->advice =
 			"Make every rank issue its collectives, sends and receives in the same order.";
 	} else {
 		finding_stack(report, finding, waiter ? waiter->stack : NULL);
-		explain_no_culprit(
-			context, finding,
-			say(report, "nothing has completed %s, with %s waiting", how_long, who));
+		if (!blame_network(context, finding, how_long))
+			explain_no_culprit(context, finding,
+					   say(report, "nothing has completed %s, with %s waiting",
+					       how_long, who));
 	}
 	/* It became a hang only after the threshold, so a death before that is its cause. */
 	finding_began(finding, context->hung_since + MIN(length, context->model->hang_after) - 1,
 		      PRECEDENCE_STOPPED);
 	finding->since = context->hung_since;
+	if (context->gave_up)
+		fact_duration(finding, "timed_out_at_ns", context->gave_up->stuck_until);
 	finding->cost = length;
 	fact_text(report, finding, "waiting_ranks", say_list(report, &waiting));
 	if (context->hung_before_capture)
@@ -337,18 +352,40 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 	vec_free(&waiting);
 }
 
+/* Ranks that disagree on a collective all hang, and which of them got further is chance. */
+static bool add_to_mismatch(const struct diagnosis_context *context)
+{
+	struct finding *mismatch = find_finding(context, "collective_mismatch");
+	int64_t length = 0;
+
+	if (!mismatch)
+		return false;
+	vec_for_each(rank, &context->ranks)
+		length = rank->stalled ? MAX(length, rank->until - context->hung_since) : length;
+	mismatch->cost = length;
+	mismatch->summary = say(context->report, "%s The job then hung for %s.", mismatch->summary,
+				format_duration(length).text);
+	fact_duration(mismatch, "hung_for_ns", length);
+	return true;
+}
+
 void rule_hang(const struct diagnosis_context *context)
 {
 	struct waits waits = { context };
 	const struct rank_state *culprit;
 
-	if (!context->hung)
+	if (!context->hung || add_to_mismatch(context))
 		return;
 	waits.on = xcalloc(context->ranks.count, sizeof(void *));
 	waits.in = xcalloc(context->ranks.count, sizeof(void *));
 	find_waits(&waits);
-	culprit = follow_waits(&waits);
-	describe(&waits, culprit ? culprit : find_absent(context));
+	culprit = find_stuck_gpu(context);
+	/* Where every GPU waits in one collective, the hosts' counts differ only by chance. */
+	if (!culprit && !find_common_collective(context, false)) {
+		culprit = follow_waits(&waits);
+		culprit = culprit ? culprit : find_absent(context);
+	}
+	describe(&waits, culprit);
 	free(waits.on);
 	free(waits.in);
 }
