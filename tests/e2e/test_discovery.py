@@ -1,40 +1,19 @@
 """What Sidelight finds in real libraries, against their debugging information and symbols."""
 
 import bisect
-import functools
-import hashlib
 import re
 from collections import Counter, defaultdict
 
 import pytest
 
-from support import ROOT, build, network, provision, run
-
-SOURCES = [
-    "base/*.c",
-    "target/binary*.c",
-    "target/code.c",
-    "target/demangle.c",
-    "target/linkage.c",
-    "target/offload.c",
-    "sources/nccl/layout.c",
-    "sources/verbs/provider.c",
-]
-
-
-@functools.cache
-def tool():
-    sources = sorted(path for pattern in SOURCES for path in (ROOT / "user").glob(pattern))
-    headers = sorted([*ROOT.glob("user/**/*.h"), *ROOT.glob("bpf/**/*.h")])
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in headers)).hexdigest()
-    flags = [f"-I{ROOT}/user", f"-I{ROOT}/bpf", f"-DHEADERS={digest}", "-O0", "-w"]
-    libraries = ["elf", "iberty", "capstone", "m"]
-    return build.program("discover.c", *sources, flags=flags, libraries=libraries)
+from support import ROOT, network, provision, run
+from support.analyses import tool
 
 
 def discover(path):
+    program = tool("discover.c", "sources/nccl/layout.c", "sources/verbs/provider.c")
     found = defaultdict(list)
-    for line in run([tool(), path]).stdout.splitlines():
+    for line in run([program, path]).stdout.splitlines():
         key, _, value = line.partition(" ")
         found[key].append(value)
     return found

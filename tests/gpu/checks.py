@@ -95,7 +95,7 @@ def nccl(setting):
     calls = [call for call in trace.calls(source="nccl") if "AllReduce" in call["name"]]
     sizes = [(call["args"].get("bytes"), call["args"].get("comm_size")) for call in calls]
     assert sizes == [(4000, 1)] * 2, f"the bytes and ranks of NCCL's two all-reduces are {sizes}"
-    works = trace.events("range", source="torch", category="work")
+    works = trace.events("range", source="torch-nccl", category="work")
     expected = 2 + truth["gathers"]
     assert len(works) == expected, f"{len(works)} of PyTorch's {expected} collectives were recorded"
     _, held_back, *gathers = works = [{"name": work["name"], **work["args"]} for work in works]

@@ -124,7 +124,7 @@ def stand_in_job(directory, fault, victim, strength=10, ranks=3):
     return [program, ranks, STEPS, fault, victim, strength, directory]
 
 
-def _await_hang(capture, seconds):
+def await_hang(capture, seconds):
     """Waits until the file holds that much more time; a hang is made of nothing else."""
 
     def length(trace):
@@ -141,7 +141,7 @@ def _record(out, command, prefix, env):
 def _record_hang(out, command, prefix, stuck, seconds, env=None):
     with Capture(out, "--", *command, wrapper=prefix, env=env) as capture:
         capture.expect("stuck", count=stuck)
-        _await_hang(capture, seconds)
+        await_hang(capture, seconds)
         # As a scheduler ends a job that has run out of time.
         os.killpg(capture.pid, signal.SIGTERM)
         return capture.finish(None)
@@ -162,7 +162,7 @@ def attach_to_hung_stand_in(out, fault, victim, ranks=3):
     with Job(stand_in_job(out.parent, fault, victim, ranks=ranks)) as job:
         job.expect("stuck", count=ranks)
         with attach(out, job) as capture:
-            _await_hang(capture, HANG_AFTER + 0.4)
+            await_hang(capture, HANG_AFTER + 0.4)
     return problems("--hang-after", HANG_AFTER, out)
 
 

@@ -119,9 +119,10 @@ def _children(pid):
 
 
 @contextlib.contextmanager
-def running(*options, ranks=3, release="2.16"):
+def running(*options, ranks=3, release="2.16", env=None):
     """A Job of command(). Each rank leads a process group, which is killed at the end."""
-    with Job(command(*options, ranks=ranks, release=release), env=environment(release)) as job:
+    env = {**environment(release), **(env or {})}
+    with Job(command(*options, ranks=ranks, release=release), env=env) as job:
         try:
             yield job
         finally:
