@@ -9,7 +9,7 @@
 #include "analysis/diagnosis/context.h"
 #include "analysis/diagnosis/gpus.h"
 
-#define LATE_SHARE 0.04 /* of a step; a sighting shows only part of the delay */
+#define LATE_SHARE 0.05 /* of the step so far; a sighting shows only part of the delay */
 #define LATE_AT_LEAST NS_PER_MS
 #define CHANCE 1e-3
 #define SLOWER 1.1
@@ -111,6 +111,17 @@ static int64_t usual_host_lead(const struct diagnosis_context *context, const st
 	return MAX(lead, 0);
 }
 
+/* Early in a step, a slow GPU has had little time to fall behind. */
+static int64_t margin_at(const struct diagnosis_context *context,
+			 const struct start_sighting *usual)
+{
+	int64_t run = usual->anchor == TIME_UNKNOWN
+			      ? context->turn
+			      : MIN(phase(usual, usual->started), context->turn);
+
+	return MAX((int64_t)(LATE_SHARE * (double)run), LATE_AT_LEAST);
+}
+
 static int64_t step_spread(const struct diagnosis_context *context, const gpu_list *gpus)
 {
 	const struct works *works = &gpus->items[0].rank->process->works;
@@ -127,7 +138,6 @@ static int64_t step_spread(const struct diagnosis_context *context, const gpu_li
 
 static void weigh_sightings(const struct diagnosis_context *context, gpu_list *gpus)
 {
-	int64_t margin = MAX((int64_t)(LATE_SHARE * (double)context->turn), LATE_AT_LEAST);
 	int64_t spread = step_spread(context, gpus),
 		clocks = model_clock_uncertainty(context->model);
 	struct map starts = { 0 };
@@ -150,10 +160,11 @@ static void weigh_sightings(const struct diagnosis_context *context, gpu_list *g
 
 		vec_for_each(own, &works->sightings) {
 			const struct start_sighting *usual = usual_start(&starts, own->key);
-			int64_t lead;
+			int64_t lead, margin;
 
 			if (!usual)
 				continue;
+			margin = margin_at(context, usual);
 			lead = lead_of(context, own, usual, clocks);
 			gpu->early +=
 				own->started != TIME_UNKNOWN &&
