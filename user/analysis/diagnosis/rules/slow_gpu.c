@@ -26,6 +26,7 @@ struct gpu_evidence {
 	numbers leads;	/* for each that it had not started well after its peers do: by how much */
 	size_t surely_late; /* of those, the ones that neither its host nor a longer step explains
 			     */
+	int64_t host_lead;  /* how much later than the typical one its host usually is */
 	double pace;	    /* the time of its kernels over the typical rank's, or 0 */
 };
 
@@ -55,12 +56,12 @@ static int compare_starts(const void *left, const void *right)
 	return COMPARE(phase(a, a->started), phase(b, b->started));
 }
 
-/* A poll comes some time after the start. The lower quartile is early, and yet no freak. */
+/* A poll comes some time after the start. The lowest decile is early, and yet no freak. */
 static const struct start_sighting *usual_start(const struct map *starts, uint64_t key)
 {
 	const sighting_list *list = map_find_id(starts, key);
 
-	return list ? list->items[(list->count - 1) / 4] : NULL;
+	return list ? list->items[(list->count - 1) / 10] : NULL;
 }
 
 /* How much later than in `usual` its GPU was, at least; 0 if that cannot be told. */
@@ -108,7 +109,24 @@ static int64_t usual_host_lead(const struct diagnosis_context *context, const st
 	}
 	lead = (int64_t)quantile(&leads, 0.5);
 	vec_free(&leads);
-	return MAX(lead, 0);
+	return lead;
+}
+
+/* An early start comes with an early host, so each host is set against the typical one. */
+static void weigh_hosts(const struct diagnosis_context *context, gpu_list *gpus,
+			const struct map *starts)
+{
+	numbers leads = { 0 };
+	int64_t typical;
+
+	vec_for_each(gpu, gpus) {
+		gpu->host_lead = usual_host_lead(context, &gpu->rank->process->works, starts);
+		*vec_add(&leads) = (double)gpu->host_lead;
+	}
+	typical = (int64_t)quantile(&leads, 0.5);
+	vec_for_each(gpu, gpus)
+		gpu->host_lead = MAX(gpu->host_lead - typical, 0);
+	vec_free(&leads);
 }
 
 /* Early in a step, a slow GPU has had little time to fall behind. */
@@ -154,9 +172,10 @@ static void weigh_sightings(const struct diagnosis_context *context, gpu_list *g
 	}
 	map_for_each(list, &starts)
 		vec_sort(list, compare_starts);
+	weigh_hosts(context, gpus, &starts);
 	vec_for_each(gpu, gpus) {
 		const struct works *works = &gpu->rank->process->works;
-		int64_t host = usual_host_lead(context, works, &starts);
+		int64_t host = gpu->host_lead;
 
 		vec_for_each(own, &works->sightings) {
 			const struct start_sighting *usual = usual_start(&starts, own->key);
