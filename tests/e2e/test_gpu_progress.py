@@ -53,6 +53,15 @@ def test_a_collective_that_all_have_started_points_to_the_network(out):
     assert found["evidence"]["ports"][0].startswith("mlx5_0/1 of n1: link down, idle")
 
 
+def test_a_rank_whose_full_queue_keeps_it_from_sending_is_not_to_blame(out):
+    script = job(2)
+    for rank, name in enumerate(["ncclSend", "ncclRecv"]):
+        reduce(script, rank, 9 - rank, S - MS, name, peer=1 - rank)
+        pending(script, rank, True, size=2, p2p=True)
+        launch(script, rank, S, 60 * S, flags=OPEN)
+    assert verdict(problems(script.write(out).path)) == ("hang", "all_stuck", None)
+
+
 def test_a_gpu_that_waits_in_another_group_is_not_stuck(out):
     script = hung(True, False, True)
     pending(script, 1, True, seq=3, size=2, group="5")

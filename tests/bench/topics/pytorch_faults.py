@@ -60,6 +60,8 @@ def is_right(bench, case, name):
     out = bench.directory / f"{name}.sltrace"
     findings = [found for found in diagnose(out, case)["findings"] if found["severity"] != "info"]
     truth = FAULTS.get(case.fault)
+    if case.fault == "skip" and "--parallel=fsdp" in case.options:
+        truth = truth._replace(cause="operation")  # its next collective is an all-gather
     right = verdict(findings) == (expected(truth, case.victim) if truth else [])
     if not right:
         print(f"{name}, {case}: {verdict(findings)}", file=sys.stderr)

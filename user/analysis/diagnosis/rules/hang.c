@@ -352,6 +352,12 @@ static void describe(const struct waits *waits, const struct rank_state *culprit
 	vec_free(&waiting);
 }
 
+/* Its host would enqueue the rest, if only its GPU went on. */
+static bool is_behind_a_full_queue(const struct rank_state *rank)
+{
+	return rank->running && !(rank->in && event_is(rank->in->event, CLASS_SYNC));
+}
+
 /* Ranks that disagree on a collective all hang, and which of them got further is chance. */
 static bool add_to_mismatch(const struct diagnosis_context *context)
 {
@@ -383,6 +389,9 @@ void rule_hang(const struct diagnosis_context *context)
 	/* Where every GPU waits in one collective, the hosts' counts differ only by chance. */
 	if (!culprit && !find_common_collective(context, false)) {
 		culprit = follow_waits(&waits);
+		if (culprit && is_behind_a_full_queue(culprit) &&
+		    find_common_collective(context, true))
+			culprit = NULL;
 		culprit = culprit ? culprit : find_absent(context);
 	}
 	describe(&waits, culprit);
