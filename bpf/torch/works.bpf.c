@@ -28,16 +28,17 @@ static __always_inline int on_work(struct pt_regs *regs)
 	struct thread_state *thread = entering_thread(regs, cookie);
 	const struct control *ctl = running_control();
 	__u32 index = cookie & (WORK_SPECS - 1);
+	const struct work_spec *spec = bpf_map_lookup_elem(&work_specs, &index);
 	struct work_record filled, *record;
 	void *ring;
 
-	if (!thread || !ctl)
+	if (!thread || !ctl || !spec)
 		return 0;
 	record_init(&filled.head, RECORD_WORK, thread, bpf_ktime_get_ns());
 	filled.head.detail = index;
 #pragma unroll
 	for (int i = 0; i < WORK_VALUES; i++)
-		filled.values[i] = work_operand(index, i);
+		filled.values[i] = spec->operands[i].used ? work_operand(index, i) : 0;
 	ring = cpu_ring();
 	if (!ring || !(record = bpf_ringbuf_reserve(ring, sizeof(*record), 0))) {
 		count_lost(SOURCE_TORCH_NCCL);

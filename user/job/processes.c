@@ -192,7 +192,7 @@ struct job_thread *thread_of_event(struct model *model, const struct event *even
 	}
 	process = thread->process;
 	thread->last_seen = event_end(event);
-	if (thread->capture != process_capture(process)) {
+	if (model->captures_overlap && thread->capture != process_capture(process)) {
 		if (thread->last_seen <= process_capture(process)->end ||
 		    thread->capture->end <= process_capture(process)->end)
 			return thread;

@@ -28,14 +28,15 @@ struct pace {
 };
 
 struct streams {
-	struct stream_queue queues[STREAMS_FOLLOWED];
 	uint32_t count, latest;
 	bool drained; /* all were seen empty, so a stream that is new to this is empty too */
 	struct recorded_event {
 		uint64_t handle;
 		uint32_t stream;
 	} * events;
-	struct pace *pace; /* NULL until a launch stalls */
+	struct pace *pace;			      /* NULL until a launch stalls */
+	struct stream_queue queues[STREAMS_FOLLOWED]; /* last: the first few share a cache line with
+							 the above */
 };
 
 /*

@@ -193,13 +193,17 @@ static struct work_spec nccl2_spec(struct planning *plan, struct range_operand s
 /* Its State keeps what the last poll found, so every probe is on an entry, where it is cheap. */
 static void plan_nccl2(struct planning *plan)
 {
-	struct work_spec polled = nccl2_spec(plan, argument(0)), ended = polled;
+	struct work_spec polled = nccl2_spec(plan, argument(0)), ended;
 	struct work_spec named = {
 		.operands = { [WORK_NAME_LENGTH] = argument(1), [WORK_NAME] = argument(2) }
 	};
 	int16_t state = member(plan, NCCL2_GET_SEQ, WORD, 0);
 
-	ended.operands[WORK_RESULT] = argument(1);
+	/* These two are the most frequent, so they read no more than they must. */
+	polled.operands[WORK_TIMEOUT_MS] = (struct range_operand){ 0 };
+	ended = (struct work_spec){ .operands = { [WORK_KEY] = polled.operands[WORK_KEY],
+						  [WORK_SEQ] = polled.operands[WORK_SEQ],
+						  [WORK_RESULT] = argument(1) } };
 	probe_entry(plan, NCCL2_SET_STATUS, ended, WORK_ENDED);
 	probe_entry(plan, NCCL2_CHECK, polled, WORK_POLLED);
 	probe_entry(plan, NCCL2_RECORD_START, named, WORK_NAMED);

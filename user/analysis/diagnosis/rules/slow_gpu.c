@@ -12,6 +12,7 @@
 #define LATE_SHARE 0.05 /* of the step so far; a sighting shows only part of the delay */
 #define LATE_AT_LEAST NS_PER_MS
 #define CHANCE 1e-3
+#define CHANCE_BY_STEPS 1e-2
 #define SLOWER 1.1
 #define FEWEST_PACED 24 /* launches of a step */
 #define FEWEST_SIGHTINGS 10
@@ -257,8 +258,12 @@ static double chance_of_so_few(size_t own, size_t total, size_t ranks)
 	return sum * (double)ranks;
 }
 
-static bool is_slow(const struct gpu_evidence *gpu, size_t total_running, size_t ranks)
+static bool is_slow(const struct gpu_evidence *gpu, size_t total_running, size_t ranks,
+		    size_t steps)
 {
+	/* One delay shows in all the sightings of its step, so a step counts at most once a peer.
+	 */
+	double alike = MAX((double)total_running / (double)(steps * (ranks - 1)), 1);
 	size_t others = (total_running - gpu->running) / (ranks - 1);
 
 	if (gpu->pace >= SLOWER)
@@ -269,7 +274,10 @@ static bool is_slow(const struct gpu_evidence *gpu, size_t total_running, size_t
 	if (gpu->surely_late >= 2 && gpu->early * 4 <= gpu->surely_late)
 		return true;
 	return gpu->leads.count >= 3 &&
-	       chance_of_so_few(gpu->running, total_running, ranks) < CHANCE;
+	       chance_of_so_few(gpu->running, total_running, ranks) < CHANCE &&
+	       chance_of_so_few((size_t)((double)gpu->running / alike + 0.5),
+				(size_t)((double)total_running / alike + 0.5),
+				ranks) < CHANCE_BY_STEPS;
 }
 
 static void add_slow_gpu(const struct diagnosis_context *context, struct gpu_evidence *gpu,
@@ -346,7 +354,8 @@ static void judge(const struct diagnosis_context *context, gpu_list *gpus, size_
 	vec_for_each(gpu, gpus)
 		running += gpu->running;
 	vec_for_each(gpu, gpus) {
-		if (is_slow(gpu, running, gpus->count) && (*shown)++ < RANKS_SHOWN)
+		if (is_slow(gpu, running, gpus->count, context->step_count) &&
+		    (*shown)++ < RANKS_SHOWN)
 			add_slow_gpu(context, gpu, (running - gpu->running) / (gpus->count - 1));
 		vec_free(&gpu->leads);
 	}
