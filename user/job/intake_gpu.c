@@ -64,6 +64,7 @@ void take_sync(const struct intake *in)
 	streams_drain(&in->process->streams, in->event);
 	if (in->history->awaits_sync) {
 		works_anchor(&in->process->works, end_of_wait(in));
+		in->history->awaits_launch = true;
 		history_close(in->model, in->process, NULL, event_end(in->event));
 	}
 	in->history->awaits_sync = false;
@@ -107,8 +108,10 @@ void take_enqueue(const struct intake *in)
 	if (!is_launch(event))
 		in->history->last_collective = event_end(event);
 	in->history->current.launches += event_is(event, CLASS_ENQUEUE);
-	if (event_is(event, CLASS_LAUNCH))
+	if (in->history->awaits_launch && event_is(event, CLASS_LAUNCH)) {
 		works_note_launch(&in->process->works, event->ts);
+		in->history->awaits_launch = false;
+	}
 	if (in->thread->device >= 0 && in->thread->device < 64)
 		in->process->gpus |= UINT64_C(1) << in->thread->device;
 	note_progress(in);

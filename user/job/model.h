@@ -97,6 +97,9 @@ struct job_process {
 		int64_t ts;
 	} last_calls[LAST_CALLS];
 	uint64_t call_count;
+	struct graphs
+		graphs; /* every launch reads these two, so they lie beside what else it does */
+	struct streams streams;
 	activity_list open, incoming;
 	activity_list unfinished; /* what was cut short, or took very long, since its progress */
 	struct event *stack_dump, *waiting_dump;
@@ -105,8 +108,6 @@ struct job_process {
 	struct step_history history;
 	struct map members; /* by communicator and rank in it -> struct member */
 	struct works works;
-	struct streams streams;
-	struct graphs graphs;
 	struct event *affinity, *throttle;
 
 	struct event *signal, *oom, *exit;

@@ -54,8 +54,9 @@ struct step_history {
 	int64_t last_enqueue, last_collective; /* since the last wait, or 0 */
 	uint32_t sources;		       /* those that have shown its steps and its waits */
 	bool marked;			       /* by the job, rather than inferred */
-	bool awaits_sync; /* a collective has been enqueued since the last wait */
-	bool awaits_wake; /* one of gloo's has ended since the last sleep did */
+	bool awaits_sync;   /* a collective has been enqueued since the last wait */
+	bool awaits_launch; /* none has come since the last wait for a collective */
+	bool awaits_wake;   /* one of gloo's has ended since the last sleep did */
 	bool has_sched;
 	bool meets_others; /* so that one rank can hold up another */
 	struct map tallies;
