@@ -1,6 +1,8 @@
 """Where calls cannot be seen, `record` gives the true reason; where they can, it sees them."""
 
 import json
+import os
+import signal
 
 import pytest
 
@@ -55,6 +57,20 @@ def test_running_out_of_descriptors_later_is_in_the_trace(out):
     assert details and all("too many open files" in detail for detail in details)
     assert "too many open files" in capture.stderr
     assert "no traced process made" not in capture.stderr
+
+
+def test_so_is_running_out_of_them_for_a_process_that_has_ended_by_then(out):
+    with Job(command("pause=ready", "exec", "copies=5")) as job:
+        job.expect("ready")
+        with attach(out, job) as capture:
+            run(["prlimit", "--nofile=3:", "--pid", capture.pid])
+            os.kill(capture.pid, signal.SIGSTOP)
+            sandbox.wait_for_state(capture.pid, "T")
+            job.resume()
+            sandbox.wait_for_state(job.pid, "Z")
+            os.kill(capture.pid, signal.SIGCONT)
+    failed = [e for e in capture.trace.info["coverage"] if e["state"] == "failed"]
+    assert [e for e in failed if job.pid in e["pids"] and "open files" in e["detail"]]
 
 
 @pytest.mark.parametrize("disabled", [pytest.param("", marks=pytest.mark.core), "multi-uprobe"])

@@ -21,23 +21,29 @@ void coverage_note_unread(struct capture *capture)
 	capture->coverage->incomplete = true;
 }
 
-void coverage_note(struct capture *capture, const struct traced_process *process, const char *state,
-		   const char *path, const char *detail)
+static void note_since(struct capture *capture, const struct traced_process *process, int64_t since,
+		       const char *state, const char *path, const char *detail)
 {
 	struct notice *notice = notice_new(NOTICE_COVERAGE, path);
 
 	notice->image = process->image;
 	notice->state = state;
-	notice->mapped = notice->since = capture_now(capture);
+	notice->mapped = notice->since = since;
 	text_copy(notice->detail, sizeof(notice->detail), detail);
 	mailbox_send(&capture->notices, notice);
 }
 
-void coverage_blind(struct capture *capture, const struct traced_process *process,
+void coverage_note(struct capture *capture, const struct traced_process *process, const char *state,
+		   const char *path, const char *detail)
+{
+	note_since(capture, process, capture_now(capture), state, path, detail);
+}
+
+void coverage_blind(struct capture *capture, const struct traced_process *process, int64_t since,
 		    const char *detail)
 {
 	coverage_note_unread(capture);
-	coverage_note(capture, process, STATE_FAILED, "", detail);
+	note_since(capture, process, since, STATE_FAILED, "", detail);
 }
 
 static struct event span(enum type_id type, int64_t from, int64_t to)

@@ -29,8 +29,11 @@ void coverage_gap(struct capture *capture, const struct traced_process *process,
 void coverage_note(struct capture *capture, const struct traced_process *process, const char *state,
 		   const char *path, const char *detail);
 
-/* The tracer cannot open what a process maps, so its calls may go unseen. `detail` says why. */
-void coverage_blind(struct capture *capture, const struct traced_process *process,
+/*
+ * The tracer cannot open what a process maps, so its calls may go unseen. `detail` says why.
+ * `since` is when the process mapped it: a brief one has ended by now.
+ */
+void coverage_blind(struct capture *capture, const struct traced_process *process, int64_t since,
 		    const char *detail);
 
 void coverage_free(struct coverage *coverage);

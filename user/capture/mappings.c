@@ -75,14 +75,14 @@ static void insert(struct capture *capture, struct traced_process *process,
 
 /* Returns whether `error` is one that hides all of a process's files alike. */
 static bool report_blindness(struct capture *capture, const struct traced_process *process,
-			     int error)
+			     int64_t since, int error)
 {
 	if (error == -EACCES || error == -EPERM)
 		coverage_blind(
-			capture, process,
+			capture, process, since,
 			"the tracer may not read its libraries, so no calls are seen; see 'sidelight check'");
 	else if (is_out_of_descriptors(error))
-		coverage_blind(capture, process, descriptor_shortage().text);
+		coverage_blind(capture, process, since, descriptor_shortage().text);
 	else
 		return false;
 	return true;
@@ -95,7 +95,8 @@ static void take_file(struct capture *capture, const struct mapped_file *file,
 	const struct mapping *mapping = &file->mapping;
 
 	/* What it held cannot be known. EINVAL is a device or the like, which holds no library. */
-	if (error && error != -EINVAL && !report_blindness(capture, file->process, error))
+	if (error && error != -EINVAL &&
+	    !report_blindness(capture, file->process, file->time, error))
 		coverage_gap(capture, file->process, mapping->path, REASON_UNREADABLE, file->time,
 			     capture_now(capture), 0);
 	if (!binary)
@@ -206,7 +207,7 @@ void process_scan(struct capture *capture, struct traced_process *process, int64
 	if (rc == -ETIMEDOUT)
 		scan_later(capture, process, time);
 	else
-		report_blindness(capture, process, rc);
+		report_blindness(capture, process, time, rc);
 }
 
 void process_inherit_mappings(struct capture *capture, struct traced_process *child,
