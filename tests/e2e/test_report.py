@@ -22,6 +22,16 @@ def test_the_rank_that_waits_least_is_the_straggler_and_the_rest_is_unexplained(
     assert (row["step_ns"], row["late_ns"], row["dataloader_ns"]) == (STEP, 40 * MS, 30 * MS)
 
 
+def test_a_pool_of_busy_workers_outweighs_a_passer_by_that_began_more_waits_than_any_of_them(out):
+    script = train(job(3), 3, lambda rank, step: (60 if rank == 2 else 20) * MS)
+    for step in range(20):
+        comm, pid = ("cron", 7) if step % 4 == 0 else ("hog", 50 + step % 7)
+        by = {"preempted_by_comm": comm, "preempted_by_pid": pid}
+        script.event("sched", "sched", "", "runnable", step * STEP, 40 * MS, pid=102, **by)
+    [finding] = problems(script.write(out).path)
+    assert finding["evidence"]["preempted_by"].startswith("hog (pid ")
+
+
 def test_a_rank_that_is_late_for_only_a_stretch_of_a_long_trace_is_found(out):
     script = train(job(3), 3, lambda rank, step: (35 if rank == 1 and step >= 70 else 20) * MS, 100)
     [finding] = problems(script.write(out).path)

@@ -3,10 +3,43 @@
 
 #define PREEMPTORS_SHOWN 3
 
-static const char *explain_contention(const struct diagnosis_context *context,
-				      struct finding *finding, const struct job_process *process)
+static int64_t time_of_namesakes(const struct step_history *history, const struct tally *preemptor)
 {
-	const struct tally *top = history_top(&process->history, TIME_CPU_CONTENTION), *tally;
+	size_t length = strcspn(preemptor->name, "(");
+	const struct tally *tally;
+	int64_t time = 0;
+
+	map_for_each(tally, &history->tallies) {
+		if (tally->part == preemptor->part && strcspn(tally->name, "(") == length &&
+		    strncmp(tally->name, preemptor->name, length) == 0)
+			time += tally->time;
+	}
+	return time;
+}
+
+/* A wait goes to whoever began it, so a pool of busy workers counts as one against a passer-by. */
+static const struct tally *top_preemptor(const struct step_history *history)
+{
+	const struct tally *tally, *top = NULL;
+	int64_t most = 0;
+
+	map_for_each(tally, &history->tallies) {
+		int64_t time =
+			tally->part == TIME_CPU_CONTENTION ? time_of_namesakes(history, tally) : 0;
+
+		if (time > most || (top && time == most && tally->time > top->time)) {
+			top = tally;
+			most = time;
+		}
+	}
+	return top;
+}
+
+static const char *explain_contention(const struct diagnosis_context *context,
+				      struct finding *finding, const struct job_process *process,
+				      const struct tally *top)
+{
+	const struct tally *tally;
 	struct report *report = context->report;
 	const char *cpus = process->affinity ? event_label(process->affinity, FIELD_CPUS) : "";
 	span_set sharing = { 0 };
@@ -68,7 +101,9 @@ static void explain_workers(const struct diagnosis_context *context, struct find
 const char *explain_delay(const struct diagnosis_context *context, struct finding *finding,
 			  const struct job_process *process, enum time_part cause)
 {
-	const struct tally *top = history_top(&process->history, cause);
+	const struct tally *top = cause == TIME_CPU_CONTENTION
+					  ? top_preemptor(&process->history)
+					  : history_top(&process->history, cause);
 	const struct time_part_info *part = &time_parts[cause];
 	struct report *report = context->report;
 
@@ -77,7 +112,7 @@ const char *explain_delay(const struct diagnosis_context *context, struct findin
 		finding->where = say(report, "%s", top->where);
 	}
 	if (cause == TIME_CPU_CONTENTION)
-		return explain_contention(context, finding, process);
+		return explain_contention(context, finding, process, top);
 	if (cause == TIME_CPU_THROTTLED && process->throttle)
 		return explain_throttling(report, finding, process->throttle);
 	if (cause == TIME_DATALOADER)
