@@ -11,6 +11,8 @@
 #define HANG_AFTER (30 * NS_PER_S)
 /* Whoever attaches to a job that seems hung will not record it for long. */
 #define HANG_AFTER_ATTACH (2 * NS_PER_S)
+/* No rule relies on the order of events on different hosts, whose clocks can differ by this. */
+#define CLOCKS_DIFFER (10 * NS_PER_MS)
 #define STEP_BUDGET (1 << 20)
 
 enum {
@@ -38,6 +40,8 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	model->step_budget = STEP_BUDGET;
 	input->in_full = true;
 	input_preload(input);
+	if (!model->captures_overlap)
+		trace_reader_allow_runs(input->reader, CLOCKS_DIFFER);
 	while (input_next(input))
 		;
 	model_checkpoint(model);

@@ -3,7 +3,7 @@
 #include "trace/cursor.h"
 
 struct pending {
-	int64_t end; /* of the cursor's current event */
+	int64_t end; /* of the cursor's current event, or of the first in its run */
 	struct cursor *cursor;
 };
 
@@ -12,6 +12,7 @@ struct trace_reader {
 	struct catalog catalog;
 	VEC(struct cursor *) cursors;
 	VEC(struct pending) heap; /* the event that ends first is on top */
+	int64_t run; /* how far the top may get ahead before the heap is put in order */
 	bool started;
 };
 
@@ -85,6 +86,11 @@ void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to)
 	}
 }
 
+void trace_reader_allow_runs(struct trace_reader *reader, int64_t length)
+{
+	reader->run = length;
+}
+
 void trace_reader_preload(struct trace_reader *reader)
 {
 	vec_for_each(cursor, &reader->cursors)
@@ -136,10 +142,12 @@ const struct event *trace_reader_next(struct trace_reader *reader)
 	if (!reader->started) {
 		start(reader);
 	} else if (reader->heap.count) {
-		if (cursor_next(top->cursor))
-			top->end = event_end(&top->cursor->event);
-		else
+		if (!cursor_next(top->cursor))
 			*top = top[--reader->heap.count];
+		else if (reader->run && event_end(&top->cursor->event) < top->end + reader->run)
+			return &top->cursor->event;
+		else
+			top->end = event_end(&top->cursor->event);
 		if (reader->heap.count > 1)
 			sift_down(top, reader->heap.count, 0);
 	}

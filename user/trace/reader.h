@@ -45,6 +45,12 @@ void trace_reader_close(struct trace_reader *reader);
 void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to);
 
 /*
+ * Lets a capture's events come in runs of up to `length`, ahead of those of the others. Changing
+ * among many captures at every event is slow, because nothing stays in the CPU's cache.
+ */
+void trace_reader_allow_runs(struct trace_reader *reader, int64_t length);
+
+/*
  * Before the first event: learns the processes and threads in their final form, which is otherwise
  * so only at the end. It decodes no events, and keeps to the seek.
  */
