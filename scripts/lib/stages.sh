@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # The stages of scripts/test. Each runs in the repository's root, and stops at its first error.
 
-VM_KERNELS=(6.1 6.12)
+# How far clang-tidy's analyzer follows a function's paths. Its own default takes six times as long.
+export TIDY_NODES=20000
 
 need_test_packages() {
 	need_packages g++ binutils libcmocka-dev clang-format clang-tidy shellcheck python3 \
@@ -51,7 +52,8 @@ tidy_file() {
 	else
 		how=(-- -D_GNU_SOURCE -I"$ROOT"/{user,bpf,tests/sim,tests/workloads})
 	fi
-	clang-tidy --quiet "$ROOT/$1" "${how[@]}" 2>&1 | sed '/^[0-9]* warnings* generated/d'
+	clang-tidy --quiet --extra-arg={-Xclang,-analyzer-config,-Xclang,"max-nodes=$TIDY_NODES"} \
+		"$ROOT/$1" "${how[@]}" 2>&1 | sed '/^[0-9]* warnings* generated/d'
 	return "${PIPESTATUS[0]}"
 }
 
@@ -60,6 +62,10 @@ stage_tidy() {
 	export -f tidy_file
 	# shellcheck disable=SC2016 # $1 is for the inner shell
 	c_files '*.c' '*.cc' '*.cpp' | xargs -n 1 -P "$(nproc)" bash -c 'tidy_file "$1"' tidy
+}
+
+stage_deep() {
+	TIDY_NODES=225000 stage_tidy
 }
 
 # The reader must say exactly what the full build says about the golden traces.
@@ -98,13 +104,28 @@ stage_demo() {
 	[[ $output == *"straggler: rank 2 arrives"*shard-2.bin* ]] || die "the demo's report misses the straggler"
 }
 
-stage_vm() {
-	local kernel
-	# Compiling under emulation is slow, so the host builds the workloads first.
+# in_guest KERNEL MARKERS: a guest takes a minute to collect all the tests, so it gets only their files.
+in_guest() {
+	local files
+	mapfile -t files < <(SIDELIGHT_VM=$1 pytest --full -m "$2" --collect-only | sed -n 's/::.*//p' | uniq)
+	scripts/vm "$1" -- "$PYTHON" -m pytest "${files[@]}" -q --full -m "$2" --durations=5
+}
+
+# Compiling under emulation is slow, so the host builds the workloads first.
+prepare_guests() {
 	PYTHONPATH=tests "$PYTHON" -m support.prefetch
 	pytest --full -m core
-	for kernel in "${VM_KERNELS[@]}"; do
-		scripts/vm "$kernel" -- "$PYTHON" -m pytest tests/e2e -q --full -m 'core or vm'
-	done
-	scripts/vm newest -- "$PYTHON" -m pytest tests/e2e -q --full -m 'core or preemptible'
+}
+
+stage_vm() {
+	prepare_guests
+	in_guest 6.1 'core or vm'
+	in_guest 6.12 smoke
+	in_guest newest 'smoke or preemptible'
+}
+
+stage_guests() {
+	prepare_guests
+	in_guest 6.12 '(core or vm) and not smoke'
+	in_guest newest 'core and not smoke'
 }

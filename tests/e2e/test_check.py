@@ -20,6 +20,7 @@ def obstacle(prefix, binary=SIDELIGHT):
 
 
 @pytest.mark.core
+@pytest.mark.smoke
 def test_check_passes_where_tracing_works():
     assert json.loads(sidelight("check", "--json").stdout)["ok"] is True
 

@@ -131,6 +131,7 @@ def test_stacks_stay_right_under_pending_return_probes(out, program, wait, state
 
 
 @pytest.mark.core
+@pytest.mark.smoke
 def test_samples_make_a_flame_graph(out, program):
     with Job([program, "spin"]) as job:
         job.expect("there")

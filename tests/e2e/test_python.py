@@ -113,6 +113,7 @@ def test_a_spinning_thread_matches_traceback(python):
 
 
 @pytest.mark.core
+@pytest.mark.smoke
 def test_a_crash_of_a_launched_script_names_its_line(out, python):
     command = [python[0], "-X", "faulthandler", WORKLOADS / "frames.py", "crash"]
     with Capture(out, "-t", "python", "--", *command) as capture:

@@ -76,6 +76,7 @@ def test_a_neighbour_that_overwrites_a_probed_library_runs_the_new_code(out, lib
 
 
 @pytest.mark.core
+@pytest.mark.smoke
 def test_the_trace_says_when_the_probes_of_a_library_in_use_were_taken_off(out, library):
     with Capture(out, "--", *command("copies=3", "park=parked"), env=library.env) as capture:
         capture.wait_for(lambda trace: str(library.path) in paths_probed(trace), "probes")

@@ -27,6 +27,7 @@ def run_to_done(*jobs):
 
 
 @pytest.mark.core
+@pytest.mark.smoke
 def test_launched_command_is_traced_from_its_first_call_with_its_descendants(out):
     trace = record(
         out, command("copies=100", "children=2", "copies=50", "exec", "say=child", "copies=3")
@@ -105,6 +106,7 @@ def test_an_attached_capture_ends_with_its_last_process(out, waiting_job):
 
 
 @pytest.mark.core
+@pytest.mark.smoke
 def test_children_forked_after_attach_are_traced_and_the_gap_is_recorded(out):
     with Job(command("pause=ready", "children=2", "prime=forked", "copies=60", "park=done")) as job:
         job.expect("ready")

@@ -84,6 +84,7 @@ def test_probes_add_no_system_calls_to_the_jobs_own(out, tmp_path):
 
 
 @pytest.mark.core
+@pytest.mark.smoke
 def test_a_blocked_thread_knows_who_woke_it(out):
     with Capture(out, "--", *command("pause=ready", "pause=again")) as capture:
         (pid,) = capture.pids("ready")

@@ -142,6 +142,7 @@ def requests(trace):
 
 
 @vm
+@pytest.mark.smoke
 def test_a_running_program_shows_every_request_and_polls_without_a_trap(out):
     with Job([network.rdma_program(), "all"]) as job:
         job.expect("ready")
