@@ -121,11 +121,13 @@ static void print_held(struct table *table)
 		buffer_add_text(out, "\n");
 		table->started = true;
 	}
-	for (size_t at = 0; at < table->held.size; index = (index + 1) % table->column_count) {
+	for (size_t at = 0; at < table->held.size;) {
 		const char *text = (const char *)table->held.data + at;
 
 		add_aligned(table, index, text);
 		at += strlen(text) + 1;
+		if (++index == table->column_count)
+			index = 0;
 	}
 	table->held.size = 0;
 }
