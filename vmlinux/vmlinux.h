@@ -263,12 +263,17 @@ struct thread_struct {
 #endif
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime, prev_sum_exec_runtime;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
 	void *stack;
 	unsigned int flags;
 	int on_cpu;
+	struct sched_entity se;
 	unsigned short migration_disabled;
 	struct mm_struct *mm;
 	int exit_code;

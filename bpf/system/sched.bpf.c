@@ -59,14 +59,31 @@ int BPF_PROG(on_wakeup, struct task_struct *task)
 	return 0;
 }
 
+/*
+ * A kernel may withhold a switch from BPF programs. Then a thread leaves a CPU that it was not seen
+ * to get, and the scheduler's own count of its turn says when it did.
+ */
+static __always_inline void recover_switch_in(const struct control *ctl,
+					      struct thread_state *thread, struct task_struct *task,
+					      __u64 now)
+{
+	__u64 turn = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+
+	change_state(ctl, thread, SCHED_RUNNING,
+		     turn < now - thread->sched.start ? now - turn : thread->sched.start);
+}
+
 static __always_inline void switch_out(const struct control *ctl, struct thread_state *thread,
 				       __u32 sleep, struct task_struct *previous,
 				       struct task_struct *next)
 {
 	struct sched_record *state = &thread->sched;
+	__u64 now = bpf_ktime_get_ns();
 
 	state->cpu = bpf_get_smp_processor_id();
-	change_state(ctl, thread, sleep ? SCHED_BLOCKED : SCHED_RUNNABLE, bpf_ktime_get_ns());
+	if (state->head.detail == SCHED_RUNNABLE || state->head.detail == SCHED_BLOCKED)
+		recover_switch_in(ctl, thread, previous, now);
+	change_state(ctl, thread, sleep ? SCHED_BLOCKED : SCHED_RUNNABLE, now);
 	if (sleep) {
 		state->uninterruptible = !!(sleep & TASK_UNINTERRUPTIBLE);
 		state->iowait = BPF_CORE_READ_BITFIELD_PROBED(previous, in_iowait);
