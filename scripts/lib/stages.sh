@@ -111,21 +111,22 @@ in_guest() {
 	scripts/vm "$1" -- "$PYTHON" -m pytest "${files[@]}" -q --full -m "$2" --durations=5
 }
 
-# Compiling under emulation is slow, so the host builds the workloads first.
+# prepare_guests MARKERS: compiling under emulation is slow, so the host builds the workloads first.
 prepare_guests() {
 	PYTHONPATH=tests "$PYTHON" -m support.prefetch
-	pytest --full -m core
+	pytest --full -m "$1"
 }
 
 stage_vm() {
-	prepare_guests
-	in_guest 6.1 'core or vm'
+	prepare_guests smoke
+	in_guest 6.1 'smoke or vm'
 	in_guest 6.12 smoke
-	in_guest newest 'smoke or preemptible'
+	in_guest newest 'smoke or (preemptible and not long)'
 }
 
 stage_guests() {
-	prepare_guests
+	prepare_guests core
+	in_guest 6.1 'core and not (smoke or vm)'
 	in_guest 6.12 '(core or vm) and not smoke'
-	in_guest newest 'core and not smoke'
+	in_guest newest '(core and not smoke) or long'
 }

@@ -27,5 +27,6 @@ def test_threads_on_nvidias_runtime_are_counted_exactly(out, disabled):
     assert "cuda-runtime" not in trace.info["lost_by_source"]
 
 
+@pytest.mark.long
 def test_a_job_survives_torture(tmp_path):
     contention.torture(tmp_path, rounds=1, seed=random.randrange(10**6))

@@ -70,6 +70,7 @@ def test_a_library_is_found_although_its_mmap_was_skipped(out, sources):
         capture.wait_for(has_all, "every library")
 
 
+@pytest.mark.long
 def test_the_monitor_finds_jobs_whose_mmaps_were_skipped(tmp_path):
     on_the_cpu = ["taskset", "-c", JOBS_CPU]
     with Node(tmp_path) as node:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from . import build, provision, pytorch, sim
 from .cache import cached
-from .launchers import COMPILE_ONCE, ISOLATED
+from .launchers import ISOLATED
 from .paths import WORKLOADS
 from .process import Job, run
 
@@ -88,7 +88,7 @@ def environment(release="2.16"):
     """What a command() needs. It does no harm to a tracer that starts the command."""
     path = [libraries(release).parents[2]]
     path += [] if release == RELEASES[0] else [packages(release)]
-    return {**pytorch.ENVIRONMENT, **COMPILE_ONCE, "PYTHONPATH": os.pathsep.join(map(str, path))}
+    return {**pytorch.ENVIRONMENT, "PYTHONPATH": os.pathsep.join(map(str, path))}
 
 
 def preload(release="2.16"):

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from . import provision, pytorch
-from .paths import CACHE, SIDELIGHT, WORKLOADS
+from .paths import SIDELIGHT, WORKLOADS
 from .process import run, wait_until
 from .tracer import Trace
 
@@ -14,8 +14,6 @@ SCRIPT = WORKLOADS / "launched.py"
 RANKS = (0, 1)
 # What `sbatch` and `srun` give the one task of an allocation.
 SLURM = {"SLURM_JOB_ID": "4242", "SLURM_PROCID": 0, "SLURM_LOCALID": 0, "SLURM_NTASKS": 1}
-# Compiling PyTorch anew in each process would take most of the time.
-COMPILE_ONCE = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": CACHE / "bytecode"}
 # Stores listen on every address.
 ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -100,7 +98,7 @@ class Launched:
         self.path = node.directory / f"{name}.sltrace"
         self.progress.touch()
         layers = os.pathsep.join(str(layer(name)) for name in launch.layers)
-        self.env = {**pytorch.ENVIRONMENT, **COMPILE_ONCE, **launch.env, "PYTHONPATH": layers}
+        self.env = {**pytorch.ENVIRONMENT, **launch.env, "PYTHONPATH": layers}
         self.env.update(PROGRESS=self.progress, RAY_TMPDIR=node.directory)
         self.job = None
 

@@ -6,7 +6,7 @@ Every interpreter here is a private copy, so probing it touches no other program
 import contextlib
 
 from . import build, provision
-from .paths import WORKLOADS
+from .paths import CACHE, WORKLOADS
 from .process import Job
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
@@ -52,7 +52,13 @@ def torchrun(script, *arguments, ranks=2):
     return [*launcher, WORKLOADS / script, *arguments]
 
 
-ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+ENVIRONMENT = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    # Compiling PyTorch anew in each process would take most of the time.
+    "PYTHONDONTWRITEBYTECODE": None,
+    "PYTHONPYCACHEPREFIX": CACHE / "bytecode",
+}
 
 
 @contextlib.contextmanager
