@@ -24,13 +24,19 @@ struct member_key {
 	uint64_t kind;
 };
 
+/* NCCL's calls only enqueue. gloo's range lasts from then until the operation is over. */
+static int64_t completion_of(const struct event *event)
+{
+	if (event_is(event, CLASS_WORK))
+		return work_time(event, FIELD_COMPLETED_NS);
+	if (event->type->kind != KIND_RANGE || (event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN)) ||
+	    event_int(event, FIELD_FAILED, 0))
+		return TIME_UNKNOWN;
+	return event_end(event);
+}
+
 struct collective collective_of(const struct event *event)
 {
-	/* NCCL's calls only enqueue. gloo's range lasts from then until the operation is over. */
-	bool completed = event->type->kind == KIND_RANGE &&
-			 !(event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN)) &&
-			 !event_int(event, FIELD_FAILED, 0);
-
 	return (struct collective){
 		.operation = { event_name(event), event_label(event, FIELD_DTYPE),
 			       event_label(event, FIELD_OP), event_int(event, FIELD_COUNT, -1),
@@ -41,8 +47,8 @@ struct collective collective_of(const struct event *event)
 		.seq = event_int(event, FIELD_SEQ, -1),
 		.counted = event_says(event, FIELD_SEQ_ORIGIN, SEQ_FROM_CREATE),
 		.enqueued = event->ts,
-		.started = TIME_UNKNOWN,
-		.completed = completed ? event_end(event) : TIME_UNKNOWN,
+		.started = work_time(event, FIELD_STARTED_NS),
+		.completed = completion_of(event),
 	};
 }
 

@@ -30,7 +30,7 @@ struct collective {
 	int64_t enqueued, started, completed; /* each may be TIME_UNKNOWN */
 };
 
-/* For an event of a collective, a send or a receive. The strings are the event's. */
+/* For an event of a collective, a send, a receive or a work. The strings are the event's. */
 struct collective collective_of(const struct event *event);
 
 /* The members that issued one operation at one place in the sequence. */

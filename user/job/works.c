@@ -110,12 +110,13 @@ static struct start_sighting sighting_of(struct works *works, const struct event
 {
 	const struct anchor *anchor = anchor_before(works, work->ts);
 	uint64_t key[] = { group_key(work), (uint64_t)seq_of(work), 0 };
+	struct collective collective = collective_of(work);
 	struct start_sighting sighting = { 0,
 					   TIME_UNKNOWN,
 					   TIME_UNKNOWN,
-					   work->ts,
+					   collective.enqueued,
 					   work_time(work, FIELD_NOT_STARTED_NS),
-					   work_time(work, FIELD_STARTED_NS) };
+					   collective.started };
 	struct group_position *position;
 
 	sighting.waited = sighting.started != TIME_UNKNOWN &&
