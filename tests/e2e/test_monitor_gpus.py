@@ -41,6 +41,16 @@ def let_it_run(monitor, flushes=5):
         monitor.wait_for(lambda m, was=was: m("disk_written_bytes_total") > was, "a flush")
 
 
+def test_a_gpu_s_memory_defects_have_gauges(node):
+    monitor = node.monitor(env={**WITH_SMI, "SMI_DEFECTS": "1"})
+    node.job(monitor)
+    monitor.wait_for(lambda m: len(m.find("gpu_power_watts")) == 2, "readings")
+    metrics = monitor.metrics()
+    names = ["gpu_ecc_uncorrected_errors", "gpu_remap_pending", "gpu_remap_failed"]
+    assert [metrics(name, device=0) for name in names] == [0, 0, 0]
+    assert [metrics(name, device=1) for name in names] == [3, 1, 1]
+
+
 def test_nvidia_smi_runs_from_the_first_job_s_start_to_the_last_one_s_end(node):
     runs = node.directory / "runs"
     monitor = node.monitor("--expire-after", "1s", env={**WITH_SMI, "SMI_PIDS": runs})
