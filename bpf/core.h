@@ -43,6 +43,8 @@ struct thread_state {
 	__u32 has_waker;
 	__u32 last_serial; /* of the probe that took the thread's latest trap... */
 	__u64 last_trap;   /* ...at this address */
+	__u64 next_search; /* for its Python frames, after `searches` that found none */
+	__u64 searches;
 	struct call_frame frames[CALL_DEPTH];
 	char slack[CALL_FETCH_SIZE]; /* the verifier adds the largest offset and the largest size */
 };

@@ -225,6 +225,7 @@ struct call_record {
 struct syscall_spec {
 	__u8 fd_argument, path_argument;
 	__u8 returns_bytes, returns_fd;
+	__u8 polls; /* its third argument is replaced by the one descriptor that it polls, or -1 */
 };
 
 /* A path given as an argument follows, if no file stands for it. */
@@ -236,9 +237,16 @@ struct syscall_record {
 	__u64 file; /* named by an earlier file_record, or 0 */
 };
 
+/* The other end of an Internet socket, in network order. The port is 0 if there is none. */
+struct socket_peer {
+	__u16 family, port;
+	__u8 address[16];
+};
+
 struct file_record {
 	struct record head;
 	__u64 file;
+	struct socket_peer peer;
 	struct reversed_path path;
 };
 

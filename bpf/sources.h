@@ -12,6 +12,7 @@
 	X(SOURCE_CUDA_DRIVER,  cuda_driver_source) \
 	X(SOURCE_CUDA_POLL,    cuda_poll_source) \
 	X(SOURCE_NCCL,         nccl_source) \
+	X(SOURCE_MPI,          mpi_source) \
 	X(SOURCE_VERBS,        verbs_source) \
 	X(SOURCE_VERBS_POLL,   verbs_poll_source) \
 	X(SOURCE_NIC,          nic_source) \
@@ -21,11 +22,13 @@
 	X(SOURCE_NVTX,         nvtx_source) \
 	X(SOURCE_TORCH,        torch_source) \
 	X(SOURCE_TORCH_NCCL,   torch_nccl_source) \
+	X(SOURCE_JAX,          jax_source) \
 	X(SOURCE_PYTHON,       python_source) \
 	X(SOURCE_PYTHON_GIL,   python_gil_source) \
 	X(SOURCE_SYSCALL,      syscall_source) \
 	X(SOURCE_SCHED,        sched_source) \
-	X(SOURCE_STACK,        stack_source)
+	X(SOURCE_STACK,        stack_source) \
+	X(SOURCE_WALL,         wall_source)
 
 enum source_id {
 #define SOURCE_ID(id, definition) id,

@@ -47,6 +47,9 @@ enum {
 #define PF_KTHREAD 0x00200000
 #define TASK_UNINTERRUPTIBLE 0x0002
 #define SIGNAL_GROUP_EXIT 0x00000004
+#define SOCKFS_MAGIC 0x534f434b
+#define AF_INET 2
+#define AF_INET6 10
 #define PROT_EXEC 0x4
 #define MAP_ANONYMOUS 0x20
 
@@ -126,6 +129,28 @@ struct path {
 struct file {
 	struct path f_path;
 	struct inode *f_inode;
+	void *private_data;
+};
+
+struct in6_addr {
+	union {
+		__u8 u6_addr8[16];
+	} in6_u;
+};
+
+struct sock_common {
+	__be32 skc_daddr;
+	__be16 skc_dport;
+	unsigned short skc_family;
+	struct in6_addr skc_v6_daddr;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+};
+
+struct socket {
+	struct sock *sk;
 };
 
 struct fdtable {

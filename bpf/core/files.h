@@ -15,12 +15,39 @@ static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 	return file;
 }
 
-/* Never 0. It changes when the file is renamed, and when its dentry is reused for another. */
+/* NULL for any other file, and reading through that gives zeros. */
+static __always_inline struct sock *sock_of(struct file *file)
+{
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+
+	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) != SOCKFS_MAGIC)
+		return NULL;
+	return BPF_CORE_READ(socket, sk);
+}
+
+static __always_inline void read_peer(struct file *file, struct socket_peer *peer)
+{
+	struct sock *sock = sock_of(file);
+
+	peer->family = sock ? BPF_CORE_READ(sock, __sk_common.skc_family) : 0;
+	peer->port = 0;
+	if (peer->family == AF_INET)
+		bpf_core_read(peer->address, sizeof(__be32), &sock->__sk_common.skc_daddr);
+	else if (peer->family == AF_INET6 && bpf_core_field_exists(sock->__sk_common.skc_v6_daddr))
+		bpf_core_read(peer->address, sizeof(peer->address),
+			      &sock->__sk_common.skc_v6_daddr);
+	else
+		return;
+	peer->port = BPF_CORE_READ(sock, __sk_common.skc_dport);
+}
+
+/* Never 0. It changes when the file is renamed or connected, and when its dentry is reused. */
 static __always_inline __u64 file_key(struct file *file)
 {
 	const __u64 odd = 0x9e3779b97f4a7c15;
 	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
-	__u64 key = (__u64)dentry;
+	struct sock *sock = sock_of(file);
+	__u64 key = (__u64)dentry ^ (sock ? BPF_CORE_READ(sock, __sk_common.skc_dport) : 0);
 
 	key = (key ^ BPF_CORE_READ(dentry, d_name.hash_len)) * odd;
 	key = (key ^ (__u64)BPF_CORE_READ(file, f_path.mnt)) * odd;

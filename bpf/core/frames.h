@@ -74,6 +74,7 @@ static __always_inline void change_state(const struct control *ctl, struct threa
 
 #if defined(__TARGET_ARCH_x86)
 #define SYS_MMAP 9
+#define SYS_FUTEX 202
 #define SYS_RT_SIGRETURN 15
 #define TS_COMPAT 0x0002
 /* Newer kernels enter uprobes through these two. They are the tracer's calls, not the job's. */
@@ -88,6 +89,7 @@ static __always_inline void change_state(const struct control *ctl, struct threa
 #define syscall_argument_5(regs) ((regs)->r9)
 #else
 #define SYS_MMAP 222
+#define SYS_FUTEX 98
 #define SYS_RT_SIGRETURN 139
 #define TIF_32BIT (1 << 22)
 #define is_probe_syscall(number) false

@@ -117,6 +117,7 @@ static __always_inline void write_syscall(struct seq_file *out, const struct con
 	if (file) {
 		named->head = (struct record){ .type = RECORD_FILE, .flags = RECORD_OPEN };
 		named->file = call.file = file_key(file);
+		read_peer(file, &named->peer);
 		read_path(task, file, &named->path);
 		bpf_seq_write(out, named, sizeof(*named));
 	}

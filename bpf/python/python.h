@@ -6,7 +6,7 @@
 #define PYTHON_DEPTH 128
 #define PYTHON_STEPS (PYTHON_DEPTH + 512) /* frames, and thread states passed on the way */
 
-/* The same in every supported version. */
+/* The same in every supported version, but for a layout's `header`. */
 #define PYTHON_OBJECT_TYPE 8
 #define PYTHON_OBJECT_LENGTH 16
 #define PYTHON_STRING_STATE 32
@@ -14,9 +14,13 @@
 #define PYTHON_THREAD_NEXT 8
 #define PYTHON_SHIM_OWNER 3
 #define PYTHON_TAG_BITS 3ULL
+#define PYTHON_FIRST_COPY 8 /* in a code object's array of each thread's own instructions */
+#define PYTHON_GIL_HOLDER 8 /* and whether it is locked comes next */
+#define PYTHON_GIL_SIZE 208
 
 /* How the first frame of each call of the evaluator is told. */
 enum python_entry {
+	PYTHON_ENTRY_NAMED,  /* nothing leads to it: each frame has a call, known by its name */
 	PYTHON_ENTRY_ALWAYS, /* every frame has a call of its own */
 	PYTHON_ENTRY_FLAG,   /* `frame_mark` is is_entry */
 	PYTHON_ENTRY_SHIM,   /* `frame_mark` is the owner, and a shim on the C stack comes next */
@@ -32,7 +36,14 @@ struct python_layout {
 	__u16 code_name, code_file, code_first_line, code_table;
 	__u16 code_body, code_first_traced; /* 0 where the position is an index, not a pointer */
 	__u16 ascii_data, wide_data;	    /* in a string */
+	/* Where each thread may run a copy of the instructions: their array, and a frame's index.
+	 */
+	__u16 code_copies, frame_copy;
+	__u16 gil;	   /* in _PyRuntime... */
+	__u16 gil_pointer; /* ...or else a pointer to it, in the interpreter */
 	__u8 frame_in_cframe, entry;
+	__u8 header;	 /* how much longer that of each object is, in a free-threaded build */
+	__u8 state_bits; /* how many more come before the width, in a string's state */
 };
 
 struct python_runtime {
@@ -44,6 +55,7 @@ struct python_runtime {
 struct python_cursor {
 	__u64 thread_pointer;
 	__u64 state; /* the next thread state to try; 0 once the search is over */
+	__u64 found; /* the thread's own, once it is */
 	__u64 frame, cframe;
 };
 
@@ -51,11 +63,12 @@ struct python_frame {
 	__u64 code;   /* 0 for a frame that is not shown */
 	__u64 anchor; /* places this frame, and those before it that have none, on the C stack */
 	__u32 check;
-	__s32 position; /* in code units of two bytes */
+	__s32 position; /* in code units of two bytes; up to 3.9, in bytes */
 };
 
 struct python_frames {
-	__u32 count, truncated;
+	__u32 count;
+	__u16 truncated, holds_gil;
 	struct python_frame frames[PYTHON_DEPTH];
 };
 

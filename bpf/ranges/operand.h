@@ -10,7 +10,8 @@ static __always_inline __u64 evaluate(struct pt_regs *regs, const struct range_o
 
 	if (!operand->used)
 		return 0;
-	bpf_probe_read_kernel(&value, sizeof(value), (void *)regs + operand->place);
+	if (operand->place != RANGE_NO_PLACE)
+		bpf_probe_read_kernel(&value, sizeof(value), (void *)regs + operand->place);
 	value += operand->offsets[0];
 	for (int i = 0; i < RANGE_HOPS && i < operand->hops; i++) {
 		if (bpf_probe_read_user(&value, sizeof(value), (void *)value))

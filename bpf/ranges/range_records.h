@@ -15,6 +15,7 @@ enum {
 #define RANGE_TEXT_SIZE 256
 #define RANGE_DEPTH 1024
 #define RANGE_OPEN 32768
+#define RANGE_NO_PLACE 0xffff /* in place of a register, 0 */
 
 enum range_role {
 	RANGE_BEGIN,

@@ -45,8 +45,10 @@ int report_threads(struct bpf_iter__task *ctx)
 	regs = (struct pt_regs *)bpf_task_pt_regs(task);
 #if defined(__TARGET_ARCH_x86)
 	report.syscall = regs->orig_ax;
+	report.argument = regs->di;
 #else
 	report.syscall = regs->syscallno;
+	report.argument = regs->orig_x0;
 #endif
 	copy_user_registers(task, &report.registers);
 	bpf_seq_write(ctx->meta->seq, &report, sizeof(report));

@@ -1,11 +1,8 @@
 /* Copies what is needed to unwind a thread later: registers, Python frames and stack bytes. */
 #pragma once
 
-#include "core.h"
+#include "python/peek.h"
 #include "stacks/stack_records.h"
-
-#define python_peek(memory, to, size, address) (!bpf_probe_read_user(to, size, (void *)(address)))
-#include "python/walk.h"
 
 struct stack_work {
 	__u64 busy; /* a signal sent from an interrupt can come in the middle of a copy */
@@ -74,11 +71,10 @@ static __always_inline void copy_user_registers(struct task_struct *task,
 	*value++ = regs->r8, *value++ = regs->r9, *value++ = regs->r10, *value++ = regs->r11;
 	*value++ = regs->r12, *value++ = regs->r13, *value++ = regs->r14, *value++ = regs->r15;
 	*value = regs->ip;
-	to->thread_pointer = BPF_CORE_READ(task, thread.fsbase);
 #else
 	bpf_probe_read_kernel(value, sizeof(to->values), regs);
-	to->thread_pointer = BPF_CORE_READ(task, thread.uw.tp_value);
 #endif
+	to->thread_pointer = thread_pointer_of(task);
 	copy_returns(task, to);
 }
 
@@ -99,13 +95,14 @@ static __always_inline void copy_frames(struct stack_work *work,
 	copy_user_registers(bpf_get_current_task_btf(), &copy->registers);
 	bpf_probe_read_user(copy->below, STACK_RED_ZONE,
 			    (void *)copy->registers.values[STACK_POINTER] - STACK_RED_ZONE);
-	copy->python.count = copy->python.truncated = 0;
+	copy->python.count = copy->python.truncated = copy->python.holds_gil = 0;
 	if (!runtime || !runtime->address)
 		return;
 	work->runtime = *runtime;
 	python_begin(NULL, runtime, copy->registers.thread_pointer, &work->cursor);
 	for (int i = 0; i < PYTHON_STEPS && stack_python_step(); i++)
 		;
+	copy->python.holds_gil = python_found_holder(NULL, runtime, &work->cursor);
 }
 
 /*

@@ -81,7 +81,8 @@ struct stack_settings {
 /* What the task iterator tells of a thread. */
 struct thread_report {
 	__u32 tid, state, on_cpu;
-	__s32 syscall; /* or -1 */
+	__s32 syscall;	/* or -1 */
+	__u64 argument; /* its first */
 	__u64 switches;
 	struct thread_registers registers;
 };

@@ -62,6 +62,7 @@ static __noinline __u64 name_file(const struct control *ctl, const struct syscal
 		return 0;
 	record->head = (struct record){ .type = RECORD_FILE, .time = call->start };
 	record->file = key;
+	read_peer(file, &record->peer);
 	read_path(task, file, &record->path);
 	submit(ctl, ring, record, sizeof(*record));
 	*named = key;
@@ -108,6 +109,17 @@ static __always_inline void end_syscall(const struct control *ctl, struct thread
 	call->start = 0;
 }
 
+/* A socket with a time-out waits in poll(), and not in the call that then moves its bytes. */
+static __always_inline void note_polled(struct syscall_record *call)
+{
+	int fd = -1;
+
+	if (call->arguments[1] == 1 &&
+	    bpf_probe_read_user(&fd, sizeof(fd), (void *)call->arguments[0]))
+		fd = -1;
+	call->arguments[2] = fd;
+}
+
 static __always_inline int entered(__u64 *arguments, const int copy)
 {
 	struct pt_regs *regs = (void *)arguments[0];
@@ -126,6 +138,8 @@ static __always_inline int entered(__u64 *arguments, const int copy)
 	if (thread->syscall.start)
 		count_broken(thread, 1);
 	begin_syscall(thread, task, regs, number, bpf_ktime_get_ns());
+	if (syscall_spec_of(ctl, &thread->syscall)->polls)
+		note_polled(&thread->syscall);
 	/* This one erases its own number, which returned() takes for a return probe's. */
 	if (number == SYS_RT_SIGRETURN && !is_32_bit(task))
 		end_syscall(ctl, thread, 0);

@@ -1,5 +1,6 @@
 #include "kernel/cpu_timer.h"
 
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -26,4 +27,31 @@ int cpu_timer_open(pid_t tid, int cpu, int64_t period, int program)
 	result = -errno;
 	close(fd);
 	return result;
+}
+
+int cpu_timers_open(struct cpu_timers *timers, int64_t period, int program, struct error *err)
+{
+	for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+		int timer = cpu_timer_open(-1, cpu, period, program);
+
+		if (timer == -ENODEV) /* offline */
+			continue;
+		if (timer < 0)
+			return error_set_errno(err, -timer, "cannot start a timer on CPU %d", cpu);
+		*vec_add(&timers->fds) = timer;
+	}
+	return 0;
+}
+
+void cpu_timers_run(const struct cpu_timers *timers, bool run)
+{
+	vec_for_each(fd, &timers->fds)
+		ioctl(*fd, run ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void cpu_timers_close(struct cpu_timers *timers)
+{
+	vec_for_each(fd, &timers->fds)
+		close(*fd);
+	vec_free(&timers->fds);
 }

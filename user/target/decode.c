@@ -25,6 +25,8 @@ static void describe(struct decoder *decoder, const cs_insn *from, struct instru
 	}
 	if (from->id == X86_INS_RET)
 		to->flow = FLOW_RETURN;
+	if (from->id == X86_INS_JMP)
+		to->flow = FLOW_COMPUTED_JUMP;
 	if (!detail->op_count || detail->operands[0].type != X86_OP_IMM)
 		return;
 	to->target = detail->operands[0].imm;
@@ -45,6 +47,8 @@ static void describe(struct decoder *decoder, const cs_insn *from, struct instru
 		to->global = decoder->page + last->mem.disp;
 	if (from->id == ARM64_INS_RET)
 		to->flow = FLOW_RETURN;
+	if (from->id == ARM64_INS_BR)
+		to->flow = FLOW_COMPUTED_JUMP;
 	if (last->type != ARM64_OP_IMM)
 		return;
 	to->target = last->imm;

@@ -7,13 +7,14 @@ struct code_span {
 	uint64_t address, size;
 };
 
-/* A jump or a call through a register counts as going on. */
+/* A call through a register counts as going on. */
 enum flow {
 	FLOW_ON,
 	FLOW_RETURN,
 	FLOW_JUMP,
 	FLOW_BRANCH,
 	FLOW_CALL,
+	FLOW_COMPUTED_JUMP,
 };
 
 /* Addresses are as linked. */

@@ -72,7 +72,7 @@ void each_numbered(const char *directory, void (*visit)(void *context, pid_t id)
 	int64_t id;
 
 	while (list && (entry = readdir(list))) {
-		if (parse_integer(entry->d_name, 1, INT32_MAX, &id))
+		if (parse_integer(entry->d_name, 0, INT32_MAX, &id))
 			visit(context, (pid_t)id);
 	}
 	if (list)

@@ -5,7 +5,7 @@
 #include "target/binary.h"
 
 struct python_build {
-	char version[24]; /* "3.12", "3.13 free-threaded", "before 3.10" */
+	char version[24]; /* "3.12", "3.13 free-threaded", "before 3.9" */
 	bool supported;
 	struct python_runtime runtime; /* with addresses as linked */
 };
@@ -17,4 +17,4 @@ bool python_identify(const struct binary *binary, struct python_build *build);
 struct python_runtime python_runtime_at(const struct python_build *build, uint64_t bias);
 
 /* Of Python 3.`minor`, or NULL. */
-const struct python_layout *python_layout_of(unsigned minor);
+const struct python_layout *python_layout_of(unsigned minor, bool free_threaded);

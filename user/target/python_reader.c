@@ -31,19 +31,32 @@ struct code {
 static char *decode_string(const struct python_layout *layout, const uint8_t *object, size_t size)
 {
 	struct buffer text = { 0 };
-	uint8_t state = size > PYTHON_STRING_STATE ? object[PYTHON_STRING_STATE] : 0;
+	const uint8_t *bits = object + layout->header + PYTHON_STRING_STATE;
+	unsigned state =
+		bits + 1 < object + size ? (bits[0] | bits[1] << 8) >> layout->state_bits : 0;
 	size_t width = STRING_WIDTH(state);
 	size_t at = state & STRING_ASCII ? layout->ascii_data : layout->wide_data;
 	uint64_t length;
 
 	if (state & STRING_COMPACT && (width == 1 || width == 2 || width == 4) && at <= size) {
-		memcpy(&length, object + PYTHON_OBJECT_LENGTH, sizeof(length));
+		memcpy(&length, object + layout->header + PYTHON_OBJECT_LENGTH, sizeof(length));
 		unicode_to_utf8(&text, object + at, MIN(length, (size - at) / width), width);
 	}
 	return buffer_text(&text);
 }
 
-/* Up to 3.10: pairs of a length in bytes and a change of line. */
+/* 3.9: pairs of a distance in bytes and the change of line that comes there. */
+static int64_t line_from_starts(const struct code *code, int64_t position)
+{
+	const uint8_t *table = code->table.data;
+	int64_t line = code->first_line, start = 0;
+
+	for (size_t at = 0; at + 1 < code->table.size && (start += table[at]) <= position; at += 2)
+		line += (int8_t)table[at + 1];
+	return line;
+}
+
+/* 3.10: pairs of a length in bytes and a change of line. */
 static int64_t line_from_pairs(const struct code *code, int64_t position)
 {
 	const uint8_t *table = code->table.data;
@@ -147,6 +160,20 @@ void python_reader_learn(struct python_reader *reader, const struct code_record 
 	buffer_add(&code->table, record + 1, table_size);
 }
 
+static bool is_same_code(struct python_reader *reader, const struct python_frame *frame)
+{
+	const struct python_layout *layout = &reader->runtime.layout;
+	uint64_t code = frame->code;
+
+	if (!reader->quick_checks)
+		return frame->check == python_code_check(reader, layout, code);
+	return frame->check ==
+	       python_quick_check(python_word(reader, code + layout->code_name),
+				  python_word(reader, code + layout->code_file),
+				  python_word(reader, code + layout->code_table),
+				  python_int(reader, code + layout->code_first_line));
+}
+
 /* Reads the code object from the process, if it is still the same one. */
 static struct code *read_code(struct python_reader *reader, const struct python_frame *frame)
 {
@@ -155,9 +182,9 @@ static struct code *read_code(struct python_reader *reader, const struct python_
 	uint64_t table, size;
 	struct code *code;
 
-	if (python_code_check(reader, layout, frame->code) != frame->check)
+	if (!is_same_code(reader, frame))
 		return NULL;
-	table = python_word(reader, frame->code + layout->code_table);
+	table = python_word(reader, frame->code + layout->code_table) + layout->header;
 	size = MIN(python_word(reader, table + PYTHON_OBJECT_LENGTH), MAX_TABLE_BYTES);
 	python_copy_code(reader, layout, frame->code, &copy);
 	code = add_code(reader, frame->code, frame->check, &copy, size);
@@ -182,12 +209,21 @@ struct frame python_reader_describe(struct python_reader *reader, const struct p
 		line = code->first_line;
 	else if (reader->runtime.layout.code_body)
 		line = line_from_locations(code, frame->position);
+	else if (reader->runtime.layout.entry == PYTHON_ENTRY_NAMED)
+		line = line_from_starts(code, frame->position);
 	else
 		line = line_from_pairs(code, frame->position);
 	return (struct frame){ .function = code->name,
 			       .file = code->file,
 			       .line = line > 0 && line <= INT32_MAX ? line : 0,
 			       .python = true };
+}
+
+bool python_reader_waits_for_gil(struct python_reader *reader, uint64_t futex)
+{
+	uint64_t gil = python_gil(reader, &reader->runtime);
+
+	return gil && futex - gil < PYTHON_GIL_SIZE;
 }
 
 void python_reader_walk(struct python_reader *reader, uint64_t thread_pointer,
@@ -199,4 +235,5 @@ void python_reader_walk(struct python_reader *reader, uint64_t thread_pointer,
 	python_begin(reader, &reader->runtime, thread_pointer, &cursor);
 	for (int i = 0; i < PYTHON_STEPS && python_step(reader, &reader->runtime, &cursor, frames);)
 		i++;
+	frames->holds_gil = python_found_holder(reader, &reader->runtime, &cursor);
 }

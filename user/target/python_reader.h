@@ -8,18 +8,22 @@
 #include "stacks/stack_records.h"
 #include "trace/event.h"
 
-/* The caller fills in the first three members and zeroes the rest. */
+/* The caller fills in the first four members and zeroes the rest. */
 struct python_reader {
 	struct python_runtime runtime;
 	/* Returns how many bytes there were. */
 	size_t (*read)(void *context, uint64_t address, void *to, size_t size);
 	void *context;
+	bool quick_checks; /* frames bear python_quick_check(), not python_code_check() */
 
 	struct map codes;
 	size_t bytes;
 };
 
 void python_reader_free(struct python_reader *reader);
+
+/* Whether a thread that sleeps on this address is waiting for the GIL. */
+bool python_reader_waits_for_gil(struct python_reader *reader, uint64_t futex);
 
 /* Walks a thread that is not running. */
 void python_reader_walk(struct python_reader *reader, uint64_t thread_pointer,

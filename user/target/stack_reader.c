@@ -1,6 +1,7 @@
 #include "target/stack_reader.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "target/memory.h"
 
 /* Until the stack is packed, a frame's strings are offsets into `text`. */
@@ -16,7 +17,7 @@ struct merge {
 	VEC(struct draft) drafts;
 	struct buffer text;
 	uint64_t last_stack_pointer;
-	bool last_in_interpreter;
+	bool last_in_interpreter, last_evaluates;
 };
 
 static size_t read_process(void *context, uint64_t address, void *to, size_t size)
@@ -94,6 +95,8 @@ static void place_python_frames(struct merge *merge, uint64_t end)
 		else if (anchor >= end)
 			break;
 	}
+	if (merge->last_evaluates && merge->next < merge->python->count)
+		last++;
 	if (last == merge->next)
 		return;
 	if (merge->last_in_interpreter)
@@ -110,6 +113,9 @@ static void add_native_frame(void *context, const struct native_frame *native)
 		place_python_frames(merge, native->stack_pointer);
 	merge->last_stack_pointer = native->stack_pointer;
 	merge->last_in_interpreter = false;
+	merge->last_evaluates = in_interpreter &&
+				merge->reader->python.runtime.layout.entry == PYTHON_ENTRY_NAMED &&
+				text_starts_with(native->function, "_PyEval_EvalFrameDefault");
 	/* Between Python frames, the interpreter's own only say that one called the next. */
 	if (in_interpreter && merge->next)
 		return;

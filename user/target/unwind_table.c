@@ -99,14 +99,21 @@ static uint64_t find_entry(const struct binary *binary, struct section index, ui
 	return address - *start < head->size ? index.address + best.entry : 0;
 }
 
-uint64_t unwind_table_function_size(const struct binary *binary, uint64_t address)
+struct code_span unwind_table_function(const struct binary *binary, uint64_t address)
 {
 	struct entry_head head;
 	uint64_t start;
 
-	if (!find_entry(binary, find_index(binary), address, &head, &start) || start != address)
-		return 0;
-	return head.size;
+	if (!find_entry(binary, find_index(binary), address, &head, &start))
+		return (struct code_span){ 0 };
+	return (struct code_span){ start, head.size };
+}
+
+uint64_t unwind_table_function_size(const struct binary *binary, uint64_t address)
+{
+	struct code_span function = unwind_table_function(binary, address);
+
+	return function.address == address ? function.size : 0;
 }
 
 static Elf64_Shdr section_header(uint32_t name, uint32_t type, struct section section, size_t at)

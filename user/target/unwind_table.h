@@ -11,6 +11,7 @@
 
 #include "base/map.h"
 #include "target/binary.h"
+#include "target/decode.h"
 
 #define FUNCTION_NAME_LIMIT 512
 
@@ -33,6 +34,9 @@ void unwind_table_put(struct map *tables, struct unwind_table *table);
 Elf *unwind_table_elf(struct unwind_table *table);
 
 struct code_location unwind_table_look_up(struct unwind_table *table, uint64_t address);
+
+/* The function, or the piece of one, that holds `address`. Its size is 0 if there is none. */
+struct code_span unwind_table_function(const struct binary *binary, uint64_t address);
 
 /* The size that the file's tables give the function that starts at `address`, or 0. */
 uint64_t unwind_table_function_size(const struct binary *binary, uint64_t address);

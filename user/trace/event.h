@@ -57,6 +57,8 @@ struct thread {
 
 /* The function of a frame that is on its way from one binary to another, in a linker's stub. */
 #define FUNCTION_STUB "[plt]"
+/* That of a frame of which only the binary is known. */
+#define FUNCTION_NATIVE "[native]"
 
 struct frame {
 	const char *function; /* "" when unknown */
@@ -70,6 +72,7 @@ struct stack {
 	const struct frame *frames; /* innermost first */
 	uint32_t frame_count;
 	bool truncated;
+	uint64_t key; /* if not 0, every stack of one stream with this key has these frames */
 };
 
 union value {

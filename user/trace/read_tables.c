@@ -1,5 +1,7 @@
 #include "trace/read_tables.h"
 
+#include "base/dense.h"
+
 /* Stands in for a field type from a later release. Such a field is absent from every event. */
 static const struct enum_name unknown_field[] = { { 0 } };
 
@@ -9,6 +11,7 @@ void read_tables_reset(struct read_tables *tables)
 		vec_free(&tables->tables[i]);
 	buffer_free(&tables->pool);
 	vec_free(&tables->frames);
+	vec_free(&tables->stack_keys);
 	tables->catalog->memory -= tables->bytes;
 	*tables = (struct read_tables){ tables->catalog, tables->capture };
 }
@@ -164,6 +167,26 @@ static bool lookup_frame(struct read_tables *tables, uint64_t id, struct frame *
 	return !in.bad && frame->function && frame->file;
 }
 
+/* By its contents, since the ranks of a job have the same stacks in every chunk and on every host.
+ */
+static uint64_t key_of_stack(struct read_tables *tables, uint64_t id)
+{
+	uint64_t *key = vec_at(&tables->stack_keys, id);
+
+	if (*key)
+		return *key;
+	*key = 1 + tables->stack.truncated;
+	vec_for_each(frame, &tables->frames) {
+		const uint64_t words[] = { *key,
+					   hash_bytes(frame->function, strlen(frame->function)),
+					   hash_bytes(frame->file, strlen(frame->file)),
+					   frame->offset, 2ULL * frame->line + frame->python };
+
+		*key = hash_bytes(words, sizeof(words));
+	}
+	return *key;
+}
+
 const struct stack *lookup_stack(struct read_tables *tables, uint64_t id)
 {
 	struct slice in = lookup_bytes(tables, TABLE_STACK, id);
@@ -176,6 +199,7 @@ const struct stack *lookup_stack(struct read_tables *tables, uint64_t id)
 	while (!in.bad && tables->frames.count < tables->stack.frame_count)
 		in.bad = !lookup_frame(tables, take_varint(&in), vec_add(&tables->frames));
 	tables->stack.frames = tables->frames.items;
+	tables->stack.key = in.bad ? 0 : key_of_stack(tables, id);
 	tables->stack_id = in.bad ? 0 : id;
 	tables->missed |= in.bad;
 	return in.bad ? NULL : &tables->stack;

@@ -22,7 +22,8 @@ struct read_tables {
 	size_t bytes;
 	bool missed;
 
-	uint64_t stack_id; /* the one that was expanded last */
+	VEC(uint64_t) stack_keys; /* by id; 0 until it is needed */
+	uint64_t stack_id;	  /* the one that was expanded last */
 	struct stack stack;
 	VEC(struct frame) frames;
 };

@@ -9,7 +9,11 @@
 const char field_names[FIELD_IDS][24] = { SCHEMA_FIELDS(FIELD_SPELLING) };
 
 const struct enum_name thread_activity_names[] = {
-	{ THREAD_RUNNING, "running" }, { THREAD_BLOCKED, "blocked" }, { THREAD_STOPPED, "stopped" }, { 0 },
+	{ THREAD_RUNNING, "running" }, { THREAD_BLOCKED, "blocked" }, { THREAD_STOPPED, "stopped" },
+	{ THREAD_RUNNABLE, "runnable" }, { 0 },
+};
+static const struct enum_name gil_states[] = {
+	{ GIL_RELEASED, "released" }, { GIL_HELD, "held" }, { GIL_AWAITED, "awaited" }, { 0 },
 };
 static const struct enum_name link_states[] = {
 	{ LINK_DOWN, "down" }, { LINK_UP, "up" }, { LINK_GONE, "gone" }, { 0 },
@@ -82,6 +86,9 @@ static struct event_type types[TYPE_IDS] = {
 		     INT(FIELD_NOT_STARTED_NS), INT(FIELD_STARTED_NS), INT(FIELD_INCOMPLETE_NS),
 		     INT(FIELD_COMPLETED_NS), BOOL(FIELD_TIMED_OUT), BOOL(FIELD_FAILED),
 		     BOOL(FIELD_ASYNC)) },
+	[TYPE_GLOO_WAIT] = { KIND_RANGE, "wait", "torch", "wait", WITH(TEXT(FIELD_NAME), BOOL(FIELD_P2P)) },
+	[TYPE_MPI_WAIT] = { KIND_RANGE, "wait", "mpi", "wait", WITH(TEXT(FIELD_NAME), BOOL(FIELD_P2P)) },
+	[TYPE_JAX_STEP] = { KIND_RANGE, "step", "jax", "step", WITH(INT(FIELD_STEP)) },
 	[TYPE_GC] = { KIND_RANGE, "gc", "python", "gc", WITH(INT(FIELD_GENERATION)) },
 	[TYPE_GIL_WAIT] = { KIND_RANGE, "gil_wait", "python-gil", "gil" },
 
@@ -109,11 +116,18 @@ static struct event_type types[TYPE_IDS] = {
 		WITH(UINT(FIELD_READ_BYTES), UINT(FIELD_WRITTEN_BYTES), UINT(FIELD_DISK_READ_BYTES),
 		     UINT(FIELD_DISK_WRITTEN_BYTES), UINT(FIELD_MINOR_FAULTS),
 		     UINT(FIELD_MAJOR_FAULTS), UINT(FIELD_RESIDENT_BYTES)) },
+	[TYPE_FOOTPRINT] = { KIND_COUNTER, "footprint", "sched", "",
+		WITH(UINT(FIELD_RESIDENT_BYTES), UINT(FIELD_ANONYMOUS_BYTES),
+		     UINT(FIELD_AVAILABLE_BYTES), UINT(FIELD_LIMIT_BYTES), TEXT(FIELD_CGROUP),
+		     UINT(FIELD_THREADS), UINT(FIELD_DESCRIPTORS), UINT(FIELD_DESCRIPTOR_LIMIT)) },
 
 	[TYPE_STACK_DUMP] = { KIND_SAMPLE, "snapshot", "stack", "",
 		WITH(ENUM(FIELD_STATE, thread_activity_names), TEXT(FIELD_SYSCALL),
-		     BOOL(FIELD_UNINTERRUPTIBLE), TEXT(FIELD_REASON)) },
+		     BOOL(FIELD_UNINTERRUPTIBLE), TEXT(FIELD_REASON), ENUM(FIELD_GIL, gil_states)) },
 	[TYPE_CPU_SAMPLE] = { KIND_SAMPLE, "cpu", "stack", "", WITH(INT(FIELD_PERIOD_NS)) },
+	[TYPE_WALL_SAMPLE] = { KIND_SAMPLE, "wall", "wall", "",
+		WITH(INT(FIELD_PERIOD_NS), ENUM(FIELD_STATE, thread_activity_names),
+		     TEXT(FIELD_SYSCALL), ENUM(FIELD_GIL, gil_states)) },
 
 	[TYPE_RDMA_PORT] = { KIND_COUNTER, "rdma_port", "nic", "", WITH(PORT_FIELDS) },
 	[TYPE_ETHERNET] = { KIND_COUNTER, "ethernet", "nic", "", WITH(PORT_FIELDS) },
@@ -166,7 +180,7 @@ static const struct source_meaning {
 	{ "verbs",        CLASS_VERBS, CLASS_VERBS_STATUS },
 	{ "verbs-poll",   CLASS_VERBS, CLASS_VERBS_STATUS },
 	{ "nvtx",         CLASS_NVTX,  CLASS_STEP | CLASS_MARK },
-	{ "torch",        0,           CLASS_STEP | CLASS_COLLECTIVE | PHASES },
+	{ "torch",        0,           CLASS_STEP | CLASS_COLLECTIVE | CLASS_PEER_WAIT | PHASES },
 	{ "torch-nccl",   0,           CLASS_WORK },
 	{ "python",       0,           CLASS_GC },
 	{ "syscall",      0,           CLASS_IO | CLASS_FILE },
@@ -174,7 +188,9 @@ static const struct source_meaning {
 	{ "nic",          CLASS_PORT,  CLASS_PORT },
 	{ "procfs",       CLASS_USAGE, CLASS_USAGE },
 	{ "process",      0,           CLASS_LIFE },
-	{ "python-gil" }, { "gpu" }, { "stack" },
+	{ "mpi",          0,           CLASS_PEER_WAIT },
+	{ "jax",          0,           CLASS_STEP },
+	{ "python-gil" }, { "gpu" }, { "stack" }, { "wall" },
 };
 
 /* A type has the classes of every row of its kind whose category or name it has. */
@@ -219,7 +235,11 @@ static const struct meaning {
 	{ KIND_SYSCALL, CLASS_READ,  .names = { "recvfrom", "recvmsg" } },
 	{ KIND_SYSCALL, CLASS_WRITE, .names = { "write", "pwrite64", "writev", "pwritev", "pwritev2" } },
 	{ KIND_SYSCALL, CLASS_WRITE, .names = { "sendto", "sendmsg", "sendfile", "splice", "copy_file_range" } },
+	{ KIND_SYSCALL, CLASS_SLEEP,  .names = { "nanosleep", "clock_nanosleep" } },
+	{ KIND_SYSCALL, CLASS_SELECT, .names = { "poll", "ppoll", "select", "pselect6" } },
 
+	{ KIND_RANGE, CLASS_LABEL,      "user" },
+	{ KIND_RANGE, CLASS_PEER_WAIT,  "wait" },
 	{ KIND_RANGE, CLASS_STEP,       "step" },
 	{ KIND_RANGE, CLASS_MARK,       "mark" },
 	{ KIND_RANGE, CLASS_DATALOADER, "dataloader" },

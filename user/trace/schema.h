@@ -65,7 +65,7 @@
 	X(FIELD_STEP, "step") X(FIELD_STYLE, "style") X(FIELD_DOMAIN, "domain") \
 	X(FIELD_ASYNC, "async") X(FIELD_END_GUESSED, "end_guessed") \
 	X(FIELD_INFERRED, "inferred") X(FIELD_GENERATION, "generation") \
-	X(FIELD_PERIOD_NS, "period_ns") \
+	X(FIELD_PERIOD_NS, "period_ns") X(FIELD_GIL, "gil") \
 	/* System calls and the scheduler */ \
 	X(FIELD_FD, "fd") X(FIELD_REQUEST, "request") X(FIELD_ADDRESS, "address") \
 	X(FIELD_SYSCALL, "syscall") X(FIELD_CALLS, "calls") X(FIELD_ERRORS, "errors") \
@@ -84,6 +84,9 @@
 	X(FIELD_WRITTEN_BYTES, "written_bytes") X(FIELD_DISK_READ_BYTES, "disk_read_bytes") \
 	X(FIELD_DISK_WRITTEN_BYTES, "disk_written_bytes") X(FIELD_MINOR_FAULTS, "minor_faults") \
 	X(FIELD_MAJOR_FAULTS, "major_faults") X(FIELD_RESIDENT_BYTES, "resident_bytes") \
+	X(FIELD_ANONYMOUS_BYTES, "anonymous_bytes") X(FIELD_AVAILABLE_BYTES, "available_bytes") \
+	X(FIELD_LIMIT_BYTES, "limit_bytes") X(FIELD_THREADS, "threads") \
+	X(FIELD_DESCRIPTORS, "descriptors") X(FIELD_DESCRIPTOR_LIMIT, "descriptor_limit") \
 	/* Processes */ \
 	X(FIELD_PARENT_PID, "parent_pid") X(FIELD_SIGNAL, "signal") X(FIELD_CODE, "code") \
 	X(FIELD_SENDER_PID, "sender_pid") X(FIELD_SENDER_COMM, "sender_comm") \
@@ -142,7 +145,10 @@ enum type_id {
 	TYPE_BACKWARD,
 	TYPE_OPTIMIZER,
 	TYPE_GLOO_COLLECTIVE,
-	TYPE_WORK, /* a collective, a send or a receive on the GPU, as PyTorch follows it */
+	TYPE_WORK,	/* a collective, a send or a receive on the GPU, as PyTorch follows it */
+	TYPE_GLOO_WAIT, /* for a send or a receive */
+	TYPE_MPI_WAIT,
+	TYPE_JAX_STEP,
 	TYPE_GC,
 	TYPE_GIL_WAIT,
 	/* The scheduler and the kernel's counts */
@@ -155,9 +161,11 @@ enum type_id {
 	TYPE_SHORT_SYSCALLS,
 	TYPE_THREAD_USAGE,
 	TYPE_PROCESS_USAGE,
+	TYPE_FOOTPRINT,
 	/* Stacks */
 	TYPE_STACK_DUMP, /* "snapshot" in a trace; in the code that word is the command's */
 	TYPE_CPU_SAMPLE,
+	TYPE_WALL_SAMPLE,
 	/* Hardware */
 	TYPE_RDMA_PORT,
 	TYPE_ETHERNET,
@@ -222,9 +230,13 @@ enum type_id {
 #define CLASS_INSTANTIATE CLASS(42) /* gives FIELD_GRAPH the contents of FIELD_TEMPLATE */
 #define CLASS_EVENT_RECORD CLASS(43)
 #define CLASS_EVENT_WAIT CLASS(44) /* of a stream */
-#define CLASS_LIFE CLASS(48)	   /* of a process */
+#define CLASS_PEER_WAIT CLASS(45)  /* the thread waits for another rank, spinning or asleep */
+#define CLASS_SLEEP CLASS(46)
+#define CLASS_SELECT CLASS(47) /* a system call that waits for any of several descriptors */
+#define CLASS_LIFE CLASS(48)   /* of a process */
 #define CLASS_SET_DEVICE CLASS(49)
 #define CLASS_OUT_OF_MEMORY CLASS(50) /* PyTorch's allocator gives up */
+#define CLASS_LABEL CLASS(51)	      /* a range that the program names */
 
 #define CLASS_LAUNCH (CLASS_KERNEL_LAUNCH | CLASS_GRAPH_LAUNCH)
 #define CLASS_P2P (CLASS_SEND | CLASS_RECEIVE)
@@ -307,7 +319,7 @@ enum type_id {
 #define RANK_FROM_GROUP "process_group" /* or else it is the name of a variable */
 #define RANK_FROM_COMMUNICATOR "communicator"
 
-/* The numbers of these four enumerations are in trace files: append only. */
+/* The numbers of these five enumerations are in trace files: append only. */
 enum event_kind {
 	KIND_CALL,
 	KIND_SYSCALL,
@@ -334,6 +346,13 @@ enum thread_activity { /* FIELD_STATE of TYPE_STACK_DUMP */
 	THREAD_RUNNING,
 	THREAD_BLOCKED,
 	THREAD_STOPPED,
+	THREAD_RUNNABLE, /* only a wall-clock sample tells this from running */
+};
+
+enum gil_state { /* FIELD_GIL */
+	GIL_RELEASED,
+	GIL_HELD,
+	GIL_AWAITED,
 };
 
 enum link_state { /* FIELD_LINK */

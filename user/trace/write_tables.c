@@ -10,6 +10,7 @@ void write_tables_reset(struct write_tables *tables)
 	}
 	map_clear(&tables->types);
 	map_clear(&tables->threads);
+	map_clear(&tables->stacks);
 	memset(tables, 0, sizeof(*tables));
 }
 
@@ -148,14 +149,11 @@ static uint32_t define_frame_text(struct write_tables *tables, const char *text)
 	return *intern(tables, TABLE_TEXT, text, LIMIT_FRAME_TEXT);
 }
 
-uint32_t define_stack(struct write_tables *tables, const struct stack *stack)
+static uint32_t encode_stack(struct write_tables *tables, const struct stack *stack)
 {
 	struct buffer record = { 0 }, part = { 0 };
-	size_t count;
+	size_t count = MIN(stack->frame_count, LIMIT_FRAMES);
 
-	if (!stack)
-		return 0;
-	count = MIN(stack->frame_count, LIMIT_FRAMES);
 	put_varint(&record, stack->truncated || count < stack->frame_count ? STACK_TRUNCATED : 0);
 	put_varint(&record, count);
 	for (size_t i = 0; i < count; i++) {
@@ -171,6 +169,16 @@ uint32_t define_stack(struct write_tables *tables, const struct stack *stack)
 	}
 	buffer_free(&part);
 	return define(tables, TABLE_STACK, &record);
+}
+
+uint32_t define_stack(struct write_tables *tables, const struct stack *stack)
+{
+	uint32_t *id;
+
+	if (!stack || !stack->key)
+		return stack ? encode_stack(tables, stack) : 0;
+	id = map_obtain_id(&tables->stacks, stack->key, sizeof(*id), NULL);
+	return *id ? *id : (*id = encode_stack(tables, stack));
 }
 
 uint32_t define_open(struct write_tables *tables, const struct event *event, int64_t ts)

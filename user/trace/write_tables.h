@@ -15,7 +15,7 @@ struct write_tables {
 		struct buffer pending; /* the records that no block holds yet */
 		uint32_t written;
 	} tables[TABLE_COUNT];
-	struct map types, threads; /* short cuts that spare encoding the record again */
+	struct map types, threads, stacks; /* short cuts that spare encoding the record again */
 	const uint32_t *text_cache[TEXT_CACHE_SLOTS];
 	size_t bytes, pending_bytes;
 };

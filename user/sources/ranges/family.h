@@ -66,6 +66,7 @@ struct range_family {
 	const enum type_id
 		*types_by_part; /* if so, the label decides the part, and that the type */
 	enum type_id step_type; /* of the steps that --step-range may make of it, if any */
+	const char *step_label; /* if so, ranges with this label are steps, and no other is kept */
 
 	const char *sentinel; /* a symbol of every file in which the family's code is */
 	const char *missing;  /* what to say of such a file that lacks the functions */
@@ -100,6 +101,7 @@ struct range_table {
 /* Argument n, counted from 0; or what it leads to, with an offset before and after each load. */
 #define ARG(n)          { 1, 0, PLACE(n) }
 #define ARG_AT(n, ...)  { 1, sizeof((int[]){ __VA_ARGS__ }) / sizeof(int) - 1, PLACE(n), { __VA_ARGS__ } }
+#define FIXED(value) { 1, 0, RANGE_NO_PLACE, { value } }
 #define FRAME           { 1, 0, STACK_PLACE }
 /* clang-format on */
 

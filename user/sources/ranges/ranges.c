@@ -45,8 +45,10 @@ static void emit(struct ranges *ranges, struct traced_thread *thread, struct eve
 
 static bool is_step_range(const struct ranges *ranges, const struct range *range)
 {
-	return ranges->step_range && range->label && range->family->step_type &&
-	       strcmp(range->label, ranges->step_range) == 0;
+	const char *wanted = ranges->step_range ? ranges->step_range : range->family->step_label;
+
+	return wanted && range->label && range->family->step_type &&
+	       strcmp(range->label, wanted) == 0;
 }
 
 static void emit_found_step(struct ranges *ranges, const struct process_ranges *own,
@@ -66,7 +68,7 @@ static void emit_range(struct ranges *ranges, struct process_ranges *own, const 
 	struct event event = range_event(range, end);
 
 	event.flags = flags;
-	if (event.dur >= family->shortest)
+	if (event.dur >= family->shortest && !family->step_label)
 		capture_emit_probed(ranges->capture, range->thread, &event, family->source,
 				    family->is_point ? 1 : 2);
 	if (is_step_range(ranges, range)) {

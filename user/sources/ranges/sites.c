@@ -174,6 +174,22 @@ static bool find_exits(const struct range_sites *sites, const struct binary *bin
 	return exits_find(binary, parts, count, exits);
 }
 
+/* In a family of several functions, one may have exits that cannot be found. */
+static bool has_unknown_end(const struct range_sites *sites, const struct binary *binary,
+			    const struct range_match *begin)
+{
+	struct exits exits = { 0 };
+	bool unknown = false;
+
+	vec_for_each(end, &sites->matches) {
+		if (end->watched == begin->watched && end->address == begin->address &&
+		    end->row->at_exits)
+			unknown = !find_exits(sites, binary, end, &exits);
+		vec_free(&exits.addresses);
+	}
+	return unknown;
+}
+
 static void plan_match(struct range_sites *sites, const struct binary *binary,
 		       const struct range_match *match, struct plan *plan)
 {
@@ -192,6 +208,8 @@ static void plan_match(struct range_sites *sites, const struct binary *binary,
 	    !row->fit(binary, (struct code_span){ match->address, match->size }, spec.operands))
 		return;
 	if (!find_spec(sites, spec, &site.cookie))
+		return;
+	if (row->role == RANGE_BEGIN && has_unknown_end(sites, binary, match))
 		return;
 	if (!row->at_exits)
 		*vec_add(&places.addresses) = match->address;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -61,6 +62,7 @@ static int take_caught(void *context, void *data, size_t size)
 		attempt->thread->stack =
 			stack_reader_resolve_record(attempt->thread->reader, record, size);
 		attempt->thread->activity = THREAD_RUNNING;
+		attempt->thread->holds_gil = record->copy.python.holds_gil;
 		end_attempt(inspector, attempt);
 	}
 	return 0;
@@ -169,12 +171,17 @@ static void accept_copy(struct attempt *attempt)
 	thread->stack = stack_reader_resolve(
 		thread->reader, &attempt->copy,
 		(struct stack_slice){ attempt->bytes.data, attempt->bytes.size });
+	thread->holds_gil = attempt->copy.python.holds_gil;
 	if (state & STATE_STOPPED) {
 		thread->activity = THREAD_STOPPED;
 	} else if (state & STATE_SLEEPING) {
 		thread->activity = THREAD_BLOCKED;
 		thread->syscall = syscall_name(attempt->report.syscall);
 		thread->uninterruptible = state & STATE_UNINTERRUPTIBLE;
+		thread->awaits_gil = attempt->report.syscall == SYS_futex &&
+				     thread->reader->interpreter &&
+				     python_reader_waits_for_gil(&thread->reader->python,
+								 attempt->report.argument);
 	}
 }
 

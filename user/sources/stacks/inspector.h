@@ -16,6 +16,7 @@ struct inspected_thread {
 	enum thread_activity activity;
 	const char *syscall; /* that it is blocked in, or NULL */
 	bool uninterruptible;
+	bool holds_gil, awaits_gil;
 };
 
 struct inspector;

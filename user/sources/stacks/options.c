@@ -77,3 +77,16 @@ int sample_period_parse(int64_t *period, const struct capture_options *options, 
 	*period = on ? NS_PER_S / frequency : 0;
 	return 0;
 }
+
+int64_t wall_period_of(const struct capture_options *options)
+{
+	int64_t frequency = DEFAULT_FREQUENCY;
+	struct stack_settings settings;
+
+	stack_settings_parse(&settings, options, NULL);
+	if (!settings.wishes || (options->sample && strcmp(options->sample, "none") == 0))
+		return 0;
+	if (options->sample_frequency)
+		parse_integer(options->sample_frequency, 1, MAX_FREQUENCY, &frequency);
+	return NS_PER_S / frequency;
+}

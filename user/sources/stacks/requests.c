@@ -133,6 +133,8 @@ static void answer(struct stack_requests *requests, const struct stack_request *
 	event_set_text(&event, FIELD_SYSCALL, seen->syscall);
 	if (seen->uninterruptible)
 		event_set_number(&event, FIELD_UNINTERRUPTIBLE, true);
+	if (seen->holds_gil || seen->awaits_gil)
+		event_set_number(&event, FIELD_GIL, seen->holds_gil ? GIL_HELD : GIL_AWAITED);
 	event_set_text(&event, FIELD_REASON, request->reason);
 	if (request->reason)
 		capture_emit(requests->capture, request->thread, &event);

@@ -1,9 +1,6 @@
 #include "sources/stacks/sampling.h"
 
 #include <errno.h>
-#include <linux/perf_event.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "kernel/cpu_timer.h"
 #include "sample.skel.h"
@@ -11,7 +8,7 @@
 
 struct sampling {
 	struct sample_bpf *bpf;
-	VEC(int) timers;
+	struct cpu_timers timers;
 };
 
 static int validate(const struct capture_options *options, struct error *err)
@@ -19,22 +16,6 @@ static int validate(const struct capture_options *options, struct error *err)
 	int64_t period;
 
 	return sample_period_parse(&period, options, err);
-}
-
-static int start_timers(struct sampling *sampling, int64_t period, struct error *err)
-{
-	for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
-		int timer = cpu_timer_open(-1, cpu, period,
-					   bpf_program__fd(sampling->bpf->progs.sample));
-
-		if (timer == -ENODEV) /* offline */
-			continue;
-		if (timer < 0)
-			return error_set_errno(err, -timer, "cannot start a timer on CPU %d", cpu);
-		*vec_add(&sampling->timers) = timer;
-		ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
-	}
-	return 0;
 }
 
 static int start(void *state, struct capture *capture, struct error *err)
@@ -49,16 +30,18 @@ static int start(void *state, struct capture *capture, struct error *err)
 	if (!sampling->bpf)
 		return error_set_errno(err, errno, "cannot open the BPF program of sampling");
 	result = kernel_load(capture_kernel(capture), sampling->bpf->obj, err);
-	return result < 0 ? result : start_timers(sampling, period, err);
+	if (result == 0)
+		result = cpu_timers_open(&sampling->timers, period,
+					 bpf_program__fd(sampling->bpf->progs.sample), err);
+	cpu_timers_run(&sampling->timers, true);
+	return result;
 }
 
 static void free_sampling(void *state)
 {
 	struct sampling *sampling = state;
 
-	vec_for_each(timer, &sampling->timers)
-		close(*timer);
-	vec_free(&sampling->timers);
+	cpu_timers_close(&sampling->timers);
 	sample_bpf__destroy(sampling->bpf);
 }
 

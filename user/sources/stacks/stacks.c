@@ -123,7 +123,7 @@ static void note_unknown_interpreter(void *state, struct binary *binary, struct 
 	if (!python_identify(binary, &build) || build.supported)
 		return;
 	note = xasprintf(
-		"this Python (%s) is not CPython 3.10 to 3.14, so stacks have native frames only",
+		"this Python (%s) is not CPython 3.9 to 3.15, or 3.13 or 3.14 free-threaded, so stacks have native frames only",
 		build.version);
 	site_add_note(sites, SOURCE_STACK, STATE_FAILED, note);
 	free(note);

@@ -7,12 +7,13 @@
 #include <unistd.h>
 
 #include "kernel/mailbox.h"
-#include "target/cpu_quota.h"
+#include "sources/system/footprint.h"
 #include "trace/spans.h"
 
 #define TICK_MS 100
 #define IDLE_TICK_MS 500
 #define AFFINITY_TICKS 4
+#define FOOTPRINT_TICKS 8
 /* Launchers move a process to its cgroup early, so it is looked up often only while it is young. */
 #define LONGEST_LOOKUP_TICKS 50
 #define MOST_CPUS 8192
@@ -49,7 +50,8 @@ struct cpu_watch {
 	bool running;
 
 	/* The thread's own. */
-	struct cpu_controller controller;
+	struct cgroup_controller controller;
+	struct footprint_reader footprints;
 	struct map processes, groups;
 	uint64_t tick;
 };
@@ -149,7 +151,7 @@ static void watch_quotas(struct cpu_watch *watch, struct watched *process)
 
 	if (process->age >= process->next_lookup) {
 		free(process->cgroup);
-		process->cgroup = cpu_cgroup_of(&watch->controller, process->pid);
+		process->cgroup = cgroup_of(&watch->controller, process->pid);
 		process->next_lookup = process->age + MIN(process->age / 2, LONGEST_LOOKUP_TICKS);
 	}
 	if (!process->cgroup)
@@ -169,6 +171,15 @@ static void watch_quotas(struct cpu_watch *watch, struct watched *process)
 	free(path);
 }
 
+static void watch_footprint(struct cpu_watch *watch, const struct watched *process)
+{
+	struct event event = event_at(schema_type(TYPE_FOOTPRINT), capture_now(watch->capture));
+
+	if (footprint_read(&watch->footprints, process->pid, &event))
+		send_note(&watch->results,
+			  (struct watch_note){ process->image, process->pid, event_clone(&event) });
+}
+
 static void *run(void *argument)
 {
 	struct cpu_watch *watch = argument;
@@ -176,7 +187,8 @@ static void *run(void *argument)
 	struct watched *process;
 	struct group *group;
 
-	cpu_controller_find(&watch->controller);
+	cgroup_controller_find(&watch->controller, "cpu");
+	cgroup_controller_find(&watch->footprints.memory, "memory");
 	while (!stop.revents) {
 		poll(&stop, 1,
 		     map_count(&watch->processes) || !watch->tick ? TICK_MS : IDLE_TICK_MS);
@@ -185,9 +197,12 @@ static void *run(void *argument)
 		map_for_each(process, &watch->processes) {
 			if (process->age % AFFINITY_TICKS == 0 || stop.revents)
 				watch_affinity(watch, process);
+			if (watch->tick % FOOTPRINT_TICKS == 0)
+				watch_footprint(watch, process);
 			watch_quotas(watch, process);
 			process->age++;
 		}
+		footprints_end_round(&watch->footprints);
 		map_for_each(group, &watch->groups) {
 			if (group->tick != watch->tick)
 				map_remove(&watch->groups, group);
@@ -270,7 +285,8 @@ void cpu_watch_free(struct cpu_watch *watch)
 	map_for_each(process, &watch->processes)
 		forget(watch, process);
 	map_clear(&watch->groups);
-	cpu_controller_free(&watch->controller);
+	cgroup_controller_free(&watch->controller);
+	cgroup_controller_free(&watch->footprints.memory);
 	if (watch->stop_fd >= 0)
 		close(watch->stop_fd);
 	free(watch);

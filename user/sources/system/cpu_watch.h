@@ -1,6 +1,6 @@
 /*
- * A thread that watches what limits each process's use of the CPUs: the quotas of its cgroup and of
- * those above it, and the affinity of its main thread. The kernel announces neither.
+ * A thread that watches what the kernel does not announce of a process: the CPU quotas of its
+ * cgroup and of those above it, the affinity of its main thread, and its footprint.
  */
 #pragma once
 

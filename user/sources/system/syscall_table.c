@@ -14,6 +14,7 @@ static const char *const names[] = {
 #define TAKES_FD        { SHAPE_FILE, { .fd_argument = 1 } }
 #define TAKES_PATH(at)  { SHAPE_FILE, { .path_argument = (at) } }
 #define OPENS(at)       { SHAPE_FILE, { .path_argument = (at), .returns_fd = 1 } }
+#define POLLS           { SHAPE_SELECT, { .fd_argument = 3, .polls = 1 } }
 #define ERROR(name)     { -(name), #name }
 /* clang-format on */
 
@@ -68,7 +69,11 @@ static const struct syscall_description descriptions[SYSCALL_SLOTS] = {
 	[SYS_openat2] = OPENS(2),
 	[SYS_ioctl] = { SHAPE_IOCTL, { .fd_argument = 1 } },
 	[SYS_futex] = { SHAPE_FUTEX },
+	[SYS_ppoll] = POLLS,
+	[SYS_pselect6] = { SHAPE_SELECT },
 #ifdef SYS_open
+	[SYS_poll] = POLLS,
+	[SYS_select] = { SHAPE_SELECT },
 	[SYS_open] = OPENS(1),
 	[SYS_creat] = OPENS(1),
 	[SYS_stat] = TAKES_PATH(1),

@@ -10,6 +10,7 @@ enum syscall_shape {
 	SHAPE_FILE,  /* fd and path */
 	SHAPE_IOCTL, /* those and the request */
 	SHAPE_FUTEX,
+	SHAPE_SELECT,
 };
 
 struct syscall_description {

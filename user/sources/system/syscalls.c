@@ -1,4 +1,5 @@
 /* The module of system calls: the stored ones with their paths, and the counts of the rest. */
+#include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdio.h>
@@ -16,15 +17,17 @@
 /* clang-format off */
 #define RESULT_FIELD FIELD(FIELD_RET, VALUE_ENUM, syscall_errors)
 #define FILE_FIELDS  RESULT_FIELD, FIELD(FIELD_FD, VALUE_INT), FIELD(FIELD_PATH, VALUE_TEXT)
+#define PEER_FIELD   FIELD(FIELD_PEER, VALUE_TEXT)
 
 static const struct {
 	const char *category;
 	uint32_t field_count;
-	struct field fields[4];
+	struct field fields[5];
 } shapes[] = {
 	[SHAPE_PLAIN] = { "",            1, { RESULT_FIELD } },
-	[SHAPE_IO]    = { CATEGORY_IO,   4, { FILE_FIELDS, FIELD(FIELD_BYTES, VALUE_UINT) } },
-	[SHAPE_FILE]  = { CATEGORY_FILE, 3, { FILE_FIELDS } },
+	[SHAPE_IO]    = { CATEGORY_IO,   5, { FILE_FIELDS, FIELD(FIELD_BYTES, VALUE_UINT), PEER_FIELD } },
+	[SHAPE_FILE]  = { CATEGORY_FILE, 4, { FILE_FIELDS, PEER_FIELD } },
+	[SHAPE_SELECT] = { "",           5, { FILE_FIELDS, PEER_FIELD, FIELD(FIELD_COUNT, VALUE_UINT) } },
 	[SHAPE_IOCTL] = { "",            4, { FILE_FIELDS, FIELD(FIELD_REQUEST, VALUE_HEX) } },
 	[SHAPE_FUTEX] = { "",            3, { RESULT_FIELD, FIELD(FIELD_ADDRESS, VALUE_HEX),
 	                                      FIELD(FIELD_OP, VALUE_ENUM, futex_operations) } },
@@ -33,7 +36,7 @@ static const struct {
 
 struct named_file {
 	uint64_t key;
-	char *path;
+	char *path, *peer; /* the second may be NULL */
 };
 
 struct syscalls {
@@ -48,6 +51,23 @@ struct syscalls {
 	int64_t counted_at;
 };
 
+/* For free(), or NULL. */
+static char *peer_text(const struct socket_peer *peer)
+{
+	char address[INET6_ADDRSTRLEN];
+
+	if (!peer->port || !inet_ntop(peer->family, peer->address, address, sizeof(address)))
+		return NULL;
+	return xasprintf(peer->family == AF_INET6 ? "[%s]:%u" : "%s:%u", address,
+			 ntohs(peer->port));
+}
+
+static void forget_file(struct named_file *file)
+{
+	free(file->path);
+	free(file->peer);
+}
+
 static void remember_file(struct syscalls *syscalls, const struct file_record *record)
 {
 	struct named_file *file = record->head.flags & RECORD_OPEN
@@ -55,8 +75,20 @@ static void remember_file(struct syscalls *syscalls, const struct file_record *r
 					  : &syscalls->files[record->file % FILE_SLOTS];
 	char path[PATH_TEXT_SIZE];
 
-	free(file->path);
-	*file = (struct named_file){ record->file, xstrdup(path_text(&record->path, path)) };
+	forget_file(file);
+	*file = (struct named_file){ record->file, xstrdup(path_text(&record->path, path)),
+				     peer_text(&record->peer) };
+}
+
+static const struct named_file *file_of(const struct syscalls *syscalls,
+					const struct syscall_record *record)
+{
+	static const struct named_file unknown;
+	const struct named_file *file = record->head.flags & RECORD_OPEN
+						? &syscalls->open_file
+						: &syscalls->files[record->file % FILE_SLOTS];
+
+	return file->key == record->file ? file : &unknown;
 }
 
 static const char *path_of(const struct syscalls *syscalls, const struct syscall_record *record,
@@ -64,12 +96,10 @@ static const char *path_of(const struct syscalls *syscalls, const struct syscall
 {
 	const struct syscall_spec *spec = &syscall_describe(record->head.detail)->spec;
 	bool open = record->head.flags & RECORD_OPEN;
-	const struct named_file *file =
-		open ? &syscalls->open_file : &syscalls->files[record->file % FILE_SLOTS];
 	const char *given = (const char *)(record + 1);
 
 	if (record->file)
-		return file->key == record->file ? file->path : NULL;
+		return file_of(syscalls, record)->path;
 	if (size > sizeof(*record))
 		return *given ? given : NULL;
 	if (open && spec->path_argument &&
@@ -115,14 +145,20 @@ static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread
 	if (returned && record->result >= 0)
 		event_set_number(&event, description->spec.returns_fd ? FIELD_FD : FIELD_BYTES,
 				 record->result);
-	if (description->spec.fd_argument)
+	if (description->spec.polls && (int32_t)record->arguments[2] >= 0)
+		event_set_number(&event, FIELD_FD, (int32_t)record->arguments[2]);
+	else if (description->spec.fd_argument == 1)
 		event_set_number(&event, FIELD_FD, (int32_t)record->arguments[0]);
+	if (description->shape == SHAPE_SELECT)
+		event_set_number(&event, FIELD_COUNT,
+				 (uint32_t)record->arguments[description->spec.polls]);
 	if (description->shape == SHAPE_FUTEX) {
 		event_set_number(&event, FIELD_ADDRESS, (int64_t)record->arguments[0]);
 		event_set_number(&event, FIELD_OP,
 				 (int64_t)record->arguments[1] & FUTEX_COMMAND_MASK);
 	} else if (description->shape != SHAPE_PLAIN) {
 		event_set_text(&event, FIELD_PATH, path_of(syscalls, record, size, late));
+		event_set_text(&event, FIELD_PEER, file_of(syscalls, record)->peer);
 	}
 	if (description->shape == SHAPE_IOCTL)
 		event_set_number(&event, FIELD_REQUEST, (uint32_t)record->arguments[1]);
@@ -228,8 +264,8 @@ static void free_state(void *state)
 	struct syscalls *syscalls = state;
 
 	for (size_t i = 0; i < FILE_SLOTS; i++)
-		free(syscalls->files[i].path);
-	free(syscalls->open_file.path);
+		forget_file(&syscalls->files[i]);
+	forget_file(&syscalls->open_file);
 	map_clear(&syscalls->reported);
 	syscalls_bpf__destroy(syscalls->bpf);
 }

@@ -5,6 +5,9 @@
 #include "target/process_groups.h"
 #include "trace/event.h"
 
+#define OP_TYPE_SEND 12
+#define OP_TYPE_RECV 13
+
 /* The name of a c10d::OpType, or NULL. */
 static inline const char *op_type_name(uint8_t type)
 {

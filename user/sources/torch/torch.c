@@ -62,7 +62,21 @@ static const struct range_row gloo_rows[] = {
 	{ GLOO "9AsyncWork14finishWorkGlooEv", RANGE_END, { [RANGE_KEY] = ARG(0) } },
 	{ GLOO "9AsyncWork19finishWorkGlooErrorE*", RANGE_END, { [RANGE_KEY] = ARG(0) }, .failed = true },
 };
+
+#define GLOO_WAIT(work, op) \
+	{ GLOO work "4waitE*", RANGE_BEGIN, { [RANGE_KEY] = FRAME, [RANGE_FIRST] = FIXED(op) } }, \
+	{ GLOO work "4waitE*", RANGE_END, { [RANGE_KEY] = FRAME }, .at_exits = true }
+
+static const struct range_row gloo_wait_rows[] = {
+	GLOO_WAIT("8SendWork", OP_TYPE_SEND), GLOO_WAIT("8RecvWork", OP_TYPE_RECV),
+};
 /* clang-format on */
+
+static void describe_wait(struct event *event, const struct range *range)
+{
+	event_set_text(event, FIELD_NAME, op_type_name((uint8_t)range->values[0]));
+	event_set_number(event, FIELD_P2P, true);
+}
 
 static void describe_collective(struct event *event, const struct range *range)
 {
@@ -114,6 +128,8 @@ static const struct range_family families[] = {
 	{ SOURCE_TORCH, TYPE_GLOO_COLLECTIVE, GROUP_WAIT, RANGE_ROWS(gloo_rows), .process_wide = true,
 	  .stack_wishes = STACK_IF_COLLECTIVE, .describe = describe_collective, .join = join_group,
 	  .sentinel = GLOO "7enqueueE*", .missing = "this release's gloo collectives are not known" },
+	{ SOURCE_TORCH, TYPE_GLOO_WAIT, GROUP_WAIT, RANGE_ROWS(gloo_wait_rows), .describe = describe_wait,
+	  .sentinel = GLOO "7enqueueE*", .missing = "this release's waits for gloo's sends and receives are not known" },
 };
 
 static const struct enum_name device_types[] = { { 0, "cpu" }, { 1, DEVICE_TYPE_CUDA }, { 12, "xpu" }, { 0 } };
