@@ -18,6 +18,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Rank {{ $labels.rank }} holds up job {{ $labels.job_id }} ({{ $labels.cause }})"
+      - alert: SidelightSlowdown
+        expr: sidelight_findings{rule="slowdown", severity!="info"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_id }} has become slower on {{ $labels.instance }} ({{ $labels.cause }})"
+      - alert: SidelightTimeWasted
+        expr: sidelight_finding_gain_ratio{rule=~"bottleneck|stalls"} >= 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_id }} loses {{ $value | humanizePercentage }} of its time ({{ $labels.cause }})"
+      - alert: SidelightMemoryGrowing
+        expr: sidelight_finding_limit_in_seconds < 6 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_id }} will run out of {{ $labels.cause }} in {{ $value | humanizeDuration }}"
       - alert: SidelightCpuThrottled
         expr: rate(sidelight_cpu_throttled_seconds_total[5m]) > 0.1
         for: 5m

@@ -42,6 +42,37 @@ tests:
             exp_annotations: {summary: "Rank 3 holds up job 7 (gc)"}
   - interval: 1m
     input_series:
+      - series: 'sidelight_findings{instance="n1", job_id="7", rule="slowdown", cause="python", severity="warning"}'
+        values: 1x20
+      - series: 'sidelight_findings{instance="n2", job_id="8", rule="slowdown", cause="unknown", severity="info"}'
+        values: 1x20
+      - series: 'sidelight_finding_gain_ratio{instance="n1", job_id="7", rule="bottleneck", cause="dataloader"}'
+        values: 0.6x20
+      - series: 'sidelight_finding_gain_ratio{instance="n2", job_id="8", rule="stalls", cause="gc"}'
+        values: 0.1x20
+      - series: 'sidelight_finding_limit_in_seconds{instance="n1", job_id="7", rule="memory_growth", cause="host_memory"}'
+        values: 3600x20
+      - series: 'sidelight_finding_limit_in_seconds{instance="n2", job_id="8", rule="memory_growth", cause="descriptors"}'
+        values: 80000x20
+    alert_rule_test:
+      - alertname: SidelightSlowdown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {instance: n1, severity: warning, job_id: "7", rule: slowdown, cause: python}
+            exp_annotations: {summary: "Job 7 has become slower on n1 (python)"}
+      - {alertname: SidelightTimeWasted, eval_time: 14m, exp_alerts: []}
+      - alertname: SidelightTimeWasted
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {instance: n1, severity: warning, job_id: "7", rule: bottleneck, cause: dataloader}
+            exp_annotations: {summary: "Job 7 loses 60% of its time (dataloader)"}
+      - alertname: SidelightMemoryGrowing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: n1, severity: warning, job_id: "7", rule: memory_growth, cause: host_memory}
+            exp_annotations: {summary: "Job 7 will run out of host_memory in 1h 0m 0s"}
+  - interval: 1m
+    input_series:
       - series: 'sidelight_cpu_throttled_seconds_total{instance="n1", job_id="7"}'
         values: 0+20x20
       - series: 'sidelight_cpu_throttled_seconds_total{instance="n2", job_id="7"}'

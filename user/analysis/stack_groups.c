@@ -51,8 +51,9 @@ static void describe_place(struct buffer *key, const struct seen_thread *thread)
 	const struct stack *stack = thread->sample->stack;
 	const struct frame *frame = stack->frames;
 
-	buffer_printf(key, "%d %d %s %s\n", is_main_of_rank(thread), thread->is_rank,
-		      seen_thread_state(thread), event_text(thread->sample, FIELD_SYSCALL, ""));
+	buffer_printf(key, "%d %d %s %s %s\n", is_main_of_rank(thread), thread->is_rank,
+		      seen_thread_state(thread), event_text(thread->sample, FIELD_SYSCALL, ""),
+		      seen_thread_is_running(thread) ? "" : event_label(thread->sample, FIELD_GIL));
 	if (seen_thread_is_running(thread) && stack->frame_count)
 		frame = first_python_frame(stack) ? first_python_frame(stack) : call_site(stack);
 	for (const struct frame *top = frame; frame < stack->frames + stack->frame_count; frame++)

@@ -38,6 +38,7 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	model->hang_after = hang_after ? hang_after : HANG_AFTER;
 	model->hang_after_attach = MIN(model->hang_after, HANG_AFTER_ATTACH);
 	model->step_budget = STEP_BUDGET;
+	model->lines.keeps_stacks = pictures;
 	input->in_full = true;
 	input_preload(input);
 	if (!model->captures_overlap)

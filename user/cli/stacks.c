@@ -48,7 +48,7 @@ static void take_event(void *context, const struct event *event)
 	struct survey *survey = context;
 	char *note;
 
-	if (event->type->kind == KIND_SAMPLE)
+	if (event->type->id == TYPE_STACK_DUMP)
 		stack_groups_add(&survey->groups, event);
 	if (event->type->kind != KIND_COVERAGE || !*event_text(event, FIELD_DETAIL, "") ||
 	    !*event_text(event, FIELD_PATH, ""))

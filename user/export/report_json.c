@@ -5,10 +5,20 @@
 #include "export/fields.h"
 #include "export/json.h"
 #include "export/report.h"
+#include "job/call_site.h"
 
 static void put_text(struct json *json, const char *key, const char *text)
 {
 	json_text(json, key, *text ? text : NULL);
+}
+
+/* Under the key NAME_ns. */
+static void put_duration(struct json *json, const char *name, int64_t ns)
+{
+	char key[32];
+
+	snprintf(key, sizeof(key), "%s_ns", name);
+	json_known(json, key, ns);
 }
 
 static bool in_one_list(const struct fact *a, const struct fact *b)
@@ -64,7 +74,13 @@ static void put_evidence(struct json *json, const struct finding *finding)
 	json_end_object(json);
 }
 
-static void put_finding(struct json *json, const struct finding *finding)
+/* The index of the frame at which a page opens a stack. */
+static int64_t own_frame(const struct stack *stack)
+{
+	return stack->frame_count ? call_site(stack) - stack->frames : 0;
+}
+
+static void put_finding(struct json *json, const struct finding *finding, bool pictures)
 {
 	json_begin_object(json, NULL);
 	json_text(json, "rule", finding->rule);
@@ -80,8 +96,99 @@ static void put_finding(struct json *json, const struct finding *finding)
 	json_known(json, "cost_ns", finding->cost);
 	put_text(json, "where", finding->where);
 	put_evidence(json, finding);
+	if (pictures)
+		json_int(json, "own_frame", own_frame(&finding->stack));
 	put_text(json, "advice", finding->advice);
+	json_text(json, "action", action_name(finding->action));
+	json_known(json, "gain_ns", finding->gain);
+	json_known(json, "gain_percent", finding->gain_percent);
+	put_text(json, "gain_per", finding->gain < 0 ? "" : finding->gain_is_once ? "run" : "step");
 	json_end_object(json);
+}
+
+static void put_breakdown(struct json *json, const struct step_table *table)
+{
+	put_text(json, "unit", table->unit);
+	json_int(json, "step_ns", table->turn);
+	json_begin_object(json, "phases");
+	for (enum phase phase = 0; phase < PHASES; phase++)
+		put_duration(json, phase_name(phase),
+			     table->phases[phase] ? table->phases[phase] : -1);
+	json_end_object(json);
+	json_begin_array(json, "lines");
+	vec_for_each(line, &table->lines) {
+		json_begin_object(json, NULL);
+		json_text(json, "where", line->where);
+		json_text(json, "part", time_parts[line->part].name);
+		json_int(json, "step_ns", line->time);
+		json_end_object(json);
+	}
+	json_end_array(json);
+	if (table->run) {
+		json_begin_object(json, "run");
+		json_int(json, "total_ns", table->run);
+		json_known(json, "startup_ns", table->start_up);
+		json_int(json, "training_ns", table->training);
+		json_int(json, "pauses_ns", table->paused);
+		json_end_object(json);
+	}
+	if (table->ranges.name) {
+		json_begin_object(json, "requests");
+		json_text(json, "name", table->ranges.name);
+		json_uint(json, "count", table->ranges.count);
+		json_int(json, "p50_ns", table->ranges.median);
+		json_int(json, "p90_ns", table->ranges.p90);
+		json_int(json, "p99_ns", table->ranges.p99);
+		json_int(json, "longest_ns", table->ranges.longest);
+		json_end_object(json);
+	}
+}
+
+/* Arrays without keys keep the page small. */
+static void put_turns(struct json *json, const struct step_table *table)
+{
+	json_begin_array(json, "turns");
+	vec_for_each(point, &table->turns) {
+		json_begin_array(json, NULL);
+		json_int(json, NULL, point->number);
+		json_int(json, NULL, point->time);
+		json_int(json, NULL, point->longest);
+		json_bool(json, NULL, point->is_pause);
+		json_bool(json, NULL, point->is_slow);
+		json_end_array(json);
+	}
+	json_end_array(json);
+}
+
+static void put_flames(struct json *json, const struct step_table *table)
+{
+	json_begin_array(json, "frames");
+	vec_for_each(frame, &table->frames) {
+		json_begin_array(json, NULL);
+		json_int(json, NULL, frame->caller);
+		json_text(json, NULL, frame->function);
+		json_text(json, NULL, frame->file);
+		json_uint(json, NULL, frame->line);
+		json_bool(json, NULL, frame->is_users);
+		json_end_array(json);
+	}
+	json_end_array(json);
+	json_begin_array(json, "flames");
+	vec_for_each(flame, &table->flames) {
+		json_begin_object(json, NULL);
+		json_known(json, "rank", flame->rank);
+		json_int(json, "pid", flame->pid);
+		json_bool(json, "of_workers", flame->of_workers);
+		json_uint(json, "steps", flame->steps);
+		json_begin_array(json, "frames_and_us");
+		vec_for_each(time, &flame->times) {
+			json_int(json, NULL, time->frame);
+			json_int(json, NULL, time->time / 1000);
+		}
+		json_end_array(json);
+		json_end_object(json);
+	}
+	json_end_array(json);
 }
 
 static void put_row(struct json *json, const struct step_table *table, const struct rank_row *row)
@@ -93,12 +200,8 @@ static void put_row(struct json *json, const struct step_table *table, const str
 	json_uint(json, "steps", row->steps);
 	json_int(json, "step_ns", row->step);
 	json_known(json, "late_ns", row->late);
-	for (enum time_part part = 0; part < TIME_PARTS; part++) {
-		char key[32];
-
-		snprintf(key, sizeof(key), "%s_ns", time_parts[part].name);
-		json_known(json, key, row->parts[part]);
-	}
+	for (enum time_part part = 0; part < TIME_PARTS; part++)
+		put_duration(json, time_parts[part].name, row->parts[part]);
 	json_int(json, "between_steps_ns", row->between);
 	if (row->heat) {
 		json_begin_array(json, "late_us");
@@ -116,6 +219,11 @@ static void put_table(struct json *json, const struct step_table *table)
 	json_int(json, "attempt", table->attempt);
 	json_text(json, "bound", bound_name(table->bound));
 	json_bool(json, "steps_inferred", table->inferred);
+	put_breakdown(json, table);
+	if (table->turns.count)
+		put_turns(json, table);
+	if (table->flames.count)
+		put_flames(json, table);
 	if (table->columns.count) {
 		json_text(json, "bound_sentence", bound_sentence(table->bound));
 		json_begin_array(json, "columns");
@@ -132,6 +240,7 @@ static void put_table(struct json *json, const struct step_table *table)
 
 static void put_pictures(struct json *json, const struct report *report)
 {
+	json_bool(json, "sampled", report->sampled);
 	json_begin_array(json, "parts");
 	for (enum time_part part = TIME_PARTS; part-- > 0;) {
 		json_begin_array(json, NULL);
@@ -165,6 +274,7 @@ static void put_pictures(struct json *json, const struct report *report)
 		json_text(json, "state", place->state);
 		json_uint(json, "count", place->count);
 		json_stack(json, "stack", &place->stack);
+		json_int(json, "own_frame", own_frame(&place->stack));
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -211,7 +321,7 @@ void report_to_json(const struct report *report, struct json *json)
 	json_text(json, "verdict", verdict_name(report->verdict));
 	json_begin_array(json, "findings");
 	vec_for_each(finding, &report->findings)
-		put_finding(json, finding);
+		put_finding(json, finding, report->pictures);
 	json_end_array(json);
 	json_uint(json, "hosts", report->host_count);
 	json_uint(json, "ranks", report->rank_count);

@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "export/fields.h"
 #include "export/report.h"
+#include "export/step_table.h"
 
 #define FINDINGS_SHOWN 12
 #define FRAMES_SHOWN 12
-#define ROWS_SHOWN 16
 #define LABEL_WIDTH 24
 
 /* Text from a trace is escaped; `label` is a key, or NULL on the later lines of a list. */
@@ -115,6 +115,11 @@ static void add_finding(struct buffer *out, const struct finding *finding, bool 
 	add_buffer(out, "since", &text);
 	if (finding->cost >= 0)
 		add_line(out, "cost", format_duration(finding->cost).text);
+	if (finding->gain >= 0)
+		buffer_printf(&text, "%s %s (%d%%)", format_duration(finding->gain).text,
+			      finding->gain_is_once ? "of the run" : "a step",
+			      finding->gain_percent);
+	add_buffer(out, "gain", &text);
 	vec_for_each(fact, &finding->evidence) {
 		describe_fact(&text, fact);
 		add_buffer(out, strcmp(key, fact->key) ? fact->key : NULL, &text);
@@ -127,84 +132,10 @@ static void add_finding(struct buffer *out, const struct finding *finding, bool 
 		add_buffer(out, site == finding->sites.items ? "call sites" : NULL, &text);
 	}
 	add_stack(out, &finding->stack, everything);
+	add_line(out, "action", finding->action ? action_name(finding->action) : "");
 	add_line(out, "try", finding->advice);
 	buffer_add_text(out, "\n");
 	buffer_free(&text);
-}
-
-static int compare_lateness(const void *left, const void *right)
-{
-	const struct rank_row *a = left, *b = right;
-
-	return a->late != b->late ? COMPARE(b->late, a->late) : COMPARE(a->rank, b->rank);
-}
-
-static void add_milliseconds(struct buffer *out, int64_t ns)
-{
-	if (ns < 0)
-		buffer_printf(out, " %10s", "-");
-	else
-		buffer_printf(out, " %10.1f", (double)ns / 1e6);
-}
-
-static void add_table(struct buffer *out, const struct step_table *table, bool everything)
-{
-	size_t count = table->rows.count, shown = everything ? count : MIN(count, ROWS_SHOWN);
-	struct rank_row *rows;
-	bool used[TIME_PARTS] = { [TIME_WAIT] = true, [TIME_OTHER] = true }, gaps = false;
-
-	if (!count)
-		return;
-	rows = xmemdup(table->rows.items, count * sizeof(*rows));
-	if (shown < count)
-		qsort(rows, count, sizeof(*rows), compare_lateness);
-	buffer_add_text(out, "Where the mean step went, in ms");
-	buffer_add_text(out, *table->job ? ", job " : "");
-	text_escape(out, table->job);
-	if (table->attempt)
-		buffer_printf(out, ", after restart %d", table->attempt);
-	buffer_printf(out, "%s:\n%6s %6s %10s %10s",
-		      table->inferred ? " (a step runs from one wait for a collective to the next)"
-				      : "",
-		      "rank", "steps", "step", "late");
-	for (enum time_part part = 0; part < TIME_PARTS; part++) {
-		for (size_t i = 0; i < shown; i++)
-			used[part] |= rows[i].parts[part] >= 50000;
-		if (used[part])
-			buffer_printf(out, " %10s", time_parts[part].title);
-	}
-	for (size_t i = 0; i < shown; i++)
-		gaps |= rows[i].between >= rows[i].step / 100 && rows[i].between >= 50000;
-	buffer_printf(out, "%s  host, pid\n", gaps ? "  | between" : "");
-	for (const struct rank_row *row = rows; row < rows + shown; row++) {
-		buffer_printf(out, row->rank < 0 ? "     -" : "%6d", row->rank);
-		buffer_printf(out, " %6zu", row->steps);
-		add_milliseconds(out, row->step);
-		add_milliseconds(out, row->late);
-		for (enum time_part part = 0; part < TIME_PARTS; part++) {
-			if (used[part])
-				add_milliseconds(out, row->parts[part]);
-		}
-		if (gaps)
-			add_milliseconds(out, row->between);
-		buffer_add_text(out, "  ");
-		text_escape(out, row->host);
-		buffer_printf(out, ", %d\n", row->pid);
-	}
-	if (table->bound)
-		buffer_printf(out, "%s\n", bound_sentence(table->bound));
-	if (used[TIME_UNSEEN])
-		buffer_add_text(
-			out, "Unseen time may be work or waiting: the trace cannot tell which.\n");
-	if (gaps)
-		buffer_add_text(
-			out,
-			"The time between two steps is no part of either, but counts towards being late.\n");
-	if (shown < count)
-		buffer_printf(out, "These are the latest %zu of %zu ranks; --all shows the rest.\n",
-			      shown, count);
-	buffer_add_text(out, "\n");
-	free(rows);
 }
 
 static void add_not_covered(struct buffer *out, const struct report *report)
@@ -233,9 +164,12 @@ static void add_verdict(struct buffer *out, const struct report *report, bool ev
 		buffer_printf(
 			out,
 			"No problem was found in %zu rank%s on %zu host%s.\n"
-			"That rules out a hang, a death and a late rank, but not slowness that all ranks share.\n\n",
+			"That rules out a hang, a death%s.\n\n",
 			report->rank_count, report->rank_count == 1 ? "" : "s", report->host_count,
-			report->host_count == 1 ? "" : "s");
+			report->host_count == 1 ? "" : "s",
+			report->sampled
+				? ", a late rank, and slowness that has a cause outside the model"
+				: " and a late rank, but no Python was sampled, so slow code that all ranks share would not show");
 	vec_for_each(unjudged, &report->unjudged) {
 		if (report->verdict != VERDICT_CANNOT_JUDGE || !unjudged->decisive ||
 		    (++count > FINDINGS_SHOWN && !everything))
@@ -269,6 +203,6 @@ void report_print_text(const struct report *report, bool everything, struct buff
 	if (shown < count)
 		buffer_printf(out, "--all shows %zu more findings.\n\n", count - shown);
 	vec_for_each(table, &report->tables)
-		add_table(out, table, everything);
+		step_table_print(table, everything, out);
 	add_not_covered(out, report);
 }

@@ -61,6 +61,10 @@ static void add_state(struct buffer *out, const struct seen_thread *thread)
 		buffer_printf(out, " in %s", syscall);
 	if (event_int(thread->sample, FIELD_UNINTERRUPTIBLE, 0))
 		buffer_add_text(out, ", uninterruptibly");
+	if (event_has(thread->sample, FIELD_GIL))
+		buffer_add_text(out, event_int(thread->sample, FIELD_GIL, 0) == GIL_HELD
+					     ? ", holds the GIL"
+					     : ", waits for the GIL");
 }
 
 static void add_frame(struct buffer *out, const struct frame *frame)
@@ -141,6 +145,9 @@ static void json_thread(struct json *json, const struct seen_thread *thread)
 	json_text(json, "state", seen_thread_state(thread));
 	json_text(json, "syscall", event_text(thread->sample, FIELD_SYSCALL, NULL));
 	json_bool(json, "uninterruptible", event_int(thread->sample, FIELD_UNINTERRUPTIBLE, 0));
+	json_text(json, "gil",
+		  event_has(thread->sample, FIELD_GIL) ? event_label(thread->sample, FIELD_GIL)
+						       : NULL);
 	json_uint(json, "group", thread->group->number);
 	json_bool(json, "odd", thread->group->odd);
 	json_bool(json, "truncated", thread->sample->stack->truncated);

@@ -13,6 +13,12 @@ enum ownership {
 	OWN_PYTHON,
 };
 
+bool site_is_generated(const struct frame *frame)
+{
+	return frame->python && (strstr(frame->file, "/torchinductor_") ||
+				 text_starts_with(frame->file, "<eval_with_key>"));
+}
+
 static enum ownership ownership_of(const struct frame *frame)
 {
 	static const char *const packages[] = { "/site-packages/", "/dist-packages/",
@@ -26,7 +32,7 @@ static enum ownership ownership_of(const struct frame *frame)
 			return LIBRARY_PYTHON;
 	}
 	if (frame->python)
-		return OWN_PYTHON;
+		return site_is_generated(frame) ? LIBRARY_PYTHON : OWN_PYTHON;
 	if (strcmp(frame->function, FUNCTION_STUB) == 0)
 		return LIBRARY_NATIVE;
 	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++) {

@@ -12,6 +12,8 @@ const struct frame *call_site(const struct stack *stack);
 
 /* Whether it is Python outside installed packages. */
 bool site_is_users(const struct frame *frame);
+/* By torch.compile or torch.fx, as a part of the model. */
+bool site_is_generated(const struct frame *frame);
 
 /* Appends that frame as "function (file:line)", if there is a stack. */
 void describe_site(const struct stack *stack, struct buffer *out);

@@ -242,6 +242,20 @@ static void take_exchange(struct member *member, const struct event *event, int6
 		(struct exchange_count){ seq, event->ts };
 }
 
+/* gloo's numbers also count sends and receives, of which each rank has its own amount. */
+static void doubt_numbers(struct member *member, int64_t seq)
+{
+	struct communicator *comm = member->comm;
+	struct member **other;
+
+	if (comm->is_misnumbered || seq <= MAX(member->last.seq, 0) + 1)
+		return;
+	comm->is_misnumbered = true;
+	comm->variants.count = 0;
+	map_for_each(other, &comm->members)
+		(*other)->counted = false;
+}
+
 void collectives_take(struct model *model, struct job_process *process, const struct event *event)
 {
 	struct collective collective = collective_of(event);
@@ -252,7 +266,10 @@ void collectives_take(struct model *model, struct job_process *process, const st
 		member->counted |=
 			!event_is(event, CLASS_COMM_END | CLASS_COMM_ABORT) && member->last.seq < 0;
 	} else if (member && collective.seq >= 0 && collective.seq < INT64_MAX) {
-		member->counted = collective.counted;
+		if (event->type->kind == KIND_RANGE && !event_is(event, CLASS_WORK) &&
+		    process->history.has_sent)
+			doubt_numbers(member, collective.seq);
+		member->counted = collective.counted && !member->comm->is_misnumbered;
 		if (event_is(event, CLASS_P2P))
 			take_exchange(member, event, collective.seq);
 		else if (collective.seq > member->last.seq || !member->counted)

@@ -57,6 +57,7 @@ struct communicator {
 	bool of_works;		     /* it only compares PyTorch's works, by PyTorch's numbers */
 	bool has_p2p;		     /* among those, which may shift the numbers of some members */
 	bool joins_jobs;	     /* its id is unique beyond its job */
+	bool is_misnumbered;	     /* its members give one collective different numbers */
 	struct map members;	     /* by their rank in it -> struct member * */
 	struct sequence_slot *slots; /* the latest operations, by their number */
 	int64_t divergence;	     /* the first number at which members differ, if they do */

@@ -60,18 +60,49 @@ static void take_step(const struct intake *in)
 {
 	note_progress(in);
 	in->history->sources |= in->event->type->source_bit;
-	history_close(in->model, in->process, in->event, event_end(in->event));
+	in->history->learns |= in->event->type->id == TYPE_JAX_STEP;
+	history_close(in->model, in->thread, in->event, event_end(in->event));
 }
 
-/* A range that time_parts.def makes a part. */
+/* An optimizer that is given a closure holds the forward and the backward pass. */
+static void add_phase(struct step_history *history, enum phase phase, const struct event *event)
+{
+	int64_t length = event->dur;
+
+	for (enum phase inner = 0; inner < PHASES; inner++) {
+		if (history->last_phases[inner].start >= event->ts)
+			length -= history->last_phases[inner].length;
+	}
+	history->last_phases[phase].start = event->ts;
+	history->last_phases[phase].length = MAX(length, 0);
+	history->current.phases[phase] += (float)MAX(length, 0);
+}
+
+static void take_phase(const struct intake *in)
+{
+	static const uint64_t classes[PHASES] = { CLASS_DATALOADER, CLASS_FORWARD, CLASS_BACKWARD,
+						  CLASS_OPTIMIZER };
+
+	for (enum phase phase = 0; phase < PHASES; phase++) {
+		if (event_is(in->event, classes[phase]) &&
+		    (in->thread->drives || in->thread->is_main))
+			add_phase(in->history, phase, in->event);
+	}
+	in->history->learns |= event_is(in->event, CLASS_BACKWARD | CLASS_OPTIMIZER);
+}
+
+/* A range may be a phase, and time_parts.def may make it a part. */
 static void take_range(const struct intake *in)
 {
 	const struct event *event = in->event;
 	char generation[48];
 
+	take_phase(in);
 	for (enum time_part part = 0; part < TIME_PARTS; part++) {
-		if (!event_is(event, time_parts[part].classes) ||
-		    !(time_parts[part].any_thread ? in->process->progress_count
+		if (!event_is(event, time_parts[part].classes))
+			continue;
+		samples_mark(in, part, event->ts, event_end(event), "");
+		if (!(time_parts[part].any_thread ? in->process->progress_count
 						  : in->thread->drives))
 			continue;
 		history_mark(in->history, part, event->ts, event_end(event));
@@ -100,7 +131,8 @@ static taker *taker_of(const struct event_type *type)
 		[TYPE_RUNNING] = take_running,	       [TYPE_RUNNABLE] = take_runnable,
 		[TYPE_BLOCKED] = take_blocked,	       [TYPE_MAJOR_FAULT] = take_major_fault,
 		[TYPE_CPU_THROTTLED] = take_throttled, [TYPE_AFFINITY] = take_affinity,
-		[TYPE_STACK_DUMP] = take_dump,
+		[TYPE_STACK_DUMP] = take_dump,	       [TYPE_WALL_SAMPLE] = samples_take,
+		[TYPE_FOOTPRINT] = take_footprint,
 	};
 	static const struct {
 		uint64_t classes;
@@ -119,6 +151,10 @@ static taker *taker_of(const struct event_type *type)
 		{ CLASS_SET_DEVICE, take_device },
 		{ CLASS_COMM, take_communicator },
 		{ CLASS_STEP, take_step },
+		{ CLASS_LABEL, requests_take },
+		{ CLASS_PEER_WAIT, take_peer_wait },
+		{ CLASS_SLEEP, take_sleep },
+		{ CLASS_SELECT, take_select },
 		{ CLASS_LIFE, take_life },
 	};
 
@@ -254,6 +290,7 @@ void model_checkpoint(struct model *model)
 	map_for_each(process, &model->processes) {
 		activity_list emptied = process->open;
 
+		samples_settle(model, process, model->reader || process->ended);
 		drop_activities(&emptied);
 		process->open = process->incoming;
 		process->incoming = emptied;

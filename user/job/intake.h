@@ -13,10 +13,25 @@ struct intake {
 	struct step_history *history;
 };
 
+/* The thread was in this part, or has this mark, from `start` to `end`. */
+static inline void mark_between(const struct intake *in, int kind, int64_t start, int64_t end,
+				const char *resource)
+{
+	if (in->thread->drives)
+		history_mark(in->history, kind, start, end);
+	if (in->thread->runs_python)
+		samples_mark(in, kind, start, end, resource);
+}
+
+static inline void mark_with(const struct intake *in, int kind, const char *resource)
+{
+	if (in->event->dur >= SHORTEST_MARK)
+		mark_between(in, kind, in->event->ts, event_end(in->event), resource);
+}
+
 static inline void mark(const struct intake *in, int kind)
 {
-	if (in->thread->drives && in->event->dur >= SHORTEST_MARK)
-		history_mark(in->history, kind, in->event->ts, event_end(in->event));
+	mark_with(in, kind, "");
 }
 
 static inline void tally(const struct intake *in, enum time_part part, const char *name)
@@ -41,15 +56,19 @@ void take_copy(const struct intake *in);
 void take_sync(const struct intake *in);
 void take_group(const struct intake *in);
 void take_collective(const struct intake *in);
+void take_peer_wait(const struct intake *in);
 
 /* intake_system.c */
 void take_file_io(const struct intake *in);
+void take_sleep(const struct intake *in);
+void take_select(const struct intake *in);
 void take_running(const struct intake *in);
 void take_runnable(const struct intake *in);
 void take_blocked(const struct intake *in);
 void take_major_fault(const struct intake *in);
 void take_throttled(const struct intake *in);
 void take_affinity(const struct intake *in);
+void take_footprint(const struct intake *in);
 void take_dump(const struct intake *in);
 /* The thread is no longer in the wait that a stack dump showed it in, if one did. */
 void leave_wait(const struct intake *in);

@@ -36,6 +36,8 @@ static void take_wait(const struct intake *in)
 	int64_t start = in->event->ts, end = end_of_wait(in), hidden = 0;
 
 	history_mark(history, TIME_WAIT, start, end);
+	if (in->thread->runs_python)
+		samples_mark(in, TIME_WAIT, start, end, "");
 	history->sources |= in->event->type->source_bit;
 	if (end - start >= REAL_WAIT)
 		hidden = hidden_since(history, history->last_enqueue, start);
@@ -65,7 +67,7 @@ void take_sync(const struct intake *in)
 	if (in->history->awaits_sync) {
 		works_anchor(&in->process->works, end_of_wait(in));
 		in->history->awaits_launch = true;
-		history_close(in->model, in->process, NULL, event_end(in->event));
+		history_close(in->model, in->thread, NULL, event_end(in->event));
 	}
 	in->history->awaits_sync = false;
 	in->process->graphs.first_replayed = 0;
@@ -122,7 +124,7 @@ static void end_replayed_step(const struct intake *in)
 	struct event step = event_of(schema_type(TYPE_TORCH_STEP));
 
 	step.ts = in->history->current.turn_start;
-	history_close(in->model, in->process, &step, event_end(in->event));
+	history_close(in->model, in->thread, &step, event_end(in->event));
 }
 
 /* A graph that was captured unseen may hold collectives, if the process has peers. */
@@ -138,7 +140,7 @@ void take_replay(const struct intake *in)
 	/* With no wait between them, one turn of the loop ends where its first graph comes again.
 	 */
 	if (graph->communicates && history->awaits_sync && handle == graphs->first_replayed)
-		history_close(in->model, in->process, NULL, in->event->ts);
+		history_close(in->model, in->thread, NULL, in->event->ts);
 	take_enqueue(in);
 	history->current.launches += graph->launches;
 	history->current.exchanges += graph->exchanges;
@@ -184,10 +186,28 @@ void take_collective(const struct intake *in)
 	note_progress(in);
 	/* gloo's caller is woken only after the range has ended, and so its sleep arrives later. */
 	mark(in, MARK_COLLECTIVE);
+	in->thread->collective_end = event_end(in->event);
 	if (history->has_sched) {
 		history->awaits_wake = true;
 		history->sources |= sources_showing(CLASS_SCHED);
 	} else {
-		history_close(in->model, in->process, NULL, event_end(in->event));
+		history_close(in->model, in->thread, NULL, event_end(in->event));
 	}
+}
+
+/* A function that only jumps to another seems to return at once, and shows nothing. */
+void take_peer_wait(const struct intake *in)
+{
+	in->history->has_sent |= event_int(in->event, FIELD_P2P, 0) != 0;
+	if (!in->thread->drives && !in->thread->is_main)
+		return;
+	note_progress(in);
+	in->history->current.exchanges += event_int(in->event, FIELD_P2P, 0) != 0;
+	in->history->sources |= in->event->type->source_bit;
+	if (in->event->dur < 2 * SHORTEST_MARK)
+		return;
+	note_exchange(in->history, in->event);
+	mark_between(in, TIME_WAIT, in->event->ts, end_of_wait(in), "");
+	if (!event_int(in->event, FIELD_P2P, 0))
+		history_close(in->model, in->thread, NULL, event_end(in->event));
 }

@@ -10,18 +10,43 @@
 /* A thread that was asleep in a stack dump and has since run for this long is somewhere else. */
 #define MOVED_ON (50 * NS_PER_MS)
 
+/* Only a socket that leads to an address counts: a process's own helpers are reached without. */
+static void take_socket(const struct intake *in)
+{
+	const char *peer = event_label(in->event, FIELD_PEER);
+
+	if (!*peer)
+		return;
+	mark_with(in, TIME_SOCKET, peer);
+	if (in->thread->drives)
+		tally(in, TIME_SOCKET, peer);
+}
+
+void take_sleep(const struct intake *in)
+{
+	mark(in, TIME_SLEEP);
+}
+
+/* Up to Python 3.10, time.sleep() selects among no descriptors. */
+void take_select(const struct intake *in)
+{
+	if (event_int(in->event, FIELD_COUNT, -1) == 0)
+		take_sleep(in);
+	else
+		take_socket(in);
+}
+
 void take_file_io(const struct intake *in)
 {
 	const char *path = event_label(in->event, FIELD_PATH);
 
+	take_socket(in);
 	if (*path != '/' || text_starts_with(path, "/dev/"))
 		return;
 	if (in->thread->drives || !in->process->progress_count)
 		tally(in, TIME_IO, path);
-	if (!in->thread->drives)
-		return;
-	mark(in, TIME_IO);
-	if (event_is(in->event, CLASS_WRITE))
+	mark_with(in, TIME_IO, path);
+	if (in->thread->drives && event_is(in->event, CLASS_WRITE))
 		in->history->written += (uint64_t)event_int(in->event, FIELD_BYTES, 0);
 }
 
@@ -30,6 +55,9 @@ void take_running(const struct intake *in)
 	struct job_thread *thread = in->thread;
 
 	in->history->has_sched = true;
+	if (!thread->ran)
+		thread->has_main_name = strcmp(in->event->thread->comm, in->process->comm) == 0;
+	thread->ran += in->event->dur;
 	if (thread->in_dump && (thread->ran_since_dump += in->event->dur) > MOVED_ON) {
 		thread->in_dump = false;
 		keep_event(&in->process->waiting_dump, NULL);
@@ -43,11 +71,12 @@ void take_runnable(const struct intake *in)
 	int64_t pid;
 
 	in->history->has_sched = true;
+	in->thread->queued += in->event->dur;
 	in->thread->runnable_start = in->event->ts;
 	in->thread->runnable_end = event_end(in->event);
 	if (!in->thread->drives || in->event->dur < SHORTEST_MARK)
 		return;
-	mark(in, TIME_CPU_CONTENTION);
+	history_mark(in->history, TIME_CPU_CONTENTION, in->event->ts, event_end(in->event));
 	comm = event_label(in->event, FIELD_PREEMPTED_BY_COMM);
 	pid = event_int(in->event, FIELD_PREEMPTED_BY_PID, -1);
 	if (!*comm)
@@ -63,6 +92,13 @@ static bool are_other_ranks(const struct job_process *a, const struct job_proces
 	       (a->rank != b->rank || (a->rank < 0 && a->ppid == b->ppid));
 }
 
+static bool was_woken_by_pool(const struct intake *in)
+{
+	return in->thread->runs_python &&
+	       event_int(in->event, FIELD_WOKEN_BY_PID, -1) == in->process->pid &&
+	       event_says(in->event, FIELD_WOKEN_BY_COMM, in->process->comm);
+}
+
 void take_blocked(const struct intake *in)
 {
 	const struct event *event = in->event;
@@ -72,6 +108,8 @@ void take_blocked(const struct intake *in)
 		in->thread->disk_start = event->ts;
 		in->thread->disk_end = event_end(event);
 	}
+	in->thread->sleep_end = event_end(event);
+	in->thread->sleep_part = was_woken_by_pool(in) ? TIME_POOL : TIME_OTHER;
 	if (!in->thread->drives)
 		return;
 	/*
@@ -80,15 +118,17 @@ void take_blocked(const struct intake *in)
 	waker = host_process(in->process->host, event_int(event, FIELD_WOKEN_BY_PID, -1));
 	if (are_other_ranks(waker, in->process) && in->thread->disk_end != event_end(event)) {
 		mark(in, TIME_WAIT);
+		in->thread->sleep_part = TIME_WAIT;
 		note_exchange(in->history, event);
 		note_exchange(&waker->history, event);
 	} else if (is_transport_thread(event_label(event, FIELD_WOKEN_BY_COMM))) {
 		mark(in, TIME_UNSEEN);
+		in->thread->sleep_part = TIME_UNSEEN;
 	} else {
 		mark(in, MARK_BLOCKED);
 	}
 	if (in->history->awaits_wake)
-		history_close(in->model, in->process, NULL, event_end(event));
+		history_close(in->model, in->thread, NULL, event_end(event));
 	in->history->awaits_wake = false;
 }
 
@@ -96,6 +136,8 @@ void take_blocked(const struct intake *in)
 void take_major_fault(const struct intake *in)
 {
 	struct job_thread *thread = in->thread;
+	const char *path = event_text(in->event, FIELD_PATH,
+				      event_int(in->event, FIELD_SWAP, 0) ? "swap" : "");
 	int64_t end = in->event->ts, start = end;
 
 	if (thread->disk_end > thread->last_fault &&
@@ -104,20 +146,28 @@ void take_major_fault(const struct intake *in)
 	if (start - thread->last_fault < FAULT_BURST)
 		start = MIN(start, thread->last_fault);
 	thread->last_fault = end;
-	if (thread->drives)
-		history_mark(in->history, TIME_PAGE_FAULTS, start, end);
+	mark_between(in, TIME_PAGE_FAULTS, start, end, path);
 	if (thread->drives || !in->process->progress_count)
-		history_tally(in->model, in->process, TIME_PAGE_FAULTS,
-			      event_text(in->event, FIELD_PATH,
-					 event_int(in->event, FIELD_SWAP, 0) ? "swap" : ""),
-			      in->event, end - start);
+		history_tally(in->model, in->process, TIME_PAGE_FAULTS, path, in->event,
+			      end - start);
 }
 
 void take_throttled(const struct intake *in)
 {
+	int64_t start = in->event->ts, end = event_end(in->event);
+	int64_t throttled = event_int(in->event, FIELD_THROTTLED_NS, 0);
+	struct requests *requests;
+
 	keep_event(&in->process->throttle, in->event);
-	history_throttle(in->history, in->event->ts, event_end(in->event),
-			 event_int(in->event, FIELD_THROTTLED_NS, 0));
+	in->process->throttled += MIN(MAX(throttled, 0), in->event->dur);
+	steps_throttle(&in->history->steps, start, end, throttled);
+	map_for_each(requests, &in->process->requests)
+		steps_throttle(&requests->list, start, end, throttled);
+}
+
+void take_footprint(const struct intake *in)
+{
+	footprints_take(&in->process->footprints, in->event);
 }
 
 void take_affinity(const struct intake *in)

@@ -17,7 +17,10 @@
 #include "job/collectives.h"
 #include "job/devices.h"
 #include "job/failures.h"
+#include "job/footprints.h"
 #include "job/graphs.h"
+#include "job/requests.h"
+#include "job/samples.h"
 #include "job/steps.h"
 #include "job/streams.h"
 #include "job/unseen.h"
@@ -106,9 +109,13 @@ struct job_process {
 	uint32_t waiting_thread; /* the index of the thread in the second */
 
 	struct step_history history;
+	struct samples samples;
+	struct map requests; /* by name -> struct requests */
+	struct footprints footprints;
 	struct map members; /* by communicator and rank in it -> struct member */
 	struct works works;
 	struct event *affinity, *throttle;
+	int64_t throttled; /* its cgroup was, in all */
 
 	struct event *signal, *oom, *exit;
 	struct event *failure, *probe_failure, *verbs_failure;
@@ -127,8 +134,12 @@ struct job_thread {
 	int64_t device; /* its current CUDA device, or -1 */
 	int64_t last_seen;
 	int64_t runnable_start, runnable_end, disk_start, disk_end, last_fault;
-	int64_t ran_since_dump;
+	int64_t sleep_end, collective_end;   /* of its latest of each */
+	enum time_part sleep_part;	     /* as far as its waker tells */
+	int64_t ran, queued, ran_since_dump; /* the first is in all */
 	bool in_dump;
+	bool runs_python;
+	bool has_main_name; /* as the threads of OpenMP and BLAS have, which set none */
 };
 
 /* A member of a job. One process can hold several. */
@@ -158,6 +169,7 @@ struct model {
 	struct map processes;	/* by index -> struct job_process */
 	VEC(struct job *) jobs; /* set by model_arrange() */
 	struct map comms;	/* -> struct communicator */
+	struct code_lines lines;
 	bool captures_overlap, has_damaged_file;
 
 	struct map captures, threads;

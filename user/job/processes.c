@@ -119,6 +119,7 @@ static void change_capture(struct model *model, struct job_process *process,
 
 	*vec_add(&process->captures) = capture;
 	process->attached = true;
+	samples_start_afresh(&process->samples);
 	history_begin(&process->history, start, true);
 	process->history.current.capture = (uint16_t)(process->captures.count - 1);
 	if (!process->stuck_until && process->progress_count &&
@@ -233,6 +234,9 @@ static void free_process(struct model *model, struct job_process *process)
 	works_forget(&process->works, INT64_MAX);
 	map_clear(&process->graphs.by_handle);
 	history_free(model, &process->history);
+	samples_free(&process->samples);
+	requests_forget(model, &process->requests, INT64_MAX);
+	footprints_free(&process->footprints);
 	collectives_leave(model, process);
 	vec_free(&process->open);
 	vec_free(&process->incoming);
@@ -271,10 +275,13 @@ void model_forget(struct model *model, int64_t before)
 			continue;
 		}
 		history_forget(model, &process->history, before);
+		samples_forget(&process->samples, before);
+		requests_forget(model, &process->requests, before);
 		failures_forget(process, before);
 		works_forget(&process->works, before);
 		unseen_forget(&process->unseen, before);
 	}
+	code_lines_sweep(&model->lines);
 	map_for_each(capture, &model->captures)
 		unseen_forget(&capture->unseen, before);
 	map_for_each(host, &model->hosts)
@@ -286,6 +293,7 @@ void model_rewind(struct model *model)
 	struct job_host *host;
 
 	model_forget(model, INT64_MAX);
+	code_lines_free(&model->lines);
 	model->process_serial = 0;
 	map_clear(&model->identities);
 	map_for_each(host, &model->hosts)

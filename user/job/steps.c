@@ -6,7 +6,6 @@
 #include "job/call_site.h"
 #include "job/model.h"
 
-#define WARM_UP_STEPS 3
 #define DEFAULT_STEP_BUDGET 32768
 #define EDGE_LIMIT 16384
 #define TALLY_LIMIT 256
@@ -143,16 +142,67 @@ const struct tally *history_top(const struct step_history *history, enum time_pa
 	return top;
 }
 
-static void drop_steps(struct model *model, struct step_history *history, size_t count)
+void step_free(struct step *step)
 {
+	free(step->inside);
+	vec_free(&step->shares);
+}
+
+void shares_use(const share_list *shares)
+{
+	vec_for_each(share, shares)
+		share->site->is_used = true;
+}
+
+/* Returns their weight. */
+static size_t drop_steps(step_list *list, size_t count)
+{
+	size_t weight = 0;
+
 	if (!count)
-		return;
-	for (size_t i = 0; i < count; i++)
-		free(history->steps.items[i].inside);
-	history->steps.count -= count;
-	memmove(history->steps.items, history->steps.items + count,
-		history->steps.count * sizeof(struct step));
-	model->step_count -= count;
+		return 0;
+	for (size_t i = 0; i < count; i++) {
+		weight += step_weight(&list->items[i]);
+		step_free(&list->items[i]);
+	}
+	list->count -= count;
+	memmove(list->items, list->items + count, list->count * sizeof(struct step));
+	return weight;
+}
+
+size_t steps_forget(step_list *list, int64_t before)
+{
+	size_t old = 0;
+
+	while (old < list->count && (before == INT64_MAX || list->items[old].end < before))
+		old++;
+	for (size_t i = old; i < list->count; i++)
+		shares_use(&list->items[i].shares);
+	return drop_steps(list, old);
+}
+
+size_t steps_make_room(struct model *model, step_list *list)
+{
+	size_t count = list->count / 4;
+
+	if (model->step_count < (model->step_budget ? model->step_budget : DEFAULT_STEP_BUDGET) ||
+	    list->count < STEPS_ALWAYS_KEPT)
+		return 0;
+	model->step_count -= drop_steps(list, count);
+	return count;
+}
+
+/* Steps that were only inferred until now were a part of starting up. */
+static void extend_start_up(struct step *first, const struct step *step)
+{
+	if (!first->end)
+		first->turn_start = step->turn_start;
+	first->end = step->end;
+	first->compiles += step->compiles;
+	for (enum time_part part = 0; part < TIME_PARTS; part++)
+		first->parts[part] += step->parts[part];
+	vec_for_each(share, &step->shares)
+		*vec_add(&first->shares) = *share;
 }
 
 /* What was settled before the step's start was known is shared out in proportion. */
@@ -169,15 +219,19 @@ static void start_within_turn(struct step_history *history)
 	step->inside[TIME_OTHER] += MAX(step->turn_start - step->start, 0);
 }
 
-void history_close(struct model *model, struct job_process *process, const struct event *range,
+void history_close(struct model *model, const struct job_thread *thread, const struct event *range,
 		   int64_t end)
 {
+	struct job_process *process = thread->process;
 	struct step_history *history = &process->history;
 	struct step *current = &history->current;
 	size_t count;
 
 	if (range && !history->marked) {
-		drop_steps(model, history, history->steps.count);
+		for (size_t i = 1;
+		     history->first.end && i < MIN(history->steps.count, STEPS_ALWAYS_KEPT); i++)
+			extend_start_up(&history->first, &history->steps.items[i]);
+		model->step_count -= steps_forget(&history->steps, INT64_MAX);
 		map_clear(&history->tallies);
 		history->closed = history->dropped = 0;
 		history->warm_from = process->attached ? 1 : WARM_UP_STEPS;
@@ -185,11 +239,7 @@ void history_close(struct model *model, struct job_process *process, const struc
 	}
 	if (!range && history->marked)
 		return;
-	if (model->step_count >= (model->step_budget ? model->step_budget : DEFAULT_STEP_BUDGET) &&
-	    history->steps.count >= STEPS_ALWAYS_KEPT) {
-		history->dropped += history->steps.count / 4;
-		drop_steps(model, history, history->steps.count / 4);
-	}
+	history->dropped += steps_make_room(model, &history->steps);
 	current->start = range ? range->ts : current->turn_start;
 	if (current->start != current->turn_start)
 		start_within_turn(history);
@@ -203,21 +253,27 @@ void history_close(struct model *model, struct job_process *process, const struc
 	count = history->steps.count;
 	current->after_gap = count && current->number > history->steps.items[count - 1].number + 1;
 	current->had_backlog |= step_filled_queue(current);
+	samples_close(model, process, thread, current);
+	if (!history->closed && !process->attached)
+		extend_start_up(&history->first, current);
+	model->step_count += step_weight(current);
 	*vec_add(&history->steps) = *current;
 	*current = (struct step){ .turn_start = history->settled,
 				  .capture = current->capture,
 				  .had_backlog = step_filled_queue(current) };
-	model->step_count++;
 	history->closed++;
 	history->written = 0;
 }
 
+/* The threads of a pool wait for a CPU together. */
+static const enum time_part wants_cpu[] = { TIME_CPU_CONTENTION, TIME_POOL };
+
 static void move_to_throttled(int64_t *parts, double share)
 {
-	int64_t moved = parts ? (int64_t)(share * (double)parts[TIME_CPU_CONTENTION]) : 0;
+	for (size_t i = 0; parts && i < ARRAY_SIZE(wants_cpu); i++) {
+		int64_t moved = (int64_t)(share * (double)parts[wants_cpu[i]]);
 
-	if (moved) {
-		parts[TIME_CPU_CONTENTION] -= moved;
+		parts[wants_cpu[i]] -= moved;
 		parts[TIME_CPU_THROTTLED] += moved;
 	}
 }
@@ -226,17 +282,17 @@ static void move_to_throttled(int64_t *parts, double share)
  * To the scheduler a throttled thread is merely runnable. The cgroup tells later how much of a span
  * it was throttled for, and that much of the span's waiting for a CPU changes its name.
  */
-void history_throttle(struct step_history *history, int64_t start, int64_t end, int64_t throttled)
+void steps_throttle(step_list *list, int64_t start, int64_t end, int64_t throttled)
 {
-	struct step *steps = history->steps.items;
-	size_t first = history->steps.count, last;
+	struct step *steps = list->items;
+	size_t first = list->count, last;
 	int64_t waited = 0;
 	double share;
 
 	while (first && steps[first - 1].end > start)
 		first--;
-	for (last = first; last < history->steps.count && steps[last].turn_start < end; last++)
-		waited += steps[last].parts[TIME_CPU_CONTENTION];
+	for (last = first; last < list->count && steps[last].turn_start < end; last++)
+		waited += steps[last].parts[TIME_CPU_CONTENTION] + steps[last].parts[TIME_POOL];
 	if (waited <= 0 || throttled <= 0)
 		return;
 	share = MIN(1.0, (double)throttled / (double)waited);
@@ -249,11 +305,13 @@ void history_throttle(struct step_history *history, int64_t start, int64_t end, 
 void history_forget(struct model *model, struct step_history *history, int64_t before)
 {
 	struct tally *tally;
-	size_t old = 0;
 
-	while (old < history->steps.count && history->steps.items[old].end < before)
-		old++;
-	drop_steps(model, history, old);
+	model->step_count -= steps_forget(&history->steps, before);
+	if (history->first.end < before) {
+		step_free(&history->first);
+		history->first = (struct step){ 0 };
+	}
+	shares_use(&history->first.shares);
 	map_for_each(tally, &history->tallies) {
 		uint64_t span = history->closed - tally->first_step;
 
@@ -271,7 +329,8 @@ void history_forget(struct model *model, struct step_history *history, int64_t b
 
 void history_free(struct model *model, struct step_history *history)
 {
-	drop_steps(model, history, history->steps.count);
+	model->step_count -= steps_forget(&history->steps, INT64_MAX);
+	step_free(&history->first);
 	vec_free(&history->steps);
 	vec_free(&history->edges);
 	map_clear(&history->tallies);

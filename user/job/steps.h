@@ -10,11 +10,24 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "job/time_parts.h"
+#include "job/code_lines.h"
 #include "trace/event.h"
 
+#define WARM_UP_STEPS 3
+
 struct job_process;
+struct job_thread;
 struct model;
+
+enum phase {
+	PHASE_DATA,
+	PHASE_FORWARD,
+	PHASE_BACKWARD,
+	PHASE_OPTIMIZER,
+	PHASES,
+};
+
+typedef VEC(struct share) share_list;
 
 struct step {
 	int64_t number; /* each capture counts from its own start */
@@ -23,8 +36,11 @@ struct step {
 	int64_t parts[TIME_PARTS]; /* of the turn */
 	int64_t *inside;	   /* the same from `start` on; NULL if the turn starts there too */
 	int64_t hidden; /* host time that the GPU was busy throughout, and that delayed nobody */
-	int64_t by_launches; /* how much of that, and of its waits, only launches have shown */
+	int64_t by_launches;  /* how much of that, and of its waits, only launches have shown */
+	share_list shares;    /* of the turn, by its samples */
+	float phases[PHASES]; /* in ns */
 	uint32_t launches, exchanges;
+	uint16_t compiles; /* how often its samples went into a compiler */
 	uint16_t stalls;   /* calls that waited for room in a stream, as far as this counts */
 	bool had_backlog;  /* a stream was full in it, or in the step before */
 	uint16_t capture;  /* its place among the process's captures */
@@ -33,6 +49,8 @@ struct step {
 	bool warm_up;
 	bool after_gap; /* the step before it is missing, so its turn is none */
 };
+
+typedef VEC(struct step) step_list;
 
 /* Time spent in one thing at one place, after warm-up. */
 struct tally {
@@ -44,13 +62,17 @@ struct tally {
 };
 
 struct step_history {
-	VEC(struct step) steps;
+	step_list steps;
 	struct step current;
+	struct step first;	/* from the start of the process, if that was seen; never dropped */
 	VEC(struct edge) edges; /* of the intervals that `current` has yet to account for */
 	int64_t settled;	/* until when it has */
 	uint64_t closed, dropped;
 	uint64_t warm_from; /* the count of closed steps at which warm-up is over */
 	uint64_t written;
+	struct {
+		int64_t start, length;
+	} last_phases[PHASES];
 	int64_t last_enqueue, last_collective; /* since the last wait, or 0 */
 	uint32_t sources;		       /* those that have shown its steps and its waits */
 	bool marked;			       /* by the job, rather than inferred */
@@ -58,6 +80,8 @@ struct step_history {
 	bool awaits_launch; /* none has come since the last wait for a collective */
 	bool awaits_wake;   /* one of gloo's has ended since the last sleep did */
 	bool has_sched;
+	bool has_sent;	   /* or received, through gloo or MPI */
+	bool learns;	   /* it has had a backward pass or an optimizer's step */
 	bool meets_others; /* so that one rank can hold up another */
 	struct map tallies;
 };
@@ -79,6 +103,33 @@ static inline int64_t step_turn(const struct step *step)
 	return step->end - step->turn_start;
 }
 
+/* All of its turn but waits for the GPU and for other ranks, or what may have been those. */
+static inline int64_t step_work(const struct step *step)
+{
+	return step_turn(step) - step->parts[TIME_WAIT] - step->parts[TIME_UNSEEN];
+}
+
+/* Otherwise it may be a server, which is idle between its steps. */
+static inline bool history_trains(const struct step_history *history)
+{
+	return history->learns || history->meets_others;
+}
+
+/* How much of the model's budget it takes. */
+static inline size_t step_weight(const struct step *step)
+{
+	return 1 + step->shares.count / 16;
+}
+
+void step_free(struct step *step);
+void shares_use(const share_list *shares); /* for code_lines_sweep() */
+/* Drops those that ended before this time, and returns their weight. The rest use their shares. */
+size_t steps_forget(step_list *list, int64_t before);
+/* Drops the earliest if the budget is spent, and returns how many. */
+size_t steps_make_room(struct model *model, step_list *list);
+/* The cgroup was throttled for this much of the time from `start` to `end`. */
+void steps_throttle(step_list *list, int64_t start, int64_t end, int64_t throttled);
+
 /* One slow launch may have other reasons. */
 static inline bool step_filled_queue(const struct step *step)
 {
@@ -98,9 +149,8 @@ void history_mark(struct step_history *history, int kind, int64_t start, int64_t
 void history_tally(struct model *model, struct job_process *process, enum time_part part,
 		   const char *name, const struct event *event, int64_t time);
 /* `range` is the job's own, or NULL at the end of a wait for a collective. */
-void history_close(struct model *model, struct job_process *process, const struct event *range,
+void history_close(struct model *model, const struct job_thread *thread, const struct event *range,
 		   int64_t end);
-void history_throttle(struct step_history *history, int64_t start, int64_t end, int64_t throttled);
 void history_forget(struct model *model, struct step_history *history, int64_t before);
 void history_free(struct model *model, struct step_history *history);
 /* The costliest of a part's tallies, or NULL. */

@@ -10,6 +10,15 @@ enum time_part {
 	TIME_PARTS,
 };
 
+/* Who can mend what a finding is about. */
+enum action {
+	ACTION_UNKNOWN,
+	ACTION_FIX_CODE,
+	ACTION_FIX_CONFIG,
+	ACTION_CHECK_HOST,
+	ACTION_CHECK_NETWORK,
+};
+
 struct time_part_info {
 	const char *name;	    /* in JSON, and as a finding's cause */
 	const char *title, *colour; /* of its column */
@@ -29,6 +38,9 @@ struct time_part_info {
 	 * share of the time. The bar is high for the causes that ordinary noise also has.
 	 */
 	double share_of_steps, share_of_time;
+	double limiting_share; /* of a step, from which it is a bottleneck; 0 for never */
+	enum action action;
+	bool needs_own_line; /* a framework does this for its own reasons too */
 };
 
 extern const struct time_part_info time_parts[TIME_PARTS];

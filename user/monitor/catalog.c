@@ -42,6 +42,10 @@ static const struct prom_metric metrics[METRIC_COUNT] = {
 
 	[METRIC_FINDINGS] = { "findings", PROM_TRANSIENT,
 		"Active findings of the rules." },
+	[METRIC_FINDING_GAIN] = { "finding_gain_ratio", PROM_TRANSIENT,
+		"The share of the job's time that mending a finding would save." },
+	[METRIC_LIMIT_IN] = { "finding_limit_in_seconds", PROM_TRANSIENT,
+		"How soon growing memory or descriptors will reach their limit." },
 	[METRIC_NIC_TX_BYTES] = { "nic_transmit_bytes_total", PROM_COUNTER,
 		"Bytes sent, port-wide." },
 	[METRIC_NIC_RX_BYTES] = { "nic_receive_bytes_total", PROM_COUNTER,

@@ -23,7 +23,8 @@ static bool calls_for_incident(const struct finding *finding)
 
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
 		wanted |= strcmp(finding->rule, rules[i]) == 0;
-	return wanted && finding->severity == SEVERITY_ERROR;
+	return (wanted && finding->severity == SEVERITY_ERROR) ||
+	       (strcmp(finding->rule, "slowdown") == 0 && finding->severity == SEVERITY_WARNING);
 }
 
 static bool is_new(struct incidents *incidents, const struct finding *finding, int64_t now)
@@ -41,11 +42,15 @@ static bool is_new(struct incidents *incidents, const struct finding *finding, i
 
 static void trigger(struct incidents *incidents, const struct finding *finding, int64_t now)
 {
+	bool was_pending = *incidents->pending.rule;
+
 	incidents->triggers++;
 	log_note("%s: %s", finding->rule, finding->summary);
-	if (*incidents->pending.rule)
+	/* A failure outranks a slowdown that is still waiting to be saved. */
+	if (!was_pending || strcmp(incidents->pending.rule, "slowdown") == 0)
+		text_copy(incidents->pending.rule, sizeof(incidents->pending.rule), finding->rule);
+	if (was_pending)
 		return;
-	text_copy(incidents->pending.rule, sizeof(incidents->pending.rule), finding->rule);
 	incidents->pending_since = now;
 	incidents->due = MAX(now + AFTERMATH, incidents->next_allowed);
 }

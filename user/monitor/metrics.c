@@ -323,6 +323,20 @@ static void settle(struct rank_metrics *rank)
 	}
 }
 
+/* Findings come in order of importance, so the first with these labels has the series. */
+static void add_worst(struct prom_set *set, enum metric_id id, const struct finding *finding,
+		      const char *rank, double value)
+{
+	double *series;
+
+	if (value < 0 || finding->severity == SEVERITY_INFO)
+		return;
+	series = metric_value(set, id,
+			      PROM_LABELS("job_id", finding->job, "rank", rank, "rule",
+					  finding->rule, "cause", finding->cause));
+	*series = *series > 0 ? *series : value;
+}
+
 static void add_findings(struct prom_set *set, const struct report *report)
 {
 	for (size_t i = 0; i < MIN(report->findings.count, FINDINGS_LIMIT); i++) {
@@ -335,6 +349,12 @@ static void add_findings(struct prom_set *set, const struct report *report)
 				PROM_LABELS("job_id", finding->job, "rank", rank, "rule",
 					    finding->rule, "cause", finding->cause, "severity",
 					    severity_name(finding->severity)));
+		add_worst(set, METRIC_FINDING_GAIN, finding, rank, finding->gain_percent / 100.0);
+		vec_for_each(fact, &finding->evidence) {
+			if (strcmp(fact->key, "limit_in_ns") == 0)
+				add_worst(set, METRIC_LIMIT_IN, finding, rank,
+					  seconds(fact->value.i));
+		}
 	}
 }
 

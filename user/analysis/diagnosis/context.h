@@ -8,6 +8,7 @@
 #pragma once
 
 #include "analysis/diagnosis/report.h"
+#include "analysis/diagnosis/turns.h"
 #include "base/text.h"
 #include "job/model.h"
 
@@ -78,6 +79,8 @@ struct diagnosis_context {
 	int64_t turn;	     /* the median */
 	bool partial;	     /* a trace of it is cut or damaged */
 	bool waits_untraced; /* its ranks wait for each other in some way that is not traced */
+
+	struct turns turns;
 };
 
 /* NULL for a process that is no rank. */
@@ -106,10 +109,6 @@ bool has_unseen_steps(const struct diagnosis_context *context, const struct rank
 /* How many steps of a rank's went unseen, roughly. */
 size_t steps_missed(const struct diagnosis_context *context, const struct rank_state *rank);
 
-/* delay_evidence.c: adds a cause's own evidence, and returns what belongs in the summary. */
-const char *explain_delay(const struct diagnosis_context *context, struct finding *finding,
-			  const struct job_process *process, enum time_part cause);
-
 /* bound.c */
 enum bound find_bound(const struct diagnosis_context *context);
 
@@ -133,6 +132,12 @@ const char *say_work(struct report *report, const struct event *work);
 void add_step_table(const struct diagnosis_context *context);
 void add_missing_hosts(struct diagnosis_context *context);
 
+/* breakdown.c: where the job's time went, by phase and by line. */
+void add_breakdown(const struct diagnosis_context *context, struct step_table *table);
+
+/* flames.c */
+void add_flames(const struct diagnosis_context *context, struct step_table *table);
+
 /* verdict.c */
 void cannot(const struct diagnosis_context *context, const char *check, bool decisive,
 	    const char *reason, const char *advice);
@@ -150,6 +155,12 @@ void rule_hang(const struct diagnosis_context *context);
 void rule_collective_mismatch(const struct diagnosis_context *context);
 void rule_straggler(const struct diagnosis_context *context);
 void rule_slow_gpu(const struct diagnosis_context *context);
+void rule_stage(const struct diagnosis_context *context);
+void rule_slowdown(const struct diagnosis_context *context);
+void rule_stalls(const struct diagnosis_context *context);
+void rule_bottleneck(const struct diagnosis_context *context);
+void rule_startup(const struct diagnosis_context *context);
+void rule_memory_growth(const struct diagnosis_context *context);
 void rule_sync_heavy(const struct diagnosis_context *context);
 void rule_alloc_churn(const struct diagnosis_context *context);
 void rule_cuda_error(const struct diagnosis_context *context);
@@ -177,7 +188,7 @@ void describe_call_costs(struct report *report, struct finding *finding,
 
 /* wording.c. Texts belong to the report. A finding moves when another is added. */
 
-/* Errors are ordered by their time, and other findings by these. */
+/* Errors are ordered by their time. Other findings go by cost, after the first of these. */
 enum precedence {
 	PRECEDENCE_STOPPED,
 	PRECEDENCE_EXPLAINED,
@@ -194,6 +205,7 @@ struct finding *add_job_finding(const struct diagnosis_context *context, const c
 				const struct job_process *process);
 /* The job's first finding of this rule that is more than a remark, or NULL. */
 struct finding *find_finding(const struct diagnosis_context *context, const char *rule);
+void drop_finding(struct report *report, struct finding *finding);
 void finding_began(struct finding *finding, int64_t since, enum precedence precedence);
 void finding_stack(struct report *report, struct finding *finding, const struct stack *stack);
 struct stack copy_stack(struct report *report, const struct stack *stack);

@@ -1,12 +1,38 @@
 /* Makes a report: arranges each job for the rules, runs them, and orders what they find. */
 #include "analysis/diagnosis/diagnosis.h"
 
-#include "analysis/diagnosis/context.h"
+#include "analysis/diagnosis/delays.h"
 
+/* Of the rules of slowness, each leaves alone what an earlier one has explained. */
 static void (*const job_rules[])(const struct diagnosis_context *context) = {
-	rule_oom,	  rule_cuda_error, rule_collective_mismatch, rule_network_queue_pairs,
-	rule_hang,	  rule_crash,	   rule_straggler,	     rule_slow_gpu,
-	rule_alloc_churn, rule_sync_heavy,
+	rule_oom,   rule_cuda_error,  rule_collective_mismatch, rule_network_queue_pairs,
+	rule_hang,  rule_crash,	      rule_straggler,		rule_slow_gpu,
+	rule_stage, rule_alloc_churn, rule_sync_heavy,
+};
+
+static void (*const shared_slowness_rules[])(const struct diagnosis_context *context) = {
+	rule_slowdown, rule_stalls, rule_bottleneck, rule_startup, rule_memory_growth,
+};
+
+/* For findings that do not say it themselves. The first row that fits; a NULL cause fits any. */
+static const struct {
+	const char *rule, *cause;
+	enum action action;
+} actions[] = {
+	{ "straggler", "slow_gpu", ACTION_CHECK_HOST },
+	{ "hang", "gpu_stuck", ACTION_CHECK_HOST },
+	{ "hang", "all_stuck", ACTION_CHECK_NETWORK },
+	{ "hang", "deadlock", ACTION_FIX_CODE },
+	{ "crash", "fault", ACTION_FIX_CODE },
+	{ "cuda_error", "out_of_memory", ACTION_FIX_CONFIG },
+	{ "cuda_error", "application_xid", ACTION_FIX_CODE },
+	{ "alloc_churn", "retries", ACTION_FIX_CONFIG },
+	{ "alloc_churn", NULL, ACTION_FIX_CODE },
+	{ "sync_heavy", NULL, ACTION_FIX_CODE },
+	{ "collective_mismatch", NULL, ACTION_FIX_CODE },
+	{ "oom", NULL, ACTION_FIX_CONFIG },
+	{ "gpu_fault", NULL, ACTION_CHECK_HOST },
+	{ "network", NULL, ACTION_CHECK_NETWORK },
 };
 
 static void (*const host_rules[])(const struct job_host *host,
@@ -23,6 +49,50 @@ static void list_ranks(struct diagnosis_context *context)
 						     sizeof(void *), NULL) = rank;
 }
 
+static void choose_action(struct finding *finding)
+{
+	for (size_t i = 0; !finding->action && i < ARRAY_SIZE(actions); i++) {
+		if (strcmp(finding->rule, actions[i].rule) == 0 &&
+		    (!actions[i].cause || strcmp(finding->cause, actions[i].cause) == 0))
+			finding->action = actions[i].action;
+	}
+}
+
+/* A warning that has only a cost gains that much over all the steps. */
+static void share_out_costs(const struct diagnosis_context *context)
+{
+	int64_t steps = (int64_t)context->step_count, time = 0;
+
+	for (size_t i = 0; i < context->step_count; i++)
+		time += step_turn(&context->steps[i]);
+	for (size_t i = context->first_finding; steps && i < context->report->findings.count; i++) {
+		struct finding *finding = &context->report->findings.items[i];
+
+		if (finding->severity == SEVERITY_WARNING && finding->order != PRECEDENCE_STOPPED &&
+		    finding->gain < 0 && finding->cost >= 0)
+			finding_gain(finding, finding->cost / steps, time / steps);
+	}
+}
+
+/* Beside a failure, a remark on the job's speed only distracts. */
+static void judge_shared_slowness(const struct diagnosis_context *context)
+{
+	struct report *report = context->report;
+	bool has_failed = false;
+
+	for (size_t i = context->first_finding; i < report->findings.count; i++)
+		has_failed |= report->findings.items[i].severity == SEVERITY_ERROR;
+	for (size_t i = 0; i < ARRAY_SIZE(shared_slowness_rules); i++) {
+		size_t first = report->findings.count;
+
+		shared_slowness_rules[i](context);
+		for (size_t k = report->findings.count; has_failed && k-- > first;) {
+			if (report->findings.items[k].severity == SEVERITY_INFO)
+				drop_finding(report, &report->findings.items[k]);
+		}
+	}
+}
+
 static void examine(struct diagnosis_context *context)
 {
 	context->first_finding = context->report->findings.count;
@@ -30,13 +100,20 @@ static void examine(struct diagnosis_context *context)
 	add_missing_hosts(context);
 	find_stalls(context);
 	compare_steps(context);
+	turns_find(context);
 	for (size_t i = 0; i < ARRAY_SIZE(job_rules); i++)
 		job_rules[i](context);
+	judge_shared_slowness(context);
+	share_out_costs(context);
 	add_step_table(context);
 	list_unjudged(context);
 	if (context->report->pictures)
 		add_places(context);
 	context->report->rank_count = MAX(context->report->rank_count, context->job->ranks.count);
+	if (context->turns.kind == TURNS_REQUESTS)
+		context->report->rank_count = MAX(context->report->rank_count, 1);
+	vec_for_each(member, &context->turns.members)
+		context->report->sampled &= member->process->samples.period > 0;
 
 	vec_for_each(rank, &context->ranks) {
 		free((void *)rank->joined.frames);
@@ -49,6 +126,7 @@ static void examine(struct diagnosis_context *context)
 	map_clear(&context->by_process);
 	vec_free(&context->missing);
 	free(context->weights);
+	turns_free(&context->turns);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -57,9 +135,12 @@ static int compare_findings(const void *left, const void *right)
 
 	if (a->severity != b->severity)
 		return COMPARE(a->severity, b->severity);
-	if (a->order != b->order)
+	if (a->order != b->order &&
+	    (a->severity == SEVERITY_ERROR || MIN(a->order, b->order) == PRECEDENCE_STOPPED))
 		return COMPARE(a->order, b->order);
-	return a->cost != b->cost ? COMPARE(b->cost, a->cost) : strcmp(a->summary, b->summary);
+	if (a->cost != b->cost)
+		return COMPARE(b->cost, a->cost);
+	return a->order != b->order ? COMPARE(a->order, b->order) : strcmp(a->summary, b->summary);
 }
 
 void diagnose(struct model *model, int64_t now, bool pictures, struct report *report)
@@ -67,6 +148,7 @@ void diagnose(struct model *model, int64_t now, bool pictures, struct report *re
 	const struct job_host *host;
 
 	*report = (struct report){ .now = now,
+				   .sampled = true,
 				   .pictures = pictures,
 				   .host_count = map_count(&model->hosts) };
 	model_arrange(model);
@@ -78,6 +160,8 @@ void diagnose(struct model *model, int64_t now, bool pictures, struct report *re
 		if (pictures)
 			add_charts(report, host);
 	}
+	vec_for_each(finding, &report->findings)
+		choose_action(finding);
 	vec_sort(&report->findings, compare_findings);
 	give_verdict(model, report);
 }

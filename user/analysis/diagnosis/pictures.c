@@ -3,6 +3,7 @@
 #include "job/call_site.h"
 
 #define CHART_POINTS 96
+#define BUSY_PORT 100 /* it carries this fraction of what the busiest does */
 
 static const struct chart {
 	const char *name, *unit;
@@ -47,6 +48,30 @@ static void add_series(struct report *report, const struct chart *chart,
 	}
 }
 
+static int64_t traffic_of(const struct device *port)
+{
+	struct reading total = device_total(port);
+
+	return total.sums[PORT_TX_BYTES] / 2 + total.sums[PORT_RX_BYTES] / 2;
+}
+
+/* A job on one host sends nothing over Ethernet, and one on several uses the busy ports. */
+static bool is_related(const struct report *report, const struct job_host *host,
+		       const struct device *port)
+{
+	const struct device *other;
+	int64_t most = 0;
+
+	vec_for_each(finding, &report->findings) {
+		if (strcmp(finding->rule, "network") == 0 && strstr(finding->summary, port->name))
+			return true;
+	}
+	map_for_each(other, &host->ports)
+		most = MAX(most, traffic_of(other));
+	return (port->rdma || report->host_count > 1 || report->missing_hosts.count) &&
+	       traffic_of(port) >= most / BUSY_PORT;
+}
+
 void add_charts(struct report *report, const struct job_host *host)
 {
 	const struct device *device;
@@ -54,7 +79,8 @@ void add_charts(struct report *report, const struct job_host *host)
 	for (const struct chart *chart = charts; chart < charts + ARRAY_SIZE(charts); chart++) {
 		map_for_each(device, chart->of_ports ? &host->ports : &host->gpus) {
 			if ((device->known >> chart->counter & 1) &&
-			    (!chart->of_ports || device_total(device).sums[chart->counter]))
+			    (!chart->of_ports || (device_total(device).sums[chart->counter] &&
+						  is_related(report, host, device))))
 				add_series(report, chart, host, device);
 		}
 	}

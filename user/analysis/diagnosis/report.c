@@ -14,13 +14,28 @@ const char *verdict_name(enum verdict verdict)
 	return names[verdict];
 }
 
+const char *action_name(enum action action)
+{
+	static const char *const names[] = { "unknown", "fix_code", "fix_config", "check_host",
+					     "check_network" };
+
+	return names[action];
+}
+
+const char *phase_name(enum phase phase)
+{
+	static const char *const names[PHASES] = { "data", "forward", "backward", "optimizer" };
+
+	return names[phase];
+}
+
 static const struct {
 	const char *name, *sentence;
 } bounds[] = {
 	[BOUND_UNKNOWN] = { "unknown", "" },
 	[BOUND_GPU] = { "gpu", "The GPU limits the step: the host has time left to wait for it." },
 	[BOUND_HOST] = { "host",
-			 "The host limits the step: it hardly ever waits for a GPU or a peer." },
+			 "The host limits the step: its busiest rank hardly ever waits for a GPU or a peer." },
 	[BOUND_INPUT] = { "input",
 			  "The input limits the step: much of it is spent waiting for data." },
 	[BOUND_COMMUNICATION] = { "communication",
@@ -53,19 +68,33 @@ void report_list_omissions(const struct report *report, bool decisive, struct bu
 		buffer_add(out, report->not_covered.data, report->not_covered.size);
 }
 
+void finding_free(struct finding *finding)
+{
+	free((void *)finding->stack.frames);
+	vec_free(&finding->evidence);
+	vec_free(&finding->sites);
+}
+
+static void free_table(struct step_table *table)
+{
+	vec_for_each(row, &table->rows)
+		free(row->heat);
+	vec_for_each(flame, &table->flames)
+		vec_free(&flame->times);
+	vec_free(&table->rows);
+	vec_free(&table->columns);
+	vec_free(&table->lines);
+	vec_free(&table->turns);
+	vec_free(&table->frames);
+	vec_free(&table->flames);
+}
+
 void report_free(struct report *report)
 {
-	vec_for_each(finding, &report->findings) {
-		free((void *)finding->stack.frames);
-		vec_free(&finding->evidence);
-		vec_free(&finding->sites);
-	}
-	vec_for_each(table, &report->tables) {
-		vec_for_each(row, &table->rows)
-			free(row->heat);
-		vec_free(&table->rows);
-		vec_free(&table->columns);
-	}
+	vec_for_each(finding, &report->findings)
+		finding_free(finding);
+	vec_for_each(table, &report->tables)
+		free_table(table);
 	vec_for_each(series, &report->series)
 		vec_free(&series->points);
 	vec_for_each(place, &report->places)

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "job/time_parts.h"
+#include "job/steps.h"
 #include "trace/event.h"
 
 enum severity {
@@ -48,9 +48,14 @@ struct finding {
 	const char *job, *host; /* "" when it is about no single one */
 	int32_t attempt;	/* how often the job had been restarted */
 	int32_t rank, pid;
-	int64_t since;	   /* when it began */
-	int64_t cost;	   /* the time that the job lost */
-	const char *where; /* the line of Python, or else the native function; may be "" */
+	int64_t since; /* when it began */
+	int64_t cost;  /* the time that the job lost */
+	int64_t gain;  /* from mending it, in each step */
+	int32_t gain_percent;
+	bool gain_is_once; /* it is for the whole run */
+	enum action action;
+	enum time_part part; /* that a delay is in; TIME_WAIT for other findings */
+	const char *where;   /* the line of Python, or else the native function; may be "" */
 	struct stack stack;
 	VEC(struct fact) evidence;
 	VEC(struct site_cost) sites;
@@ -92,6 +97,45 @@ enum bound {
 	BOUND_COMMUNICATION,
 };
 
+struct line_row {
+	const char *where;
+	enum time_part part;
+	int64_t time;
+};
+
+/* Of the named ranges of a process that does not train. */
+struct range_times {
+	const char *name;
+	size_t count;
+	int64_t median, p90, p99, longest;
+};
+
+/* The mean turn of one column of steps. */
+struct turn_point {
+	int64_t number, time, longest;
+	bool is_pause, is_slow;
+};
+
+/* A frame of the flame graphs, which come after their callers. */
+struct flame_frame {
+	int32_t caller; /* an index, or -1 */
+	const char *function, *file;
+	uint32_t line;
+	bool is_users;
+};
+
+struct flame {
+	int32_t rank, pid;
+	bool of_workers; /* all those of that process together */
+	size_t steps;	 /* 0 if it has none */
+	VEC(struct flame_time {
+		int32_t frame;
+		int64_t time; /* in it, and in nothing that it calls */
+	})
+	times;
+};
+
+/* Where a job's time went. A job without steps has no rows. */
 struct step_table {
 	enum bound bound;
 	const char *job;
@@ -100,6 +144,18 @@ struct step_table {
 			  next */
 	VEC(struct rank_row) rows;
 	VEC(int64_t) columns; /* the first step in each */
+
+	const char *
+		unit; /* what times are for: "step", the name of a range, or "" for the whole run */
+	int64_t turn, phases[PHASES];
+	VEC(struct line_row) lines;
+	struct range_times ranges; /* its name is NULL if there are none */
+	int64_t run, start_up, training, paused;
+
+	/* Only with pictures. */
+	VEC(struct turn_point) turns;
+	VEC(struct flame_frame) frames;
+	VEC(struct flame) flames;
 };
 
 struct missing_host {
@@ -129,6 +185,7 @@ struct place {
 struct report {
 	enum verdict verdict;
 	int64_t now;
+	bool sampled; /* every job's lines were, so that slowness that all ranks share was judged */
 	bool pictures; /* it has what only a page can show */
 	size_t host_count, rank_count;
 	VEC(struct finding) findings; /* the most important first */
@@ -142,6 +199,8 @@ struct report {
 };
 
 const char *severity_name(enum severity severity);
+const char *action_name(enum action action);
+const char *phase_name(enum phase phase);
 const char *bound_name(enum bound bound);
 const char *bound_sentence(enum bound bound); /* "" if it is unknown */
 const char *verdict_name(enum verdict verdict);
@@ -151,4 +210,5 @@ const char *verdict_name(enum verdict verdict);
  */
 void report_list_omissions(const struct report *report, bool decisive, struct buffer *out);
 
+void finding_free(struct finding *finding);
 void report_free(struct report *report);

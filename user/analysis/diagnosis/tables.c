@@ -48,11 +48,25 @@ static bool add_step(const struct diagnosis_context *context, struct rank_row *r
 	row->step += length;
 	for (size_t i = 0; i < TIME_PARTS; i++)
 		row->parts[i] += parts[i];
-	row->parts[TIME_OTHER] -= MIN(unseen, parts[TIME_OTHER]);
-	row->parts[TIME_UNSEEN] += MIN(unseen, parts[TIME_OTHER]);
+	row->parts[TIME_OTHER] -= MIN(unseen, MAX(parts[TIME_OTHER], 0));
+	row->parts[TIME_UNSEEN] += MIN(unseen, MAX(parts[TIME_OTHER], 0));
 	if (!step->after_gap)
 		row->between += MAX(step->start - step->turn_start, 0);
 	return unseen < length || parts[TIME_WAIT] >= length / 100;
+}
+
+/* Samples can claim a little more than there was to share out. */
+static void fit_sampled_parts(int64_t *parts)
+{
+	int64_t sampled = 0, excess = -parts[TIME_OTHER];
+
+	for (enum time_part part = TIME_OTHER + 1; part < TIME_PARTS; part++)
+		sampled += parts[part];
+	if (excess <= 0 || sampled <= 0)
+		return;
+	for (enum time_part part = TIME_OTHER + 1; part < TIME_PARTS; part++)
+		parts[part] -= (int64_t)((double)parts[part] * (double)excess / (double)sampled);
+	parts[TIME_OTHER] = 0;
 }
 
 static void add_row(const struct diagnosis_context *context, struct step_table *table,
@@ -70,6 +84,7 @@ static void add_row(const struct diagnosis_context *context, struct step_table *
 	row.between /= (int64_t)row.steps;
 	for (size_t i = 0; i < TIME_PARTS; i++)
 		row.parts[i] /= (int64_t)row.steps;
+	fit_sampled_parts(row.parts);
 	if (waits_seen * 2 < row.steps) {
 		row.parts[TIME_UNSEEN] += row.parts[TIME_WAIT];
 		row.parts[TIME_WAIT] = -1;
@@ -89,11 +104,16 @@ void add_step_table(const struct diagnosis_context *context)
 {
 	struct step_table *table;
 
-	if (!context->step_count)
+	if (!context->step_count && !context->turns.kind)
 		return;
 	table = vec_add(&context->report->tables);
 	table->job = say(context->report, "%s", context->job->name);
 	table->attempt = context->job->attempt;
+	add_breakdown(context, table);
+	if (context->report->pictures)
+		add_flames(context, table);
+	if (!context->step_count)
+		return;
 	table->bound = find_bound(context);
 	table->inferred = !context->reference->process->history.marked;
 	for (size_t i = 0; context->report->pictures && i < context->step_count;

@@ -122,7 +122,11 @@ static void check_lateness(const struct diagnosis_context *context)
 	if (context->missing.count)
 		cannot(context, "all", true, context->what_is_missing,
 		       "Record on every host of the job, and report on all the traces.");
-	if (context->step_count < FEWEST_STEPS) {
+	if (context->turns.kind == TURNS_REQUESTS && context->step_count < FEWEST_STEPS) {
+		cannot(context, "straggler", context->ranks.count > 1,
+		       "there are requests but no steps, so one process was judged by itself",
+		       "Name the step with --step-range.");
+	} else if (context->step_count < FEWEST_STEPS) {
 		if (!context->hung)
 			cannot(context, "straggler", true,
 			       context->step_count
@@ -134,10 +138,9 @@ static void check_lateness(const struct diagnosis_context *context)
 		       "");
 	} else if (context->waits_untraced) {
 		cannot(context, "straggler", true,
-		       "the ranks wait for each other in a way that is not traced, such as MPI or gloo's "
-		       "send and receive, so their waits cannot be told from their work",
-		       "Record with --sample=cpu, and compare the ranks' stacks with 'sidelight export -t "
-		       "folded --rank N'.");
+		       "the ranks wait for each other in a way that is not traced, so their waits cannot "
+		       "be told from their work",
+		       "Compare the ranks' flame graphs, which 'sidelight report --html' shows.");
 	} else {
 		check_peers(context);
 	}

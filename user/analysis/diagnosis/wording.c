@@ -141,6 +141,8 @@ struct finding *add_finding(struct report *report, const char *rule, enum severi
 		.pid = process ? process->pid : -1,
 		.since = -1,
 		.cost = -1,
+		.gain = -1,
+		.gain_percent = -1,
 	};
 	return finding;
 }
@@ -165,6 +167,12 @@ struct finding *find_finding(const struct diagnosis_context *context, const char
 			return finding;
 	}
 	return NULL;
+}
+
+void drop_finding(struct report *report, struct finding *finding)
+{
+	finding_free(finding);
+	*finding = report->findings.items[--report->findings.count];
 }
 
 void finding_began(struct finding *finding, int64_t since, enum precedence precedence)

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "job/call_site.h"
 
-struct site {
+struct site_total {
 	struct group group;
 	char *function, *place;
 };
@@ -25,7 +25,7 @@ static void add_call(void *state, const struct event *event)
 {
 	const struct frame *frame = call_site(event->stack);
 	struct sites *sites = state;
-	struct site *site;
+	struct site_total *site;
 
 	if (!frame) {
 		sites->missed += event_is(event, CLASS_ALLOC | CLASS_COLLECTIVE);
@@ -52,7 +52,7 @@ static void finish_sites(void *state, struct rows *rows)
 
 	groups_sort(&sites->groups, rows);
 	vec_for_each(group, &sites->groups.sorted) {
-		struct site *site = (struct site *)*group;
+		struct site_total *site = (struct site_total *)*group;
 
 		row_timing(rows, &sites->groups, *group);
 		row_text(rows, site->group.name);

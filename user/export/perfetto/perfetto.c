@@ -52,6 +52,8 @@ static const struct plan *plan_of(struct perfetto *self, const struct event_type
 	};
 	if (type_is(type, CLASS_STEP))
 		plan->row = ROW_STEPS;
+	if (type->id == TYPE_WALL_SAMPLE || type->id == TYPE_FOOTPRINT)
+		plan->row = ROW_SAMPLES;
 	return plan;
 }
 

@@ -54,9 +54,13 @@ static const struct row_style {
 	const char *name;
 	bool nests; /* is worth memory for its history */
 } row_styles[ROW_KIND_COUNT] = {
-	[ROW_GAPS] = { "not recorded" },	  [ROW_STEPS] = { "steps" },
-	[ROW_TALLIES] = { "short system calls" }, [ROW_MAIN] = { "overlapping", true },
-	[ROW_ASYNC] = { "async", true },	  [ROW_STATES] = { "thread state" },
+	[ROW_GAPS] = { "not recorded" },
+	[ROW_STEPS] = { "steps" },
+	[ROW_TALLIES] = { "short system calls" },
+	[ROW_MAIN] = { "overlapping", true },
+	[ROW_ASYNC] = { "async", true },
+	[ROW_STATES] = { "thread state" },
+	[ROW_SAMPLES] = { "samples" },
 };
 
 struct descriptor {

@@ -23,6 +23,7 @@ enum row_kind {
 	ROW_MAIN, /* the thread's own track */
 	ROW_ASYNC,
 	ROW_STATES,
+	ROW_SAMPLES,
 	ROW_KIND_COUNT,
 };
 

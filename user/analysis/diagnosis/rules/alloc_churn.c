@@ -10,10 +10,15 @@ static void report_churn(const struct diagnosis_context *context)
 {
 	struct report *report = context->report;
 	struct call_costs costs;
-	struct finding *finding;
+	struct finding *finding = find_finding(context, "straggler");
 
 	if (!find_call_costs(context, TIME_ALLOC, CALLS_PER_STEP, SHARE_OF_STEP, &costs))
 		return;
+	/* These calls are why that rank is late. */
+	if (finding && finding->pid == costs.process->pid && finding->rank == costs.process->rank &&
+	    finding->part == TIME_OTHER &&
+	    costs.time >= finding->cost / (int64_t)context->step_count / 2)
+		drop_finding(report, finding);
 	finding = add_job_finding(context, "alloc_churn", SEVERITY_WARNING, "churn", costs.process);
 	describe_call_costs(report, finding, &costs);
 	finding->summary = say(report,

@@ -4,7 +4,7 @@
  */
 #include <inttypes.h>
 
-#include "analysis/diagnosis/context.h"
+#include "analysis/diagnosis/delays.h"
 
 #define FEWEST_LATE_STEPS 4
 #define LATE_SHARE 0.1 /* of a step */
@@ -13,14 +13,25 @@
 #define STEADY_STRETCH 20   /* late steps */
 #define ONE_RANKS_SHARE 0.7 /* of the cost; below it, lateness is said to rotate */
 #define PAUSE_AT_LEAST (50 * NS_PER_MS)
+#define PAUSE_FACTOR 8 /* times a rank's usual lateness */
 #define RANKS_SHOWN 8
+/* Of the time, for the model's own computing: if nearly every step is late, and otherwise. */
+#define UNEVEN_ALWAYS 0.25
+#define UNEVEN_OFTEN 0.4
+#define NEARLY_EVERY 0.9
+
+struct late_step {
+	const struct rank_state *rank; /* NULL if none was late */
+	size_t slot;
+	int64_t late;
+};
 
 /* Sums over the steps in which a rank was late. */
-struct delay {
+struct lateness {
 	const struct rank_state *rank;
 	bool steady;
-	size_t steps;
-	int64_t total, first;
+	VEC(struct late_step) steps;
+	int64_t total;
 	int64_t excess[TIME_PARTS]; /* over the typical rank */
 };
 
@@ -41,15 +52,31 @@ static double all_steps(const struct diagnosis_context *context, const struct pe
 	return (double)MAX(period->steps + period->missed, context->partial ? STEADY_STRETCH : 0);
 }
 
-static void add_step(struct delay *delay, const struct rank_state *rank, size_t slot, int64_t late)
+static const struct step *own_step(const struct late_step *late)
 {
-	const struct step *step = rank->slots[slot].step, *typical = typical_at(rank, slot);
+	return late->rank->slots[late->slot].step;
+}
 
-	if (!delay->steps++)
-		delay->first = step->turn_start;
-	delay->total += late;
+static void add_excess(int64_t *excess, const struct late_step *late)
+{
 	for (size_t i = 0; i < TIME_PARTS; i++)
-		delay->excess[i] += step->parts[i] - typical->parts[i];
+		excess[i] +=
+			own_step(late)->parts[i] - typical_at(late->rank, late->slot)->parts[i];
+}
+
+static void add_step(struct lateness *sum, struct late_step late)
+{
+	*vec_add(&sum->steps) = late;
+	sum->total += late.late;
+	add_excess(sum->excess, &late);
+}
+
+static enum time_part cause_of_step(const struct late_step *late)
+{
+	int64_t excess[TIME_PARTS] = { 0 };
+
+	add_excess(excess, late);
+	return cause_of_delay(excess, late->late);
 }
 
 static void add_to_period(struct period *period, const struct step *typical)
@@ -69,100 +96,142 @@ static bool is_late(const struct rank_state *rank, size_t slot, int64_t *late)
 	return *late >= LATE_AT_LEAST && (double)*late >= LATE_SHARE * (double)(step_turn(typical));
 }
 
-/*
- * On a busy machine, more work also means more waiting for a CPU. So that waiting is the cause only
- * when it is most of the delay, and does not count against another cause.
- */
-static enum time_part cause_of(const struct delay *delay)
+/* Returns the clause that explains it. */
+static const char *explain(const struct diagnosis_context *context, struct finding *finding,
+			   const struct lateness *sum)
 {
-	const int64_t *excess = delay->excess;
-	int64_t cpu = MAX(excess[TIME_CPU_THROTTLED] + excess[TIME_CPU_CONTENTION], 0);
-	enum time_part largest = TIME_OTHER;
+	struct account more = { 0 }, usual = { 0 };
+	struct delay delay = { sum->rank->process, .cause = cause_of_delay(sum->excess, sum->total),
+			       .against_peers = true };
+	const char *clause;
 
-	for (enum time_part part = 0; part < TIME_PARTS; part++) {
-		if (time_parts[part].specific &&
-		    (largest == TIME_OTHER || excess[part] > excess[largest]))
-			largest = part;
+	vec_for_each(late, &sum->steps) {
+		account_add(&more, late->rank->process, own_step(late));
+		account_add(&usual, late->rank->process, typical_at(late->rank, late->slot));
 	}
-	if (excess[largest] >= delay->total / 5 && excess[largest] >= (delay->total - cpu) / 2)
-		return largest;
-	if (excess[TIME_CPU_THROTTLED] >= delay->total / 3)
-		return TIME_CPU_THROTTLED;
-	return cpu >= delay->total / 3 * 2 ? TIME_CPU_CONTENTION : TIME_OTHER;
+	delay.difference = difference_of(&more, &usual);
+	delay_find_line(context, &delay);
+	clause = delay_explain(context, finding, &delay);
+	finding_began(finding, more.from,
+		      delay.cause == TIME_OTHER && !delay.culprit.line ? PRECEDENCE_UNEXPLAINED
+								       : PRECEDENCE_EXPLAINED);
+	account_clear(&more);
+	account_clear(&usual);
+	return clause;
 }
 
-static const char *cause_name(enum time_part cause)
+static void add_parts(struct report *report, struct finding *finding, const struct lateness *sum)
 {
-	return time_parts[cause].cause ? time_parts[cause].cause : time_parts[cause].name;
+	int64_t steps = (int64_t)sum->steps.count, explained = 0;
+
+	for (enum time_part part = TIME_WAIT + 1; part < TIME_PARTS; part++) {
+		if (part == TIME_UNSEEN || part == TIME_OTHER ||
+		    sum->excess[part] < sum->total / 20)
+			continue;
+		explained += sum->excess[part];
+		fact_duration(finding, say(report, "%s_ns", time_parts[part].name),
+			      sum->excess[part] / steps);
+	}
+	fact_duration(finding, "unexplained_ns", MAX(sum->total - explained, 0) / steps);
 }
 
-/* `rotation` lists the ranks that take turns, of which delay->rank is the worst, or is NULL. */
+/* Equal work takes longer on a core that has a busy sibling, or with a colder allocator. */
+static bool is_ordinary_unevenness(const struct finding *finding, const struct lateness *sum,
+				   const struct period *period)
+{
+	bool always = (double)sum->steps.count >= NEARLY_EVERY * (double)period->steps;
+
+	return finding->part == TIME_OTHER && sum->rank->process->samples.period &&
+	       strcmp(finding->cause, "python") != 0 &&
+	       (double)finding->cost <
+		       (always ? UNEVEN_ALWAYS : UNEVEN_OFTEN) * (double)period->time;
+}
+
+/* `rotation` lists the ranks that take turns, of which sum->rank is the worst, or is NULL. */
 static struct finding *add_straggler(const struct diagnosis_context *context,
-				     const struct delay *delay, const struct period *period,
+				     const struct lateness *sum, const struct period *period,
 				     span_set *rotation)
 {
-	const struct job_process *process = delay->rank->process;
-	enum time_part cause = cause_of(delay);
+	const struct job_process *process = sum->rank->process;
 	struct report *report = context->report;
-	int64_t steps = (int64_t)delay->steps, explained = 0;
-	struct finding *finding = add_job_finding(context, "straggler", SEVERITY_WARNING,
-						  cause_name(cause), rotation ? NULL : process);
+	int64_t steps = (int64_t)sum->steps.count;
+	struct finding *finding = add_job_finding(context, "straggler", SEVERITY_WARNING, "",
+						  rotation ? NULL : process);
 	const struct member *member, *latest = NULL;
-	const char *detail;
+	const char *clause;
 
-	finding_began(finding, delay->first,
-		      cause == TIME_OTHER ? PRECEDENCE_UNEXPLAINED : PRECEDENCE_EXPLAINED);
-	finding->cost = MIN(delay->total, period->waited);
-	finding->advice = time_parts[cause].advice;
+	finding->cost = MIN(sum->total, period->waited);
 	fact_text(report, finding, "pattern",
-		  rotation	  ? "rotating"
-		  : delay->steady ? "steady"
-				  : "intermittent");
+		  rotation	? "rotating"
+		  : sum->steady ? "steady"
+				: "intermittent");
 	if (rotation)
 		fact_text(report, finding, "ranks", say_list(report, rotation));
 	fact_number(finding, "late_steps", steps);
 	fact_number(finding, "steps", (int64_t)period->steps);
-	fact_duration(finding, "late_by_ns", delay->total / steps);
-	for (enum time_part part = TIME_WAIT + 1; part < TIME_UNSEEN; part++) {
-		if (delay->excess[part] < delay->total / 20)
-			continue;
-		explained += delay->excess[part];
-		fact_duration(finding, say(report, "%s_ns", time_parts[part].name),
-			      delay->excess[part] / steps);
-	}
-	fact_duration(finding, "unexplained_ns", MAX(delay->total - explained, 0) / steps);
-	detail = explain_delay(context, finding, process, cause);
+	fact_duration(finding, "late_by_ns", sum->total / steps);
+	add_parts(report, finding, sum);
+	clause = explain(context, finding, sum);
+	if (is_ordinary_unevenness(finding, sum, period))
+		finding->severity = SEVERITY_INFO;
 	map_for_each(member, &process->members) {
 		if (!latest || member_time(member) > member_time(latest))
 			latest = member;
 	}
 	fact_text(report, finding, "late_for_collective_at", latest ? latest->where : NULL);
-	finding->summary =
-		say(report, "%s %s %s late in %zu of %zu steps: %s%s%s.",
-		    rotation ? say_ranks(report, rotation) : say_who(report, process),
-		    rotation ? "take turns to arrive" : "arrives",
-		    format_duration(delay->total / steps).text, delay->steps, period->steps,
-		    rotation ? "when one is late, " : "", time_parts[cause].phrase, detail);
+	finding->summary = say(report, "%s %s %s late in %" PRId64 " of %zu steps: %s%s.",
+			       rotation ? say_ranks(report, rotation) : say_who(report, process),
+			       rotation ? "take turns to arrive" : "arrives",
+			       format_duration(sum->total / steps).text, steps, period->steps,
+			       rotation ? "when one is late, " : "", clause);
 	fact_number(finding, "percent_of_time",
 		    (int64_t)(percent(finding->cost, period->time) + 0.5));
 	return finding;
 }
 
+/* Without launches to count, stages that compute for longer may just hold more of the model. */
+static bool is_larger_stage(const struct rank_state *rank, enum time_part cause)
+{
+	return cause == TIME_OTHER && rank->exchanges > 0 && rank->launches == 0;
+}
+
 struct steady {
-	struct delay delay;
+	struct lateness sum;
 	struct period period;
 };
 
 static int compare_steady(const void *left, const void *right)
 {
-	return COMPARE(((const struct steady *)right)->delay.total,
-		       ((const struct steady *)left)->delay.total);
+	return COMPARE(((const struct steady *)right)->sum.total,
+		       ((const struct steady *)left)->sum.total);
 }
 
 static bool was_missed(const struct rank_state *rank, size_t slot)
 {
 	return rank->slots[slot].sight == SIGHT_NONE ||
 	       (rank->slots[slot].step && rank->first_peer->typical[slot].sight == SIGHT_NONE);
+}
+
+static int compare_late(const void *left, const void *right)
+{
+	return COMPARE(((const struct late_step *)left)->late,
+		       ((const struct late_step *)right)->late);
+}
+
+/* A few long pauses have a cause of their own, which must not be given for every step. */
+static void leave_out_pauses(struct lateness *sum)
+{
+	struct lateness rest = { sum->rank, sum->steady };
+	struct late_step *sorted = xmemdup(sum->steps.items, sum->steps.count * sizeof(*sorted));
+
+	qsort(sorted, sum->steps.count, sizeof(*sorted), compare_late);
+	vec_for_each(late, &sum->steps) {
+		if (late->late / PAUSE_FACTOR <= sorted[sum->steps.count / 2].late)
+			add_step(&rest, *late);
+	}
+	free(sorted);
+	vec_free(&sum->steps);
+	*sum = rest;
 }
 
 /* A rank is steadily late if it is in most of these steps, or of a long stretch of them. */
@@ -173,7 +242,8 @@ static bool is_steady_in(const struct diagnosis_context *context, const struct r
 	size_t run = 0, stretch = 0;
 	int64_t late;
 
-	*steady = (struct steady){ .delay.rank = rank };
+	vec_free(&steady->sum.steps);
+	*steady = (struct steady){ .sum.rank = rank };
 	for (size_t slot = first; slot < end; slot++) {
 		if (lateness_at(rank, slot, &late))
 			add_to_period(&steady->period, typical_at(rank, slot));
@@ -182,7 +252,7 @@ static bool is_steady_in(const struct diagnosis_context *context, const struct r
 		else
 			continue;
 		if (is_late(rank, slot, &late)) {
-			add_step(&steady->delay, rank, slot, late);
+			add_step(&steady->sum, (struct late_step){ rank, slot, late });
 			score++;
 			run++;
 		}
@@ -192,11 +262,14 @@ static bool is_steady_in(const struct diagnosis_context *context, const struct r
 		if (score > best)
 			best = score, stretch = run;
 	}
-	steady->delay.steady =
-		stretch >= STEADY_STRETCH ||
-		(double)steady->delay.steps >= STEADY_SHARE * all_steps(context, &steady->period);
-	return steady->delay.steady && steady->period.steps >= FEWEST_STEPS &&
-	       -steady->delay.excess[TIME_WAIT] >= steady->delay.total / 2;
+	steady->sum.steady = stretch >= STEADY_STRETCH ||
+			     (double)steady->sum.steps.count >=
+				     STEADY_SHARE * all_steps(context, &steady->period);
+	if (!steady->sum.steady || steady->period.steps < FEWEST_STEPS)
+		return false;
+	leave_out_pauses(&steady->sum);
+	return -steady->sum.excess[TIME_WAIT] >= steady->sum.total / 2 &&
+	       !is_larger_stage(rank, cause_of_delay(steady->sum.excess, steady->sum.total));
 }
 
 /* What one capture shows by itself, another beside it does not take away. */
@@ -219,21 +292,24 @@ static bool is_steady(const struct diagnosis_context *context, const struct rank
 static bool report_steady(const struct diagnosis_context *context)
 {
 	VEC(struct steady) found = { 0 };
-	struct steady steady;
 	span_set ranks = { 0 };
 	size_t count;
 
 	vec_for_each(rank, &context->ranks) {
+		struct steady steady = { 0 };
+
 		if (is_steady(context, rank, &steady)) {
 			*vec_add(&found) = steady;
 			ranks_add(&ranks, rank->process);
+		} else {
+			vec_free(&steady.sum.steps);
 		}
 	}
 	vec_sort(&found, compare_steady);
 	count = found.count;
 	for (size_t i = 0; i < MIN(count, RANKS_SHOWN); i++) {
 		struct finding *finding =
-			add_straggler(context, &found.items[i].delay, &found.items[i].period, NULL);
+			add_straggler(context, &found.items[i].sum, &found.items[i].period, NULL);
 
 		/* The job waits for the latest only, so that one comes first, explained or not. */
 		if (i)
@@ -242,120 +318,129 @@ static bool report_steady(const struct diagnosis_context *context)
 			fact_text(context->report, finding, "all_late_ranks",
 				  say_list(context->report, &ranks));
 	}
+	vec_for_each(steady, &found)
+		vec_free(&steady->sum.steps);
 	vec_free(&found);
 	vec_free(&ranks);
 	return count;
 }
 
 /* The rank that held up one step. While any is unseen, that may have been the one. */
-static struct delay latest_at(const struct diagnosis_context *context, size_t slot,
-			      struct period *period)
+static struct late_step latest_at(const struct diagnosis_context *context, size_t slot,
+				  struct period *period)
 {
-	const struct rank_state *latest = NULL, *compared = NULL;
-	struct delay delay = { 0 };
-	int64_t late, most = 0;
+	const struct rank_state *compared = NULL;
+	struct late_step latest = { 0 };
+	int64_t late;
 
 	vec_for_each(rank, &context->ranks) {
 		if (rank->slots ? rank->slots[slot].sight == SIGHT_NONE
 				: has_unseen_steps(context, rank)) {
 			period->missed += context->weights[slot];
-			return delay;
+			return (struct late_step){ 0 };
 		}
 		if (!compared && lateness_at(rank, slot, &late))
 			compared = rank;
-		if (is_late(rank, slot, &late) && late > most) {
-			latest = rank;
-			most = late;
-		}
+		if (is_late(rank, slot, &late) && late > latest.late)
+			latest = (struct late_step){ rank, slot, late };
 	}
 	if (compared)
 		add_to_period(period, typical_at(compared, slot));
-	if (latest)
-		add_step(&delay, latest, slot, most);
-	delay.rank = latest;
-	return delay;
+	return latest;
 }
 
-static void report_pause(const struct diagnosis_context *context, const struct delay *delay,
-			 size_t slot)
+static void report_pause(const struct diagnosis_context *context, const struct late_step *late)
 {
-	const struct step *step = delay->rank->slots[slot].step;
-	struct finding *finding = add_job_finding(
-		context, "straggler", SEVERITY_INFO,
-		step->saved ? "checkpoint" : cause_name(cause_of(delay)), delay->rank->process);
+	const struct step *step = own_step(late);
+	struct finding *finding =
+		add_job_finding(context, "straggler", SEVERITY_INFO, "", late->rank->process);
+	struct lateness sum = { late->rank };
+	struct report *report = context->report;
+	const char *clause;
 
-	finding_began(finding, step->turn_start, PRECEDENCE_EXPLAINED);
-	finding->cost = delay->total;
+	add_step(&sum, *late);
+	finding->cost = late->late;
+	clause = explain(context, finding, &sum);
+	if (step->saved)
+		finding->cause = "checkpoint";
 	finding->summary =
-		say(context->report, "%s held up step %" PRId64 " by %s%s. That is not a pattern.",
-		    say_who(context->report, delay->rank->process), step->number,
-		    format_duration(delay->total).text, step->saved ? " while it wrote files" : "");
-	fact_text(context->report, finding, "pattern", "pause");
+		say(report, "%s held up step %" PRId64 " by %s%s. That is not a pattern.",
+		    say_who(report, late->rank->process), step->number,
+		    format_duration(late->late).text,
+		    *finding->where ? say(report, ": %s", clause)
+		    : step->saved   ? " while it wrote files"
+				    : "");
+	fact_text(report, finding, "pattern", "pause");
+	vec_free(&sum.steps);
 }
 
-/* `delays` holds, by slot, the steps that were held up; those with this cause are summed. */
-static bool report_recurring(const struct diagnosis_context *context, const struct delay *delays,
-			     const struct period *period, enum time_part cause)
+/* `latest` holds, by slot, the steps that were held up; those with this cause are summed. */
+static bool report_recurring(const struct diagnosis_context *context,
+			     const struct late_step *latest, const struct period *period,
+			     enum time_part cause)
 {
 	int64_t *by_rank = xcalloc(context->ranks.count, sizeof(*by_rank));
 	const struct rank_state *ranks = context->ranks.items;
-	struct delay all = { 0 }, own = { 0 };
+	struct lateness all = { 0 }, own = { 0 };
 	span_set rotation = { 0 };
+	size_t often = 0;
 	bool counts;
 
-	for (int pass = 0; pass < 2; pass++) {
-		for (size_t slot = 0; slot < context->step_count; slot++) {
-			const struct delay *delay = &delays[slot];
-
-			if (!delay->rank || delay->rank->slots[slot].step->saved ||
-			    cause_of(delay) != cause)
-				continue;
-			if (pass && delay->rank == all.rank)
-				add_step(&own, delay->rank, slot, delay->total);
-			if (pass)
-				continue;
-			add_step(&all, delay->rank, slot, delay->total);
-			ranks_add(&rotation, delay->rank->process);
-			by_rank[delay->rank - ranks] += delay->total;
-			if (!all.rank || by_rank[delay->rank - ranks] > by_rank[all.rank - ranks])
-				own.rank = all.rank = delay->rank;
-		}
+	for (const struct late_step *late = latest; late < latest + context->step_count; late++) {
+		if (!late->rank || own_step(late)->saved || cause_of_step(late) != cause ||
+		    is_larger_stage(late->rank, cause))
+			continue;
+		add_step(&all, *late);
+		ranks_add(&rotation, late->rank->process);
+		by_rank[late->rank - ranks] += late->late;
+		if (!all.rank || by_rank[late->rank - ranks] > by_rank[all.rank - ranks])
+			own.rank = all.rank = late->rank;
 	}
-	counts = all.steps >= FEWEST_LATE_STEPS &&
-		 (double)all.steps >=
-			 time_parts[cause].share_of_steps * all_steps(context, period) &&
+	vec_for_each(late, &all.steps) {
+		if (late->rank == own.rank)
+			add_step(&own, *late);
+		/* Ordinary noise must not turn a few long pauses into a habit. */
+		often += late->late >= all.total / (int64_t)all.steps.count / 4;
+	}
+	counts = all.steps.count >= FEWEST_LATE_STEPS &&
+		 (double)often >= time_parts[cause].share_of_steps * all_steps(context, period) &&
 		 (double)MIN(all.total, period->waited) >=
 			 time_parts[cause].share_of_time * (double)period->time *
 				 all_steps(context, period) / (double)period->steps;
 	if (counts && (double)own.total < ONE_RANKS_SHARE * (double)all.total)
 		add_straggler(context, &all, period, &rotation);
-	else if (counts && (counts = own.steps >= FEWEST_LATE_STEPS))
+	else if (counts && (counts = own.steps.count >= FEWEST_LATE_STEPS))
 		add_straggler(context, &own, period, NULL);
 	free(by_rank);
 	vec_free(&rotation);
+	vec_free(&all.steps);
+	vec_free(&own.steps);
 	return counts;
 }
 
 void rule_straggler(const struct diagnosis_context *context)
 {
 	struct period period = { 0 };
-	struct delay *delays;
+	struct late_step *latest;
 	size_t longest = 0;
-	bool found = false;
+	bool found = false, is_uneven;
 
-	if (context->step_count < FEWEST_STEPS || context->waits_untraced || report_steady(context))
+	if (context->step_count < FEWEST_STEPS || context->waits_untraced)
 		return;
-	delays = xcalloc(context->step_count, sizeof(*delays));
+	is_uneven = report_steady(context);
+	if (find_finding(context, "straggler"))
+		return;
+	latest = xcalloc(context->step_count, sizeof(*latest));
 	for (size_t slot = 0; slot < context->step_count; slot++) {
-		delays[slot] = latest_at(context, slot, &period);
-		longest = delays[slot].total > delays[longest].total ? slot : longest;
+		latest[slot] = latest_at(context, slot, &period);
+		longest = latest[slot].late > latest[longest].late ? slot : longest;
 	}
 	for (enum time_part cause = 0; cause < TIME_PARTS; cause++)
-		found |= time_parts[cause].phrase &&
-			 report_recurring(context, delays, &period, cause);
+		found |= time_parts[cause].phrase && !(is_uneven && cause == TIME_OTHER) &&
+			 report_recurring(context, latest, &period, cause);
 	if (!found && !period.missed && !context->partial &&
-	    delays[longest].total >= PAUSE_AT_LEAST &&
-	    delays[longest].total >= period.time / (int64_t)MAX(period.steps, 1))
-		report_pause(context, &delays[longest], longest);
-	free(delays);
+	    latest[longest].late >= PAUSE_AT_LEAST &&
+	    latest[longest].late >= period.time / (int64_t)MAX(period.steps, 1))
+		report_pause(context, &latest[longest]);
+	free(latest);
 }
