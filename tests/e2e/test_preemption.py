@@ -16,6 +16,7 @@ PER_CPU_MAPS = {
     "pileups": "it is added to atomically, or else written only while the scheduler switches",
     "last_kill": "its users run under spinlocks",
     "timer_works": "only perf_event programs use it",
+    "wall_scratch": "a timer and the scheduler's switch use it, and both run with interrupts off",
 }
 
 

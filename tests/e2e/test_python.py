@@ -15,6 +15,7 @@ full = pytest.mark.full
 DEBIAN = ("debian", "3.11")
 STATIC = [pytest.param(("static", version), marks=full) for version in pytorch.VERSIONS]
 SHARED = [pytest.param(("shared", version), marks=full) for version in pytorch.VERSIONS]
+OUTLYING = [pytest.param(("static", version), marks=full) for version in pytorch.OUTLYING_VERSIONS]
 STRIPPED = pytest.param(("stripped", "3.14"), marks=full)
 NO_CALLBACK = pytest.param(("no-callback", "3.12"), marks=full)
 
@@ -72,7 +73,7 @@ def coverage(trace, source):
     return [entry for entry in trace.info["coverage"] if entry["source"] == source]
 
 
-@interpreters(DEBIAN, *STATIC, *SHARED, STRIPPED)
+@interpreters(DEBIAN, *STATIC, *SHARED, *OUTLYING, STRIPPED)
 def test_a_blocked_thread_matches_traceback(python):
     with paused(python, "block") as job:
         thread, expected = waiting_in(job, state="blocked", syscall="read")
@@ -80,7 +81,7 @@ def test_a_blocked_thread_matches_traceback(python):
     assert not thread["truncated"] and "__libc_start_main" in functions(thread["frames"])
 
 
-@interpreters(DEBIAN, *STATIC, *SHARED, STRIPPED)
+@interpreters(DEBIAN, *STATIC, *SHARED, *OUTLYING, STRIPPED)
 def test_events_in_a_thread_match_traceback_though_their_code_is_gone(out, python):
     trace, printed = traced(out, python, "generated", IN_THREAD=1)
     calls = trace.calls("cudaMalloc")
@@ -110,6 +111,49 @@ def test_a_spinning_thread_matches_traceback(python):
             return frames[0]["function"] == "pthread_spin_lock" and frames
 
         assert python_frames(wait_until(spinning, "the spin")) == expected
+
+
+def is_sample_of(printed, state):
+    expected = tracebacks(printed)[-1]
+    return lambda sample: (
+        sample["args"]["state"] == state and python_frames(sample.get("stack", [])) == expected
+    )
+
+
+@interpreters(
+    pytest.param(DEBIAN, marks=[pytest.mark.core, pytest.mark.smoke]), *STATIC, *OUTLYING, STRIPPED
+)
+def test_samples_by_wall_clock_match_traceback_asleep_and_running(out, python):
+    with paused(python, "doze_and_spin", IN_THREAD=1) as job, attach(out, job) as capture:
+        job.resume()
+        for count, state in enumerate(["blocked", "running"], 1):
+            job.expect("frames", count=count)
+            stacks.wait_for_event(capture, is_sample_of(job.stdout, state), "sample", "wall")
+            job.resume()
+
+
+def gil_at(sample):
+    frames = python_frames(sample.get("stack", []))
+    return frames and (sample["args"].get("gil"), frames[0][0])
+
+
+@interpreters(DEBIAN, OUTLYING[0], STATIC[2], OUTLYING[1], STRIPPED)
+def test_it_is_seen_who_holds_the_gil_and_who_waits_for_it(out, python):
+    with paused(python, "hog_gil") as job, attach(out, job) as capture:
+        job.resume()
+
+        def both_shown():
+            shown = {t["gil"]: python_frames(t["frames"])[0][0] for t in stacks.threads(job.pid)}
+            return shown == {"held": "hog", "awaited": "hog_gil"}
+
+        wait_until(both_shown, "the holder and the waiter")
+        for wanted in [("held", "hog"), ("awaited", "hog_gil")]:
+            stacks.wait_for_event(capture, lambda s, w=wanted: gil_at(s) == w, "sample", "wall")
+
+
+def test_sampling_can_be_turned_off(out, python):
+    trace, _ = traced(out, python, "contend", "--sample=none")
+    assert trace.events("sched") and not trace.events("sample", "wall")
 
 
 @pytest.mark.core

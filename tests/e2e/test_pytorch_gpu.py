@@ -64,8 +64,11 @@ def test_a_slow_gpu_is_named_under_process_group_nccl(out):
 
 def test_the_watchdog_s_abort_comes_after_the_hang_that_it_ends(out):
     findings = diagnose(out, Case("stuck-collective", ranks=2, seen="timeout"))["findings"]
+    of_a_busy_machine = ("straggler", "slowdown")
     assert [
-        (f["severity"], f["cause"], f["rank"]) for f in findings if f["rule"] != "straggler"
+        (f["severity"], f["cause"], f["rank"])
+        for f in findings
+        if f["rule"] not in of_a_busy_machine
     ] == [
         ("error", "all_stuck", None),
         ("info", "timeout", None),

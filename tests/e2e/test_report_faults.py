@@ -89,7 +89,7 @@ def test_a_straggler_that_waits_for_storage_names_the_file(out, fault, name):
 def test_ranks_that_are_late_in_turn_are_all_named(out):
     _, evidence = first_finding(out, "rotating")
     assert (evidence["pattern"], evidence["ranks"]) == ("rotating", "0-2")
-    assert evidence["unexplained_ns"] > evidence["late_by_ns"] / 2
+    assert evidence["sleep_ns"] > evidence["late_by_ns"] / 2
 
 
 def test_many_synchronisations_are_listed_by_call_site(out):

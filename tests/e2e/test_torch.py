@@ -46,7 +46,7 @@ def attached(tmp_path_factory):
         with attach(directory / "first.sltrace", job) as capture:
             job.resume(2)
             seen.lines = [int(job.expect(word).split()[-1]) for word in ("reducing", "sleeping")]
-            stall = {"kind": "sample", "rank": 1}
+            stall = {"kind": "sample", "name": "snapshot", "rank": 1}
             stacks.wait_for_event(capture, lambda e: e["args"]["reason"] == "stall", **stall)
         seen.threads = stacks.threads(job.pid)
         seen.text = sidelight("stacks", "--pid", job.pid).stdout

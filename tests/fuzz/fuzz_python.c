@@ -11,8 +11,8 @@
 #include "target/python_build.h"
 #include "target/python_reader.h"
 
-#define FIRST_MINOR 10
-#define VERSIONS 5
+#define FIRST_MINOR 9
+#define VERSIONS 7
 #define MAPPED_BYTES (1 << 16)
 
 struct memory {
@@ -62,12 +62,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct memory memory;
 	struct python_reader reader = { .read = read_memory, .context = &memory };
+	const struct python_layout *layout;
 	struct python_frames frames;
 
 	if (size < 2)
 		return 0;
 	memory = (struct memory){ data + 1, size - 1 };
-	reader.runtime.layout = *python_layout_of(FIRST_MINOR + data[0] % VERSIONS);
+	layout = python_layout_of(FIRST_MINOR + data[0] % VERSIONS, data[0] & 0x80);
+	if (!layout)
+		return 0;
+	reader.runtime.layout = *layout;
 	python_reader_walk(&reader, 2048, &frames);
 	if (frames.count > PYTHON_DEPTH)
 		abort();

@@ -27,8 +27,8 @@ class Truth(NamedTuple):
 
 
 STAND_IN_FAULTS = {
-    "slow": Truth("straggler", "unknown"),
-    "rotating": Truth("straggler", "unknown", blames=False),
+    "slow": Truth("straggler", "sleep"),
+    "rotating": Truth("straggler", "sleep", blames=False),
     "contention": Truth("straggler", "cpu_contention"),
     "throttled": Truth("straggler", "cpu_throttled"),
     "slow_file": Truth("straggler", "io"),

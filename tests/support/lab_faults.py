@@ -12,7 +12,7 @@ HANG_AFTER = 2
 TIMEOUT = 4
 FAULTS = {
     "slow-gpu": Truth("straggler", "slow_gpu"),
-    "late-host": Truth("straggler", "unknown"),
+    "late-host": Truth("straggler", "sleep"),
     "gc": Truth("straggler", "gc"),
     "oom-retry": Truth("alloc_churn", "retries"),
     "oom": Truth("cuda_error", "out_of_memory"),

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 from dataclasses import dataclass, field
 
 from . import provision, pytorch
-from .paths import SIDELIGHT, WORKLOADS
+from .cache import cached
+from .paths import SIDELIGHT, SYSTEM_LIBRARIES, WORKLOADS
 from .process import run, wait_until
 from .tracer import Trace
 
@@ -44,6 +46,41 @@ LAYERS = {
         "tqdm==4.70.2",
         "truststore==0.10.5",
     ],
+    "jax": [
+        "jax==0.10.2",
+        "jaxlib==0.10.2",
+        "ml_dtypes==0.7.0",
+        "opt_einsum==3.4.0",
+        "scipy==1.17.1",
+    ],
+    # These two go with "accelerate", which has the hub's client.
+    "transformers": [
+        "transformers==5.27.1",
+        "annotated-doc==0.0.7",
+        "annotated-types==0.8.0",
+        "kernels==0.19.3",
+        "markdown-it-py==4.4.0",
+        "mdurl==0.1.2",
+        "pydantic==2.14.4",
+        "pydantic_core==2.50.5",
+        "pygments==2.21.1",
+        "regex==2026.12.28",
+        "rich==15.0.0",
+        "shellingham==1.5.4",
+        "tokenizers==0.23.3",
+        "tomlkit==0.15.3",
+        "typer==0.30.1",
+        "typing-inspection==0.4.5",
+    ],
+    "datasets": [
+        "datasets==5.2.0",
+        "dill==0.4.1",
+        "multiprocess==0.70.19",
+        "pandas==3.1.2",
+        "pyarrow==27.0.0",
+        "python-dateutil==4.0.0",
+        "xxhash==4.1.0",
+    ],
     "ray": [
         "ray==2.61.0",
         "attrs==26.1.0",
@@ -66,7 +103,27 @@ LAYERS = {
 
 
 def layer(name):
-    return provision.pypi(name, *LAYERS[name])
+    """A directory for PYTHONPATH, with the name that installed packages have."""
+    packages = provision.pypi(name, *LAYERS[name])
+
+    def link(directory):
+        (directory / "site-packages").symlink_to(packages)
+
+    return cached(f"layer/{name}", (packages,), link) / "site-packages"
+
+
+def mpirun(*command, ranks=2):
+    """Open MPI, on a private copy of the library that gets the probes."""
+    provision.apt("openmpi-bin")
+    real = SYSTEM_LIBRARIES / "libmpi.so.40"
+    copies = cached("openmpi", (real.resolve(),), lambda out: shutil.copy(real, out))
+    options = ["--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
+    return ["env", f"LD_LIBRARY_PATH={copies}", "mpirun", *options, "-n", ranks, *command]
+
+
+def mpich(*command, ranks=2):
+    home = provision.venv("mpich", "mpich==5.0.2")
+    return ["env", f"LD_LIBRARY_PATH={home}/lib", home / "bin/mpiexec", "-n", ranks, *command]
 
 
 def prefetch():

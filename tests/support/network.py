@@ -2,13 +2,10 @@
 
 import functools
 import shutil
-from pathlib import Path
 
 from . import build, provision, pytorch, sim
 from .cache import cached
-from .paths import ROOT
-
-SYSTEM_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+from .paths import ROOT, SYSTEM_LIBRARIES
 
 
 @functools.cache

@@ -10,7 +10,9 @@ from .paths import CACHE, WORKLOADS
 from .process import Job
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
-UNKNOWN_VERSION = "3.9"
+# These are tested less, as static builds only. A "t" marks a free-threaded one.
+OUTLYING_VERSIONS = ["3.9", "3.15", "3.13t", "3.14t"]
+UNKNOWN_VERSION = "3.8"
 
 # The wheel and only what importing it needs: the compiler and the solvers are left out.
 PACKAGES = [
@@ -79,7 +81,8 @@ def debian_python():
 
 def conda_python(version):
     """conda-forge's build: static, with symbols. Its prefix also holds a shared libpython."""
-    return provision.conda(f"python{version}", f"python={version}") / f"bin/python{version}"
+    wanted = f"{version[:-1]}.*=*_cp{version.replace('.', '')}" if "t" in version else version
+    return provision.conda(f"python{version}", f"python={wanted}") / f"bin/python{version}"
 
 
 def shared_python(version):
@@ -108,5 +111,5 @@ def nvtx_package(release, version):
 def prefetch():
     python()
     nvtx_library()
-    for version in [*VERSIONS, UNKNOWN_VERSION]:
+    for version in [*VERSIONS, *OUTLYING_VERSIONS, UNKNOWN_VERSION]:
         conda_python(version)

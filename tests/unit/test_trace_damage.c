@@ -15,7 +15,7 @@ enum {
 	EVENTS_PER_BLOCK = 4
 };
 
-struct sample {
+struct specimen {
 	struct buffer file, text;
 	/* Where each block begins in the file, and its events in the text. */
 	size_t offsets[BLOCKS + 1], lines[BLOCKS + 1];
@@ -27,7 +27,7 @@ struct outcome {
 	bool complete;
 };
 
-static void make_sample(struct sample *sample, const struct capture_info *info)
+static void make_sample(struct specimen *sample, const struct capture_info *info)
 {
 	struct scratch file = scratch_open();
 	struct trace_writer *writer = trace_writer_new(file.fd, info);
@@ -51,11 +51,11 @@ static void make_sample(struct sample *sample, const struct capture_info *info)
 
 static int set_up(void **state)
 {
-	make_sample(*state = xcalloc(1, sizeof(struct sample)), &test_capture);
+	make_sample(*state = xcalloc(1, sizeof(struct specimen)), &test_capture);
 	return 0;
 }
 
-static void free_sample(struct sample *sample)
+static void free_sample(struct specimen *sample)
 {
 	buffer_free(&sample->file);
 	buffer_free(&sample->text);
@@ -82,7 +82,7 @@ static struct outcome read_bytes(const void *data, size_t size)
 	return outcome;
 }
 
-static void expect_blocks(const struct sample *sample, struct outcome outcome, size_t first,
+static void expect_blocks(const struct specimen *sample, struct outcome outcome, size_t first,
 			  size_t end)
 {
 	assert_int_equal(outcome.text.size, sample->lines[end] - sample->lines[first]);
@@ -94,7 +94,7 @@ static void expect_blocks(const struct sample *sample, struct outcome outcome, s
 
 static void test_a_cut_at_any_byte_gives_every_whole_block(void **state)
 {
-	const struct sample *sample = *state;
+	const struct specimen *sample = *state;
 	size_t whole = 0;
 
 	for (size_t size = 1; size <= sample->file.size; size++) {
@@ -103,7 +103,7 @@ static void test_a_cut_at_any_byte_gives_every_whole_block(void **state)
 	}
 }
 
-static void expect_other_chunks(const struct sample *sample, const struct outcome *outcome,
+static void expect_other_chunks(const struct specimen *sample, const struct outcome *outcome,
 				size_t block)
 {
 	size_t next_chunk = (block / BLOCKS_PER_CHUNK + 1) * BLOCKS_PER_CHUNK;
@@ -117,7 +117,7 @@ static void expect_other_chunks(const struct sample *sample, const struct outcom
 
 static void test_damage_to_any_byte_is_noticed_and_costs_at_most_a_chunk(void **state)
 {
-	struct sample *sample = *state;
+	struct specimen *sample = *state;
 	size_t block = 0, salvaged = 0;
 	uint64_t seed = 1;
 
@@ -144,7 +144,7 @@ static void test_damage_to_any_byte_is_noticed_and_costs_at_most_a_chunk(void **
 
 static void test_any_run_of_chunks_is_a_trace(void **state)
 {
-	const struct sample *sample = *state;
+	const struct specimen *sample = *state;
 
 	for (size_t first = 0; first < BLOCKS; first += BLOCKS_PER_CHUNK) {
 		for (size_t end = first + BLOCKS_PER_CHUNK; end <= BLOCKS; end += BLOCKS_PER_CHUNK)
@@ -155,7 +155,7 @@ static void test_any_run_of_chunks_is_a_trace(void **state)
 	}
 }
 
-static void add_blocks(struct buffer *out, const struct sample *sample, size_t first, size_t end)
+static void add_blocks(struct buffer *out, const struct specimen *sample, size_t first, size_t end)
 {
 	buffer_add(out, sample->file.data + sample->offsets[first],
 		   sample->offsets[end] - sample->offsets[first]);
@@ -163,7 +163,7 @@ static void add_blocks(struct buffer *out, const struct sample *sample, size_t f
 
 static void test_chunks_out_of_order_or_repeated_are_read_once_and_in_order(void **state)
 {
-	const struct sample *sample = *state;
+	const struct specimen *sample = *state;
 	struct buffer file = { 0 };
 
 	add_blocks(&file, sample, 6, 9);
@@ -177,7 +177,7 @@ static void test_chunks_out_of_order_or_repeated_are_read_once_and_in_order(void
 static void test_a_missing_block_or_chunk_is_noticed(void **state)
 {
 	static const size_t holes[][2] = { { 3, 6 }, { 4, 5 }, { 3, 4 }, { 5, 6 } };
-	const struct sample *sample = *state;
+	const struct specimen *sample = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(holes); i++) {
 		struct buffer file = { 0 };
@@ -195,9 +195,9 @@ static void test_a_missing_block_or_chunk_is_noticed(void **state)
 
 static void test_a_trace_appended_to_a_cut_one_is_whole(void **state)
 {
-	const struct sample *cut = *state;
+	const struct specimen *cut = *state;
 	struct capture_info info = test_capture;
-	struct sample appended = { 0 };
+	struct specimen appended = { 0 };
 
 	info.host = "n2";
 	make_sample(&appended, &info);

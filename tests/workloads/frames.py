@@ -8,8 +8,10 @@ It first waits for a line, so that a test can see its probes go live.
 import asyncio
 import ctypes
 import gc
+import itertools
 import json
 import os
+import select
 import sys
 import threading
 import time
@@ -29,6 +31,24 @@ def block():
 
 def spin():
     ctypes.CDLL(None).pthread_spin_lock(ctypes.byref(ctypes.c_int(report() + HELD_SPINLOCK)))
+
+
+def doze_and_spin():
+    """Sleeps again and again, until a line comes."""
+    for first in itertools.chain([True], itertools.repeat(False)):
+        if select.select([0], [], [], 0.05 + (first and report()))[0]:
+            spin()
+
+
+def hog_gil():
+    def hog():
+        while True:
+            pass
+
+    sys.setswitchinterval(0.2)
+    threading.Thread(target=hog, daemon=True).start()
+    while True:
+        time.sleep(0.001)
 
 
 def allocate():

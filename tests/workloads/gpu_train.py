@@ -307,9 +307,9 @@ def main():
     if not args.spin:
         STAND_INS.cudaSetDeviceFlags(BLOCKING_SYNC)
     dist.init_process_group("nccl", timeout=TIMEOUT, device_id=torch.device("cuda", LOCAL_RANK))
-    trainer = CapturedTrainer() if args.graph else Trainer()
     kernel_us = args.kernel_us * (args.slowdown if FAULT == "slow-gpu" else 1)
     STAND_INS.sim_set_kernel_us(ctypes.c_double(kernel_us), ctypes.c_uint64(args.seed << 8 | RANK))
+    trainer = CapturedTrainer() if args.graph else Trainer()
     ends = train(trainer)
     steps = [after - before for before, after in zip(ends[2:], ends[3:])] or [0]
     say(f"rank {RANK}: median step {statistics.median(steps) * 1e3:.2f} ms")

@@ -5,7 +5,8 @@
  *   synthetic_cluster HOST HOSTS STEPS LAUNCHES_PER_STEP STRAGGLER
  *
  * From a quarter of the way on, the straggler loses 30 ms of each step to a process named "backup".
- * Each host's clock is off by up to 400 ms, which is several steps, and does not say so.
+ * Each step has ten samples of a rank, in 1,000 distinct stacks. Each host's clock is off by up to
+ * 400 ms, which is several steps, and does not say so.
  */
 #include <inttypes.h>
 
@@ -18,6 +19,10 @@
 #define WORK (60 * NS_PER_MS)
 #define DELAY (30 * NS_PER_MS)
 #define STEP (100 * NS_PER_MS)
+#define SAMPLES 10
+#define STACKS 1000
+#define DEPTH 24
+#define LAYER "/opt/site-packages/torch/nn/modules/module.py"
 
 static const struct field launch_fields[] = {
 	FIELD(FIELD_RET, VALUE_INT),	 FIELD(FIELD_KERNEL, VALUE_TEXT),
@@ -126,6 +131,24 @@ static void add_collective(struct host *host, const struct thread *thread, int64
 	add(host, &event);
 }
 
+static void add_sample(struct host *host, const struct thread *thread, int64_t at)
+{
+	static struct frame frames[STACKS][DEPTH];
+	int64_t number = noise(host, STACKS);
+	struct stack stack = { frames[number], DEPTH };
+	struct event event = span(schema_type(TYPE_WALL_SAMPLE), thread, at, 0);
+
+	for (int i = 0; i < DEPTH && !frames[number][DEPTH - 1].function; i++)
+		frames[number][i] = (struct frame){ .function = "forward",
+						    .file = i < DEPTH / 2 ? LAYER : "/srv/model.py",
+						    .line = 1 + (number >> i / 4),
+						    .python = true };
+	event.stack = &stack;
+	event_set_number(&event, FIELD_PERIOD_NS, STEP / SAMPLES);
+	event_set_number(&event, FIELD_STATE, THREAD_RUNNING);
+	add(host, &event);
+}
+
 static void run_step(struct host *host, int64_t step)
 {
 	int64_t delay = step >= host->steps / 4 ? DELAY : 0, end = host->now + STEP + delay;
@@ -145,6 +168,9 @@ static void run_step(struct host *host, int64_t step)
 			add_launch(host, &host->threads[i], at[i], number);
 		}
 	}
+	for (int i = 0; i < RANKS * SAMPLES; i++)
+		add_sample(host, &host->threads[i % RANKS],
+			   host->now + i / RANKS * (STEP / SAMPLES));
 	for (int i = 0; i < RANKS; i++)
 		add_collective(host, &host->threads[i], at[i], step + 1);
 	for (int i = 0; i < RANKS; i++) {

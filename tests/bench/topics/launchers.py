@@ -4,8 +4,8 @@ import sys
 import traceback
 
 from bench import Result, row
-from support import provision, pytorch
-from support.launchers import SCRIPT, SLURM, Launch, Launched, script
+from support import pytorch
+from support.launchers import SCRIPT, SLURM, Launch, Launched, mpirun, script
 from support.monitor import Node
 
 ADDRESS = r"127\.0\.0\.1:\d+"
@@ -14,12 +14,6 @@ WRAPPER = ["bash", "-c", '"$@"; exit $?', "bash"]
 
 def torchrun(*words):
     return [*pytorch.torchrun(SCRIPT)[:-1], *words]
-
-
-def mpirun(*command):
-    provision.apt("openmpi-bin")
-    options = ["--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", "2"]
-    return ["mpirun", *options, *command]
 
 
 def launches(directory):
