@@ -45,6 +45,9 @@ struct thread_state {
 	__u64 last_trap;   /* ...at this address */
 	__u64 next_search; /* for its Python frames, after `searches` that found none */
 	__u64 searches;
+	__u16 has_slept;  /* and no call has failed since */
+	__u16 has_looked; /* at a path, since that sleep */
+	__u32 terminates; /* how many writes it has made since C++ began to say why */
 	struct call_frame frames[CALL_DEPTH];
 	char slack[CALL_FETCH_SIZE]; /* the verifier adds the largest offset and the largest size */
 };

@@ -225,6 +225,8 @@ struct call_record {
 struct syscall_spec {
 	__u8 fd_argument, path_argument;
 	__u8 returns_bytes, returns_fd;
+	__u8 connects; /* its second argument is the address of a peer, which follows the record */
+	__u8 sleeps;
 	__u8 polls; /* its third argument is replaced by the one descriptor that it polls, or -1 */
 };
 
@@ -241,6 +243,12 @@ struct syscall_record {
 struct socket_peer {
 	__u16 family, port;
 	__u8 address[16];
+};
+
+/* As connect() takes it. */
+struct socket_address {
+	__u16 family, port;
+	__u8 v4[4], v6[16];
 };
 
 struct file_record {

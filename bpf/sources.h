@@ -25,6 +25,7 @@
 	X(SOURCE_JAX,          jax_source) \
 	X(SOURCE_PYTHON,       python_source) \
 	X(SOURCE_PYTHON_GIL,   python_gil_source) \
+	X(SOURCE_EXCEPTION,    exception_source) \
 	X(SOURCE_SYSCALL,      syscall_source) \
 	X(SOURCE_SCHED,        sched_source) \
 	X(SOURCE_STACK,        stack_source) \

@@ -48,8 +48,11 @@ enum {
 #define TASK_UNINTERRUPTIBLE 0x0002
 #define SIGNAL_GROUP_EXIT 0x00000004
 #define SOCKFS_MAGIC 0x534f434b
+#define AF_UNIX 1
 #define AF_INET 2
 #define AF_INET6 10
+#define TCP_LISTEN 10
+#define FMODE_WRITE 0x2
 #define PROT_EXEC 0x4
 #define MAP_ANONYMOUS 0x20
 
@@ -98,6 +101,7 @@ struct super_block {
 struct inode {
 	struct super_block *i_sb;
 	unsigned long i_ino;
+	unsigned short i_mode;
 	void *i_private;
 };
 
@@ -129,6 +133,7 @@ struct path {
 struct file {
 	struct path f_path;
 	struct inode *f_inode;
+	unsigned int f_mode;
 	void *private_data;
 };
 
@@ -139,14 +144,20 @@ struct in6_addr {
 };
 
 struct sock_common {
-	__be32 skc_daddr;
+	__be32 skc_daddr, skc_rcv_saddr;
 	__be16 skc_dport;
+	__u16 skc_num;
 	unsigned short skc_family;
-	struct in6_addr skc_v6_daddr;
+	unsigned char skc_state;
+	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
 };
 
 struct sock {
 	struct sock_common __sk_common;
+};
+
+struct unix_sock {
+	struct sock *peer;
 };
 
 struct socket {
@@ -333,6 +344,13 @@ struct bpf_iter_meta {
 struct bpf_iter__task {
 	struct bpf_iter_meta *meta;
 	struct task_struct *task;
+};
+
+struct bpf_iter__task_file {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+	__u32 fd;
+	struct file *file;
 };
 
 struct bpf_iter__task_vma {

@@ -73,6 +73,7 @@ static __always_inline void change_state(const struct control *ctl, struct threa
 }
 
 #if defined(__TARGET_ARCH_x86)
+#define SYS_WRITE 1
 #define SYS_MMAP 9
 #define SYS_FUTEX 202
 #define SYS_RT_SIGRETURN 15
@@ -88,6 +89,7 @@ static __always_inline void change_state(const struct control *ctl, struct threa
 #define syscall_argument_4(regs) ((regs)->r8)
 #define syscall_argument_5(regs) ((regs)->r9)
 #else
+#define SYS_WRITE 64
 #define SYS_MMAP 222
 #define SYS_FUTEX 98
 #define SYS_RT_SIGRETURN 139

@@ -78,7 +78,7 @@ int search(struct bpf_iter__task *ctx)
 	else if (thread ? !ctl->announce_all
 			: !(lives_in_scope(ctl, task) ||
 			    ((ctl->scope == SCOPE_PIDS || ctl->scope == SCOPE_JOBS) &&
-			     traceable(ctl, task) && descends_from_root(ctl, task))))
+			     can_be_named(ctl, task) && descends_from_root(ctl, task))))
 		return 0;
 	describe_thread(ctl, task, ORIGIN_FOUND, &record);
 	if (thread)

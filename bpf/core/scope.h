@@ -61,12 +61,19 @@ static __always_inline bool within_cgroup(const struct control *ctl, struct cgro
 	return false;
 }
 
-/* Not the tracer, a child of its own other than the command, or a task it cannot name. */
-static __always_inline bool traceable(const struct control *ctl, struct task_struct *task)
+/* Not the tracer, or a task that it cannot name. */
+static __always_inline bool can_be_named(const struct control *ctl, struct task_struct *task)
 {
 	return ctl->tracer_tgid && !(BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING)) &&
-	       BPF_CORE_READ(task, tgid) != ctl->tracer_tgid &&
-	       BPF_CORE_READ(task, real_parent, tgid) != ctl->tracer_tgid && visible_tid(ctl, task);
+	       BPF_CORE_READ(task, tgid) != ctl->tracer_tgid && visible_tid(ctl, task);
+}
+
+/* A child of the tracer's is traced only as its command, or by its pid, as after "job & exec ...".
+ */
+static __always_inline bool traceable(const struct control *ctl, struct task_struct *task)
+{
+	return can_be_named(ctl, task) &&
+	       BPF_CORE_READ(task, real_parent, tgid) != ctl->tracer_tgid;
 }
 
 /* Whether a task is in scope for where it is, whoever its parent. */

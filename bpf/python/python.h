@@ -10,6 +10,9 @@
 #define PYTHON_OBJECT_TYPE 8
 #define PYTHON_OBJECT_LENGTH 16
 #define PYTHON_STRING_STATE 32
+#define PYTHON_STRING_WIDTH(state) ((state) >> 2 & 7)
+#define PYTHON_STRING_COMPACT (1 << 5)
+#define PYTHON_STRING_ASCII (1 << 6)
 #define PYTHON_BYTES_DATA 32
 #define PYTHON_THREAD_NEXT 8
 #define PYTHON_SHIM_OWNER 3
@@ -41,6 +44,11 @@ struct python_layout {
 	__u16 code_copies, frame_copy;
 	__u16 gil;	   /* in _PyRuntime... */
 	__u16 gil_pointer; /* ...or else a pointer to it, in the interpreter */
+	__u16 frame_locals;
+	__u16 thread_exception;	  /* the one on its way; up to 3.11 its type, value and traceback */
+	__u8 exception_traceback; /* and its context, its cause and suppress_context come next */
+	__u8 tuple_items;
+	__u8 minor;
 	__u8 frame_in_cframe, entry;
 	__u8 header;	 /* how much longer that of each object is, in a free-threaded build */
 	__u8 state_bits; /* how many more come before the width, in a string's state */

@@ -81,8 +81,17 @@ struct stack_settings {
 /* What the task iterator tells of a thread. */
 struct thread_report {
 	__u32 tid, state, on_cpu;
-	__s32 syscall;	/* or -1 */
-	__u64 argument; /* its first */
+	__s32 syscall; /* or -1 */
+	__u64 arguments[4];
 	__u64 switches;
 	struct thread_registers registers;
+};
+
+/* What the iterator of descriptors tells of a pipe or a socket. */
+struct channel_report {
+	__u32 pid, fd;
+	__u64 inode;
+	__u64 object, peer_object; /* stand for a pipe or a Unix socket, and for its other end */
+	struct socket_peer local, peer;
+	__u8 is_socket, listens, writes;
 };

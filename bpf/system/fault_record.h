@@ -3,7 +3,10 @@
 
 #include "records.h"
 
-#define RECORD_MAJOR_FAULT FIRST_RECORD(SOURCE_SCHED)
+enum {
+	RECORD_MAJOR_FAULT = FIRST_RECORD(SOURCE_SCHED),
+	RECORD_BUS_ERROR,
+};
 
 enum fault_backing {
 	BACKING_UNKNOWN,

@@ -1,8 +1,12 @@
-/* Major page faults, with the file that each read. The kernel counts one once it is over. */
+/*
+ * Major page faults, with the file that each read; the kernel counts one once it is over. And the
+ * faults that a mapped file could not serve.
+ */
 #include "core/files.h"
 #include "system/fault_record.h"
 
 #define TREE_DEPTH 40
+#define SIGBUS 7
 
 struct last_fault {
 	__u64 file_key; /* of the path in the record */
@@ -49,13 +53,12 @@ static __always_inline void search_tree(struct task_struct *task, __u64 address,
 	}
 }
 
-SEC("perf_event")
-int on_major_fault(struct bpf_perf_event_data *sample)
+static __always_inline int send_fault(__u8 type, __u64 address)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread_state *thread = thread_of(task);
 	const struct control *ctl = running_control();
-	__u64 address = sample->addr, size = 0;
+	__u64 size = 0;
 	struct found found = {};
 	struct last_fault *last;
 
@@ -81,10 +84,29 @@ int on_major_fault(struct bpf_perf_event_data *sample)
 	pin(size);
 	if (size > sizeof(last->record.path.names))
 		return 0;
-	record_init(&last->record.head, RECORD_MAJOR_FAULT, thread, bpf_ktime_get_ns());
+	record_init(&last->record.head, type, thread, bpf_ktime_get_ns());
 	last->record.head.detail = found.backing;
 	last->record.address = address;
 	emit(ctl, SOURCE_SCHED, &last->record,
 	     __builtin_offsetof(struct fault_record, path.names) + size);
 	return 0;
+}
+
+SEC("perf_event")
+int on_major_fault(struct bpf_perf_event_data *sample)
+{
+	return send_fault(RECORD_MAJOR_FAULT, sample->addr);
+}
+
+SEC("tp_btf/signal_generate")
+int on_bus_error(__u64 *arguments)
+{
+	struct siginfo_head info = {};
+	__u64 info_at;
+
+	if ((__u32)arguments[0] != SIGBUS)
+		return 0;
+	bpf_probe_read_kernel(&info_at, sizeof(info_at), &arguments[1]);
+	bpf_probe_read_kernel(&info, sizeof(info), (void *)info_at);
+	return info.code > 0 ? send_fault(RECORD_BUS_ERROR, info.address) : 0;
 }

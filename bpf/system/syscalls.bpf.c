@@ -1,5 +1,12 @@
 /* System calls: the slow ones are stored and the rest counted. */
 #include "discovery/mappings.h"
+#include "python/last_words.h"
+
+#define POLLING_SLEEP_NS 1000000
+
+/* EIO, ENOMEM, ENFILE, EMFILE, EFBIG, ENOSPC and EROFS; then ENOTCONN, ESTALE and EDQUOT. */
+#define RESOURCE_ERRORS_FROM_0 (1ULL << 5 | 1ULL << 12 | 3ULL << 23 | 3ULL << 27 | 1ULL << 30)
+#define RESOURCE_ERRORS_FROM_64 (1ULL << (107 - 64) | 1ULL << (116 - 64) | 1ULL << (122 - 64))
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -85,6 +92,44 @@ static __always_inline void emit_with_path(const struct control *ctl,
 	submit(ctl, ring, copy, size);
 }
 
+static __always_inline bool emit_connect(const struct control *ctl,
+					 const struct syscall_record *call)
+{
+	struct {
+		struct syscall_record call;
+		struct socket_address peer;
+	} record = { *call };
+
+	bpf_probe_read_user(&record.peer, __builtin_offsetof(struct socket_address, v6),
+			    (void *)call->arguments[1]);
+	if (record.peer.family == AF_INET6)
+		bpf_probe_read_user(&record.peer, sizeof(record.peer), (void *)call->arguments[1]);
+	else if (record.peer.family != AF_INET)
+		return false;
+	emit(ctl, SOURCE_SYSCALL, &record, sizeof(record));
+	return true;
+}
+
+/* A resource that has run out; or, after a sleep, the first path and the first call in vain. */
+static __always_inline bool is_telling(struct thread_state *thread, const struct syscall_spec *spec,
+				       long result)
+{
+	__u64 error = -result;
+
+	if (!is_error(result) && thread->has_slept && !thread->has_looked && spec->path_argument) {
+		thread->has_looked = true;
+		return true;
+	}
+	if (!is_error(result))
+		return false;
+	if (thread->has_slept && (spec->fd_argument | spec->path_argument)) {
+		thread->has_slept = false;
+		return true;
+	}
+	return error < 128 &&
+	       (error < 64 ? RESOURCE_ERRORS_FROM_0 : RESOURCE_ERRORS_FROM_64) >> (error & 63) & 1;
+}
+
 static __always_inline void end_syscall(const struct control *ctl, struct thread_state *thread,
 					long result)
 {
@@ -96,14 +141,19 @@ static __always_inline void end_syscall(const struct control *ctl, struct thread
 	call->head.image = thread->image; /* an execve ends in another program than it began in */
 	call->head.tid = thread->tid;
 	call->result = result;
-	if (call->head.time - call->start >= ctl->syscall_threshold || !count_short(ctl, call)) {
+	if (spec->sleeps) {
+		thread->has_slept = call->head.time - call->start >= POLLING_SLEEP_NS;
+		thread->has_looked = false;
+	}
+	if (call->head.time - call->start >= ctl->syscall_threshold || spec->connects ||
+	    is_telling(thread, spec, result) || !count_short(ctl, call)) {
 		if (opened || spec->fd_argument)
 			call->file = name_file(ctl, call,
 					       opened ? result
 						      : syscall_argument(call, spec->fd_argument));
 		if (!call->file && spec->path_argument)
 			emit_with_path(ctl, call, syscall_argument(call, spec->path_argument));
-		else
+		else if (!spec->connects || !emit_connect(ctl, call))
 			emit(ctl, SOURCE_SYSCALL, call, sizeof(*call));
 	}
 	call->start = 0;
@@ -140,6 +190,8 @@ static __always_inline int entered(__u64 *arguments, const int copy)
 	begin_syscall(thread, task, regs, number, bpf_ktime_get_ns());
 	if (syscall_spec_of(ctl, &thread->syscall)->polls)
 		note_polled(&thread->syscall);
+	if (number == SYS_WRITE && thread->syscall.arguments[0] == STANDARD_ERROR)
+		note_last_words(ctl, thread);
 	/* This one erases its own number, which returned() takes for a return probe's. */
 	if (number == SYS_RT_SIGRETURN && !is_32_bit(task))
 		end_syscall(ctl, thread, 0);

@@ -21,6 +21,8 @@
 #define TASK_DEAD 0x80
 #define FRAME_BYTES 128
 #define CODE_BYTES 256
+#define VARIABLES 40
+#define CONTENT_WORDS 5 /* as far as the start of a string's text */
 
 const volatile struct wall_settings settings;
 
@@ -55,6 +57,7 @@ struct scratch {
 	struct python_cursor cursor;
 	/* With room for the verifier's idea of the last member. */
 	__u8 frame[FRAME_BYTES + 8], code[CODE_BYTES + 8];
+	__u64 variables[VARIABLES];
 	struct python_thread fresh;
 };
 
@@ -250,6 +253,51 @@ static __always_inline void send(const struct control *ctl, struct python_thread
 	     __builtin_offsetof(struct wall_record, frames) + count * sizeof(struct wall_frame));
 }
 
+static __always_inline __u64 mix(__u64 sum, __u64 value)
+{
+	return ((sum >> 29) ^ sum ^ value) * 0x9e3779b97f4a7c15ULL;
+}
+
+/*
+ * Of what a frame's variables and temporaries point to: the digits of a number, a text, the place
+ * of an iterator. A loop that gets nowhere has only a few such states. 0 if it is unknown.
+ */
+__weak __noinline __u64 wall_hash_variables(__u64 address, __u64 header)
+{
+	struct scratch *scratch = scratch_space();
+	__u64 sum = 1;
+
+	if (!scratch || !python_peek(NULL, scratch->variables, sizeof(scratch->variables), address))
+		return 0;
+	for (int i = 0; i < VARIABLES; i++) {
+		__u64 value = scratch->variables[i], contents[CONTENT_WORDS] = { value };
+
+		if (value &&
+		    !python_peek(NULL, contents, sizeof(contents),
+				 (value & ~PYTHON_TAG_BITS) + header + PYTHON_OBJECT_LENGTH))
+			contents[0] = value;
+		for (int k = 0; k < CONTENT_WORDS; k++)
+			sum = mix(sum, contents[k]);
+	}
+	return sum;
+}
+
+static __always_inline void hash_state(struct task_struct *task, struct python_thread *own,
+				       __u64 frame)
+{
+	const struct python_layout *layout = &own->runtime.layout;
+	struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
+	__u64 sum = wall_hash_variables(frame + layout->frame_locals, layout->header);
+	__u64 caller = python_word(NULL, frame + layout->frame_previous);
+
+	if (sum && caller)
+		sum = mix(sum, wall_hash_variables(caller + layout->frame_locals, layout->header));
+	own->record.python_state = sum >> 32;
+	sum = mix(mix(mix(PT_REGS_IP(regs), PT_REGS_SP(regs)), PT_REGS_PARM1(regs)),
+		  PT_REGS_PARM2(regs));
+	own->record.native_state = mix(mix(sum, PT_REGS_PARM3(regs)), PT_REGS_RC(regs)) >> 32;
+}
+
 SEC("perf_event")
 int wall_tick(void *ctx)
 {
@@ -270,6 +318,7 @@ int wall_tick(void *ctx)
 	if (own->ticks++ % (period / settings.period))
 		return 0;
 	describe(task, own, WALL_RUNNING, now);
+	hash_state(task, own, scratch->cursor.frame);
 	read_frames(own, scratch);
 	own->place = 0;
 	send(ctl, own, period);

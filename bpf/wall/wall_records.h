@@ -32,11 +32,12 @@ struct wall_frame {
 
 /* Ends after the last frame. */
 struct wall_record {
-	struct record head; /* detail: enum wall_state */
-	__u64 start;	    /* when it left the CPU, or the time of the tick */
-	__u64 weight;	    /* the time that it stands for */
-	__u64 address;	    /* of the instruction in user space */
-	__s32 syscall;	    /* or -1 */
+	struct record head;		  /* detail: enum wall_state */
+	__u64 start;			  /* when it left the CPU, or the time of the tick */
+	__u64 weight;			  /* the time that it stands for */
+	__u64 address;			  /* of the instruction in user space */
+	__u32 python_state, native_state; /* at a tick: hashes of variables, and of registers */
+	__s32 syscall;			  /* or -1 */
 	__u8 gil, truncated;
 	__u16 count;
 	struct wall_frame frames[PYTHON_DEPTH];

@@ -150,10 +150,17 @@ static void put_off(struct meter *meter, int64_t now)
 	meter->due = now + meter->period;
 }
 
+static double full_credit(const struct budget *budget, unsigned limit)
+{
+	int64_t burst = limit == LIMIT_CHOSEN ? 0 : budget->registry[limit]->hot_burst;
+
+	return budget->shares[limit] * (double)MAX(burst, CREDIT_SPAN);
+}
+
 static void earn(struct budget *budget, struct account *account, unsigned limit, int64_t now)
 {
 	struct allowance *allowance = &account->allowances[limit];
-	double full = budget->shares[limit] * CREDIT_SPAN;
+	double full = full_credit(budget, limit);
 
 	if (now > allowance->earned_until) {
 		allowance->credit +=
@@ -372,7 +379,7 @@ static void on_started(void *state, struct traced_process *process, struct trace
 
 	*account = (struct account){ process, .reported_until = capture_now(budget->capture) };
 	for (unsigned limit = 0; limit < LIMIT_COUNT; limit++)
-		account->allowances[limit].credit = budget->shares[limit] * CREDIT_SPAN;
+		account->allowances[limit].credit = full_credit(budget, limit);
 	for (size_t i = 0; i < ARRAY_SIZE(account->meters); i++)
 		account->meters[i].probes =
 			(struct probe_change){ i / GROUP_COUNT, i % GROUP_COUNT };

@@ -78,6 +78,14 @@ void capture_emit_probed(struct capture *capture, struct traced_thread *thread, 
 	capture_emit(capture, thread, event);
 }
 
+void capture_count_traps(struct capture *capture, struct traced_process *process,
+			 enum source_id source, unsigned traps, int64_t time)
+{
+	struct event event = event_at(schema_type(TYPE_OVERHEAD), time);
+
+	for_each_hook(capture, trapped, process, &event, source, traps);
+}
+
 void capture_range_edge(struct capture *capture, const struct traced_process *process,
 			enum source_id source, bool enters, int64_t time)
 {

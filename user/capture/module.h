@@ -139,6 +139,10 @@ void capture_emit(struct capture *capture, struct traced_thread *thread, struct 
 void capture_emit_probed(struct capture *capture, struct traced_thread *thread, struct event *event,
 			 enum source_id source, unsigned traps);
 
+/* For traps that leave no event. */
+void capture_count_traps(struct capture *capture, struct traced_process *process,
+			 enum source_id source, unsigned traps, int64_t time);
+
 /* A process enters or leaves the --capture-range, if that is the one that `source` offers. */
 void capture_range_edge(struct capture *capture, const struct traced_process *process,
 			enum source_id source, bool enters, int64_t time);

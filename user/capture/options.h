@@ -23,6 +23,7 @@ struct capture_options {
 	uint32_t sources;		      /* those that are on */
 	uint32_t named_sources;		      /* those of them that -t asks for by their own name */
 	int64_t syscall_threshold;
+	bool no_messages;   /* of exceptions */
 	bool brief_nested;  /* a frequent driver call inside another call is seen on entry only */
 	double budget;	    /* the share of a thread's time that probes may take; 0 for no limit */
 	uint64_t ring_size; /* for each CPU; 0 chooses */

@@ -32,6 +32,7 @@ struct source {
 	 * time, even without a budget. The reason goes in the trace when they are paused.
 	 */
 	double hot_share;
+	int64_t hot_burst; /* it may spend this much time's share at once; 0 for the usual */
 	const char *hot_reason;
 	bool fires_when_idle; /* its events do not show that a process is at work */
 };

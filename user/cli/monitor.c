@@ -29,6 +29,7 @@ enum {
 	OPTION_THRESHOLD,
 	OPTION_STACKS,
 	OPTION_STEP_RANGE,
+	OPTION_NO_MESSAGES,
 };
 
 static const struct option options[] = {
@@ -43,6 +44,7 @@ static const struct option options[] = {
 	{ "syscall-threshold", required_argument, NULL, OPTION_THRESHOLD },
 	{ "stacks", required_argument, NULL, OPTION_STACKS },
 	{ "step-range", required_argument, NULL, OPTION_STEP_RANGE },
+	{ "no-messages", no_argument, NULL, OPTION_NO_MESSAGES },
 	{ "trace", required_argument, NULL, 't' },
 	{ 0 },
 };
@@ -102,6 +104,9 @@ static int take_option(struct request *request, int option, struct error *err)
 		return STATUS_DONE;
 	case OPTION_STEP_RANGE:
 		capture->step_range = optarg;
+		return STATUS_DONE;
+	case OPTION_NO_MESSAGES:
+		capture->no_messages = true;
 		return STATUS_DONE;
 	case 't':
 		return take_sources(capture, NULL, err);
@@ -199,6 +204,7 @@ const struct command monitor_command = {
 		"  --incident-interval TIME   the least time between two incidents; default 1m\n"
 		"  --expire-after TIME        series and findings outlast their job by this; default 5m\n"
 		"  -t, --trace SOURCES        as for record\n"
+		"  --no-messages              as for record\n"
 		"  --stacks WHEN              as for record\n"
 		"  --step-range NAME          as for record\n"
 		"  --syscall-threshold US     as for record, but by default 100\n"

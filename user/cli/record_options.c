@@ -22,6 +22,7 @@ enum {
 	OPTION_ALL,
 	OPTION_NO_BPF,
 	OPTION_BRIEF_NESTED,
+	OPTION_NO_MESSAGES,
 	OPTION_RUN_AS,
 	OPTION_THRESHOLD,
 	OPTION_BUFFER_SIZE,
@@ -47,6 +48,7 @@ static const struct option options[] = {
 	{ "all", no_argument, NULL, OPTION_ALL },
 	{ "no-bpf", no_argument, NULL, OPTION_NO_BPF },
 	{ "brief-nested", no_argument, NULL, OPTION_BRIEF_NESTED },
+	{ "no-messages", no_argument, NULL, OPTION_NO_MESSAGES },
 	{ "run-as", required_argument, NULL, OPTION_RUN_AS },
 	{ "syscall-threshold", required_argument, NULL, OPTION_THRESHOLD },
 	{ "buffer-size", required_argument, NULL, OPTION_BUFFER_SIZE },
@@ -179,6 +181,9 @@ static int take_option(struct parser *parser, int option, struct error *err)
 		return STATUS_DONE;
 	case OPTION_BRIEF_NESTED:
 		capture->brief_nested = true;
+		return STATUS_DONE;
+	case OPTION_NO_MESSAGES:
+		capture->no_messages = true;
 		return STATUS_DONE;
 	case OPTION_THRESHOLD:
 		return take_duration("--syscall-threshold", NS_PER_US, 0,

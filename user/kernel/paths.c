@@ -1,5 +1,6 @@
 #include "kernel/paths.h"
 
+#include <arpa/inet.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
@@ -35,4 +36,20 @@ const char *path_text(const struct reversed_path *path, char text[PATH_TEXT_SIZE
 	}
 	*to = '\0';
 	return text;
+}
+
+char *peer_text(const struct socket_peer *peer)
+{
+	char address[INET6_ADDRSTRLEN];
+	struct in6_addr six;
+
+	memcpy(&six, peer->address, sizeof(six));
+	if (peer->port && peer->family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&six))
+		return xasprintf("%s:%u",
+				 inet_ntop(AF_INET, &six.s6_addr[12], address, sizeof(address)),
+				 ntohs(peer->port));
+	if (!peer->port || !inet_ntop(peer->family, peer->address, address, sizeof(address)))
+		return NULL;
+	return xasprintf(peer->family == AF_INET6 ? "[%s]:%u" : "%s:%u", address,
+			 ntohs(peer->port));
 }

@@ -7,3 +7,6 @@
 
 /* A path that was too long or too deep keeps its end, after "...". */
 const char *path_text(const struct reversed_path *path, char text[PATH_TEXT_SIZE]);
+
+/* "10.0.0.7:5000", for free(); NULL if there is no port. */
+char *peer_text(const struct socket_peer *peer);

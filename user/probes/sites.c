@@ -174,6 +174,7 @@ void site_add_custom(struct site_list *list, const struct custom_site *custom)
 			     .source = custom->source,
 			     .group = custom->group,
 			     .on_return = custom->on_return,
+			     .stands_alone = custom->stands_alone,
 			     .program = { custom->multi, custom->single } };
 	const struct api_table *table = list->planner->setup->sources[custom->source].tables[0];
 

@@ -16,6 +16,7 @@ struct site {
 	bool is_row;	/* probed by the generic programs; if not, by `program` */
 	bool on_return; /* a row is then probed on entry as well */
 	bool stepped;	/* the kernel cannot emulate the instruction that the probe displaces */
+	bool stands_alone;
 	struct uprobe_program program;
 };
 
@@ -73,6 +74,7 @@ struct custom_site {
 	uint32_t cookie;
 	bool exact; /* it must not move past a costly instruction */
 	bool on_return;
+	bool stands_alone; /* it is of use while the module's other probes are paused */
 	struct bpf_program *multi, *single;
 };
 

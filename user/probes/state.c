@@ -3,7 +3,7 @@
 /* A module's own probes work in pairs that only it knows, so they all go together. */
 static enum probe_group group_of(const struct site *site)
 {
-	return site->is_row ? site->group : GROUP_HOT;
+	return site->is_row || site->stands_alone ? site->group : GROUP_HOT;
 }
 
 /* As few as can be, since each is slow to close; but a budget detaches group by group. */

@@ -21,12 +21,14 @@ static const struct python_layout layouts[] = {
 	  .thread_id = 176, .top = 24,
 	  .frame_previous = 24, .frame_code = 32, .frame_position = 104,
 	  .code_name = 112, .code_file = 104, .code_first_line = 40, .code_table = 120,
+	  .minor = 9, .frame_locals = 360, .thread_exception = 88, .exception_traceback = 32, .tuple_items = 24,
 	  .ascii_data = 48, .wide_data = 72, .entry = PYTHON_ENTRY_NAMED },
 	{ /* 3.10 */
 	  .interpreter = 40, .threads = 8, .gil = 352,
 	  .thread_id = 176, .thread_cframe = 48, .cframe_previous = 8, .top = 24,
 	  .frame_previous = 24, .frame_code = 32, .frame_position = 96,
 	  .code_name = 112, .code_file = 104, .code_first_line = 40, .code_table = 120,
+	  .minor = 10, .frame_locals = 352, .thread_exception = 88, .exception_traceback = 32, .tuple_items = 24,
 	  .ascii_data = 48, .wide_data = 72, .entry = PYTHON_ENTRY_ALWAYS },
 	{ /* 3.11 */
 	  .interpreter = 48, .threads = 16, .gil = 360,
@@ -34,6 +36,7 @@ static const struct python_layout layouts[] = {
 	  .frame_previous = 48, .frame_code = 32, .frame_position = 56, .frame_mark = 68,
 	  .code_name = 120, .code_file = 112, .code_first_line = 72, .code_table = 136,
 	  .code_body = 184, .code_first_traced = 168,
+	  .minor = 11, .frame_locals = 72, .thread_exception = 96, .exception_traceback = 40, .tuple_items = 24,
 	  .ascii_data = 48, .wide_data = 72, .entry = PYTHON_ENTRY_FLAG },
 	{ /* 3.12 */
 	  .interpreter = 48, .threads = 72, .gil_pointer = 384,
@@ -41,6 +44,7 @@ static const struct python_layout layouts[] = {
 	  .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 70,
 	  .code_name = 120, .code_file = 112, .code_first_line = 68, .code_table = 136,
 	  .code_body = 192, .code_first_traced = 176,
+	  .minor = 12, .frame_locals = 72, .thread_exception = 96, .exception_traceback = 40, .tuple_items = 24,
 	  .ascii_data = 40, .wide_data = 56, .entry = PYTHON_ENTRY_SHIM },
 	{ /* 3.13 */
 	  .interpreter = 640, .threads = 7344, .gil_pointer = 16,
@@ -48,6 +52,7 @@ static const struct python_layout layouts[] = {
 	  .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 70,
 	  .code_name = 120, .code_file = 112, .code_first_line = 68, .code_table = 136,
 	  .code_body = 200, .code_first_traced = 184,
+	  .minor = 13, .frame_locals = 72, .thread_exception = 112, .exception_traceback = 40, .tuple_items = 24,
 	  .ascii_data = 40, .wide_data = 56, .entry = PYTHON_ENTRY_SHIM },
 	{ /* 3.14 */
 	  .interpreter = 816, .threads = 7344, .gil_pointer = 16,
@@ -55,6 +60,7 @@ static const struct python_layout layouts[] = {
 	  .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 74,
 	  .code_name = 120, .code_file = 112, .code_first_line = 68, .code_table = 136,
 	  .code_body = 208, .code_first_traced = 192,
+	  .minor = 14, .frame_locals = 80, .thread_exception = 112, .exception_traceback = 40, .tuple_items = 32,
 	  .ascii_data = 40, .wide_data = 56, .entry = PYTHON_ENTRY_SHIM },
 	{ /* 3.15 */
 	  .interpreter = 944, .threads = 7336, .gil_pointer = 16,
@@ -62,6 +68,7 @@ static const struct python_layout layouts[] = {
 	  .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 74,
 	  .code_name = 120, .code_file = 112, .code_first_line = 68, .code_table = 136,
 	  .code_body = 208, .code_first_traced = 192,
+	  .minor = 15, .frame_locals = 80, .thread_exception = 136, .exception_traceback = 40, .tuple_items = 32,
 	  .ascii_data = 40, .wide_data = 56, .entry = PYTHON_ENTRY_SHIM },
 };
 
@@ -72,6 +79,7 @@ static const struct python_layout free_threaded_layouts[] = {
 	  .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 70,
 	  .code_name = 136, .code_file = 128, .code_first_line = 84, .code_table = 152,
 	  .code_body = 216, .code_first_traced = 200,
+	  .minor = 13, .frame_locals = 72, .thread_exception = 112, .exception_traceback = 56, .tuple_items = 40,
 	  .ascii_data = 56, .wide_data = 72, .entry = PYTHON_ENTRY_SHIM },
 	{ /* 3.14 */
 	  .interpreter = 816, .threads = 7344, .header = 16, .state_bits = 6,
@@ -79,6 +87,7 @@ static const struct python_layout free_threaded_layouts[] = {
 	  .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 78, .frame_copy = 72,
 	  .code_name = 136, .code_file = 128, .code_first_line = 84, .code_table = 152,
 	  .code_body = 232, .code_first_traced = 208, .code_copies = 224,
+	  .minor = 14, .frame_locals = 80, .thread_exception = 112, .exception_traceback = 56, .tuple_items = 48,
 	  .ascii_data = 56, .wide_data = 72, .entry = PYTHON_ENTRY_SHIM },
 };
 /* clang-format on */

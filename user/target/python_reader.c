@@ -22,11 +22,6 @@ struct code {
 	struct buffer table;
 };
 
-/* The bits of a string's state. */
-#define STRING_WIDTH(state) ((state) >> 2 & 7)
-#define STRING_COMPACT (1 << 5)
-#define STRING_ASCII (1 << 6)
-
 /* As much of a string object as was copied, for free(). */
 static char *decode_string(const struct python_layout *layout, const uint8_t *object, size_t size)
 {
@@ -34,11 +29,12 @@ static char *decode_string(const struct python_layout *layout, const uint8_t *ob
 	const uint8_t *bits = object + layout->header + PYTHON_STRING_STATE;
 	unsigned state =
 		bits + 1 < object + size ? (bits[0] | bits[1] << 8) >> layout->state_bits : 0;
-	size_t width = STRING_WIDTH(state);
-	size_t at = state & STRING_ASCII ? layout->ascii_data : layout->wide_data;
+	size_t width = PYTHON_STRING_WIDTH(state);
+	size_t at = state & PYTHON_STRING_ASCII ? layout->ascii_data : layout->wide_data;
 	uint64_t length;
 
-	if (state & STRING_COMPACT && (width == 1 || width == 2 || width == 4) && at <= size) {
+	if (state & PYTHON_STRING_COMPACT && (width == 1 || width == 2 || width == 4) &&
+	    at <= size) {
 		memcpy(&length, object + layout->header + PYTHON_OBJECT_LENGTH, sizeof(length));
 		unicode_to_utf8(&text, object + at, MIN(length, (size - at) / width), width);
 	}
@@ -187,6 +183,9 @@ static struct code *read_code(struct python_reader *reader, const struct python_
 	table = python_word(reader, frame->code + layout->code_table) + layout->header;
 	size = MIN(python_word(reader, table + PYTHON_OBJECT_LENGTH), MAX_TABLE_BYTES);
 	python_copy_code(reader, layout, frame->code, &copy);
+	/* If the process has ended meanwhile, this must not replace what BPF sent. */
+	if (!is_same_code(reader, frame))
+		return NULL;
 	code = add_code(reader, frame->code, frame->check, &copy, size);
 	code->table.size = reader->read(reader->context, table + PYTHON_BYTES_DATA,
 					buffer_reserve(&code->table, size), size);

@@ -122,3 +122,42 @@ char *command_without_secrets(const char *arguments, size_t size)
 	}
 	return buffer_text(&out);
 }
+
+/* As in --token x, token=x, Bearer x and 'token': 'x'. */
+static bool introduces_secret(const char *word, size_t length)
+{
+	const char *after = word + length;
+
+	return (*word == '-' || *after == '=' ||
+		(length == 6 && text_starts_with(word, "Bearer")) ||
+		((*after == '\'' || *after == '"') && after[1] == ':')) &&
+	       is_secret_name(word, length);
+}
+
+char *text_without_secrets(const char *text)
+{
+	static const char separators[] = " \t\r\n'\"`()[]{}<>,;&?=";
+	struct buffer out = { 0 };
+	bool next_is_secret = false;
+
+	for (const char *at = text; *at;) {
+		size_t length = strcspn(at, separators);
+		bool is_word = length && !(length == 1 && *at == ':');
+		bool is_secret = next_is_secret && is_word && !text_starts_with(at, "--") &&
+				 !text_starts_with(at, "Bearer ");
+		const char *quote =
+			is_secret && (at[-1] == '"' || at[-1] == '\'') ? strchr(at, at[-1]) : NULL;
+
+		length = quote ? (size_t)(quote - at) : MAX(length, 1);
+		if (is_secret)
+			buffer_add_text(&out, MASK);
+		else if (is_word)
+			add_value(&out, at, length);
+		else
+			buffer_add(&out, at, length);
+		if (is_word)
+			next_is_secret = !is_secret && introduces_secret(at, length);
+		at += length;
+	}
+	return buffer_text(&out);
+}

@@ -134,3 +134,15 @@ struct event *event_clone(const struct event *event)
 	}
 	return &clone->event;
 }
+
+bool frame_is_installed(const struct frame *frame)
+{
+	static const char *const places[] = { "/site-packages/", "/dist-packages/", "/lib/python3",
+					      "<frozen " };
+
+	for (size_t i = 0; frame->python && i < ARRAY_SIZE(places); i++) {
+		if (strstr(frame->file, places[i]))
+			return true;
+	}
+	return false;
+}

@@ -68,6 +68,9 @@ struct frame {
 	bool python;
 };
 
+/* Whether it is Python of the standard library or of an installed package. */
+bool frame_is_installed(const struct frame *frame);
+
 struct stack {
 	const struct frame *frames; /* innermost first */
 	uint32_t frame_count;

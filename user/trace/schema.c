@@ -15,6 +15,12 @@ const struct enum_name thread_activity_names[] = {
 static const struct enum_name gil_states[] = {
 	{ GIL_RELEASED, "released" }, { GIL_HELD, "held" }, { GIL_AWAITED, "awaited" }, { 0 },
 };
+static const struct enum_name exception_roles[] = {
+	{ EXCEPTION_UNCAUGHT, "uncaught" }, { EXCEPTION_IN_THREAD, "in_thread" },
+	{ EXCEPTION_HANDLED, "handled" }, { EXCEPTION_CAUGHT, "caught" },
+	{ EXCEPTION_TERMINATE, "terminate" }, { EXCEPTION_CAUSE, "cause" },
+	{ EXCEPTION_CONTEXT, "context" }, { EXCEPTION_PASSED_ON, "passed_on" }, { 0 },
+};
 static const struct enum_name link_states[] = {
 	{ LINK_DOWN, "down" }, { LINK_UP, "up" }, { LINK_GONE, "gone" }, { 0 },
 };
@@ -57,6 +63,8 @@ static struct event_type types[TYPE_IDS] = {
 	[TYPE_LIBRARY] = { KIND_PROCESS, "library", "process", "",
 		WITH(TEXT(FIELD_SOURCE), TEXT(FIELD_PATH), TEXT(FIELD_VERSION),
 		     TEXT(FIELD_BUILD_ID)) },
+	[TYPE_EXCEPTION] = { KIND_PROCESS, "exception", "exception", "",
+		WITH(TEXT(FIELD_TYPE), TEXT(FIELD_MESSAGE), ENUM(FIELD_ROLE, exception_roles)) },
 
 	[TYPE_NVTX_RANGE] = { KIND_RANGE, "nvtx_range", "nvtx", "user",
 		WITH(TEXT(FIELD_NAME), TEXT(FIELD_STYLE), BOOL(FIELD_ASYNC),
@@ -119,15 +127,24 @@ static struct event_type types[TYPE_IDS] = {
 	[TYPE_FOOTPRINT] = { KIND_COUNTER, "footprint", "sched", "",
 		WITH(UINT(FIELD_RESIDENT_BYTES), UINT(FIELD_ANONYMOUS_BYTES),
 		     UINT(FIELD_AVAILABLE_BYTES), UINT(FIELD_LIMIT_BYTES), TEXT(FIELD_CGROUP),
-		     UINT(FIELD_THREADS), UINT(FIELD_DESCRIPTORS), UINT(FIELD_DESCRIPTOR_LIMIT)) },
+		     UINT(FIELD_THREADS), UINT(FIELD_DESCRIPTORS), UINT(FIELD_DESCRIPTOR_LIMIT),
+		     UINT(FIELD_MINOR_FAULTS), TEXT(FIELD_MOST_OPEN)) },
+	[TYPE_RESOURCE_ERROR] = { KIND_PROCESS, "resource_error", "process", "",
+		WITH(TEXT(FIELD_ERROR), TEXT(FIELD_SYSCALL), TEXT(FIELD_PATH), TEXT(FIELD_MOUNT),
+		     TEXT(FIELD_FILE_SYSTEM), UINT(FIELD_LIMIT_BYTES), UINT(FIELD_AVAILABLE_BYTES),
+		     UINT(FIELD_DESCRIPTOR_LIMIT), TEXT(FIELD_MOST_OPEN)) },
 
 	[TYPE_STACK_DUMP] = { KIND_SAMPLE, "snapshot", "stack", "",
 		WITH(ENUM(FIELD_STATE, thread_activity_names), TEXT(FIELD_SYSCALL),
-		     BOOL(FIELD_UNINTERRUPTIBLE), TEXT(FIELD_REASON), ENUM(FIELD_GIL, gil_states)) },
+		     BOOL(FIELD_UNINTERRUPTIBLE), TEXT(FIELD_REASON), ENUM(FIELD_GIL, gil_states),
+		     TEXT(FIELD_PATH), TEXT(FIELD_PEER), TEXT(FIELD_LOCAL), INT(FIELD_HOLDER_PID),
+		     INT(FIELD_HOLDER_TID), TEXT(FIELD_HOLDER_COMM), BOOL(FIELD_TIMED),
+		     BOOL(FIELD_SHARED), TEXT(FIELD_MOUNT), TEXT(FIELD_FILE_SYSTEM),
+		     TEXT(FIELD_LISTENING)) },
 	[TYPE_CPU_SAMPLE] = { KIND_SAMPLE, "cpu", "stack", "", WITH(INT(FIELD_PERIOD_NS)) },
 	[TYPE_WALL_SAMPLE] = { KIND_SAMPLE, "wall", "wall", "",
 		WITH(INT(FIELD_PERIOD_NS), ENUM(FIELD_STATE, thread_activity_names),
-		     TEXT(FIELD_SYSCALL), ENUM(FIELD_GIL, gil_states)) },
+		     TEXT(FIELD_SYSCALL), ENUM(FIELD_GIL, gil_states), BOOL(FIELD_REPEATS)) },
 
 	[TYPE_RDMA_PORT] = { KIND_COUNTER, "rdma_port", "nic", "", WITH(PORT_FIELDS) },
 	[TYPE_ETHERNET] = { KIND_COUNTER, "ethernet", "nic", "", WITH(PORT_FIELDS) },
@@ -190,7 +207,7 @@ static const struct source_meaning {
 	{ "process",      0,           CLASS_LIFE },
 	{ "mpi",          0,           CLASS_PEER_WAIT },
 	{ "jax",          0,           CLASS_STEP },
-	{ "python-gil" }, { "gpu" }, { "stack" }, { "wall" },
+	{ "python-gil" }, { "gpu" }, { "stack" }, { "wall" }, { "exception" },
 };
 
 /* A type has the classes of every row of its kind whose category or name it has. */
@@ -236,6 +253,8 @@ static const struct meaning {
 	{ KIND_SYSCALL, CLASS_WRITE, .names = { "write", "pwrite64", "writev", "pwritev", "pwritev2" } },
 	{ KIND_SYSCALL, CLASS_WRITE, .names = { "sendto", "sendmsg", "sendfile", "splice", "copy_file_range" } },
 	{ KIND_SYSCALL, CLASS_SLEEP,  .names = { "nanosleep", "clock_nanosleep" } },
+	{ KIND_SYSCALL, CLASS_CONNECT, .names = { "connect" } },
+	{ KIND_SYSCALL, CLASS_LOCK,   .names = { "flock", "fcntl" } },
 	{ KIND_SYSCALL, CLASS_SELECT, .names = { "poll", "ppoll", "select", "pselect6" } },
 
 	{ KIND_RANGE, CLASS_LABEL,      "user" },

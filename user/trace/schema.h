@@ -65,7 +65,10 @@
 	X(FIELD_STEP, "step") X(FIELD_STYLE, "style") X(FIELD_DOMAIN, "domain") \
 	X(FIELD_ASYNC, "async") X(FIELD_END_GUESSED, "end_guessed") \
 	X(FIELD_INFERRED, "inferred") X(FIELD_GENERATION, "generation") \
-	X(FIELD_PERIOD_NS, "period_ns") X(FIELD_GIL, "gil") \
+	X(FIELD_PERIOD_NS, "period_ns") X(FIELD_GIL, "gil") X(FIELD_REPEATS, "repeats") \
+	X(FIELD_HOLDER_PID, "holder_pid") X(FIELD_HOLDER_TID, "holder_tid") \
+	X(FIELD_HOLDER_COMM, "holder_comm") X(FIELD_TIMED, "timed") X(FIELD_SHARED, "shared") \
+	X(FIELD_LISTENING, "listening") \
 	/* System calls and the scheduler */ \
 	X(FIELD_FD, "fd") X(FIELD_REQUEST, "request") X(FIELD_ADDRESS, "address") \
 	X(FIELD_SYSCALL, "syscall") X(FIELD_CALLS, "calls") X(FIELD_ERRORS, "errors") \
@@ -87,12 +90,15 @@
 	X(FIELD_ANONYMOUS_BYTES, "anonymous_bytes") X(FIELD_AVAILABLE_BYTES, "available_bytes") \
 	X(FIELD_LIMIT_BYTES, "limit_bytes") X(FIELD_THREADS, "threads") \
 	X(FIELD_DESCRIPTORS, "descriptors") X(FIELD_DESCRIPTOR_LIMIT, "descriptor_limit") \
+	X(FIELD_MOST_OPEN, "most_open") X(FIELD_ERROR, "error") X(FIELD_MOUNT, "mount") \
+	X(FIELD_FILE_SYSTEM, "file_system") \
 	/* Processes */ \
 	X(FIELD_PARENT_PID, "parent_pid") X(FIELD_SIGNAL, "signal") X(FIELD_CODE, "code") \
 	X(FIELD_SENDER_PID, "sender_pid") X(FIELD_SENDER_COMM, "sender_comm") \
 	X(FIELD_FAULT_ADDRESS, "fault_address") X(FIELD_EXIT_CODE, "exit_code") \
 	X(FIELD_CORE_DUMPED, "core_dumped") X(FIELD_OOM_KILLED, "oom_killed") \
-	X(FIELD_VERSION, "version") X(FIELD_BUILD_ID, "build_id") \
+	X(FIELD_VERSION, "version") X(FIELD_BUILD_ID, "build_id") X(FIELD_TYPE, "type") \
+	X(FIELD_ROLE, "role") \
 	/* Ports and GPUs */ \
 	X(FIELD_TX_BYTES, "tx_bytes") X(FIELD_RX_BYTES, "rx_bytes") \
 	X(FIELD_TX_PACKETS, "tx_packets") X(FIELD_RX_PACKETS, "rx_packets") \
@@ -133,6 +139,7 @@ enum type_id {
 	TYPE_OOM_KILL,
 	TYPE_EXIT,
 	TYPE_LIBRARY,
+	TYPE_EXCEPTION,
 	/* Ranges */
 	TYPE_NVTX_RANGE,
 	TYPE_NVTX_MARK,
@@ -162,6 +169,7 @@ enum type_id {
 	TYPE_THREAD_USAGE,
 	TYPE_PROCESS_USAGE,
 	TYPE_FOOTPRINT,
+	TYPE_RESOURCE_ERROR, /* a file system, or a limit on descriptors, failed a process */
 	/* Stacks */
 	TYPE_STACK_DUMP, /* "snapshot" in a trace; in the code that word is the command's */
 	TYPE_CPU_SAMPLE,
@@ -237,6 +245,8 @@ enum type_id {
 #define CLASS_SET_DEVICE CLASS(49)
 #define CLASS_OUT_OF_MEMORY CLASS(50) /* PyTorch's allocator gives up */
 #define CLASS_LABEL CLASS(51)	      /* a range that the program names */
+#define CLASS_CONNECT CLASS(52)
+#define CLASS_LOCK CLASS(53) /* a system call that can lock a file */
 
 #define CLASS_LAUNCH (CLASS_KERNEL_LAUNCH | CLASS_GRAPH_LAUNCH)
 #define CLASS_P2P (CLASS_SEND | CLASS_RECEIVE)
@@ -300,7 +310,9 @@ enum type_id {
 #define NO_RECOVERY_ACTION "None"
 #define OUT_OF_MEMORY_CALL "out_of_memory"
 #define SYSCALL_FUTEX "futex"
-#define STATUS_SUCCESS "SUCCESS" /* of a completion */
+#define SYSCALL_YIELD "sched_yield"
+#define ERROR_OF_MAPPING "SIGBUS" /* of TYPE_RESOURCE_ERROR; the others are errno names */
+#define STATUS_SUCCESS "SUCCESS"  /* of a completion */
 #define STATUS_FLUSHED "WR_FLUSH_ERR"
 #define ATTRIBUTE_ROLE "role"
 #define ATTRIBUTE_RANK_FROM "rank_from"
@@ -319,7 +331,7 @@ enum type_id {
 #define RANK_FROM_GROUP "process_group" /* or else it is the name of a variable */
 #define RANK_FROM_COMMUNICATOR "communicator"
 
-/* The numbers of these five enumerations are in trace files: append only. */
+/* The numbers of these enumerations are in trace files: append only. */
 enum event_kind {
 	KIND_CALL,
 	KIND_SYSCALL,
@@ -353,6 +365,17 @@ enum gil_state { /* FIELD_GIL */
 	GIL_RELEASED,
 	GIL_HELD,
 	GIL_AWAITED,
+};
+
+enum exception_role { /* FIELD_ROLE. Those from EXCEPTION_CAUSE on belong to the one before them */
+	EXCEPTION_UNCAUGHT,  /* it left the main thread's outermost code */
+	EXCEPTION_IN_THREAD, /* the same in another thread */
+	EXCEPTION_HANDLED,   /* the process asked to exit while it handled this */
+	EXCEPTION_CAUGHT,    /* the user's code caught it, shortly before the process failed */
+	EXCEPTION_TERMINATE, /* of C++ */
+	EXCEPTION_CAUSE,
+	EXCEPTION_CONTEXT,
+	EXCEPTION_PASSED_ON, /* from another process, as text in a message */
 };
 
 enum link_state { /* FIELD_LINK */

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "inspector.skel.h"
 #include "kernel/cpu_timer.h"
+#include "kernel/kernel.h"
 #include "sources/system/syscall_table.h"
 #include "target/memory.h"
 
@@ -36,7 +37,7 @@ struct attempt {
 
 struct inspector {
 	struct inspector_bpf *bpf;
-	struct bpf_link *iterator;
+	struct bpf_link *iterator, *channels;
 	struct ring_buffer *ring;
 	struct map attempts; /* by tid */
 };
@@ -78,11 +79,15 @@ static int load(struct inspector *inspector)
 	/* The others are the capture's, and come only with its header. */
 	bpf_object__for_each_map(map, bpf->obj) bpf_map__set_autocreate(
 		map, map == bpf->maps.wanted || map == bpf->maps.caught ||
-			     map == bpf->maps.timer_works || bpf_map__is_internal(map));
+			     map == bpf->maps.owners || map == bpf->maps.timer_works ||
+			     bpf_map__is_internal(map));
 	if (inspector_bpf__load(bpf) != 0)
 		return -errno;
 	inspector->iterator = bpf_program__attach_iter(bpf->progs.report_threads, NULL);
 	if (!inspector->iterator)
+		return -errno;
+	inspector->channels = bpf_program__attach_iter(bpf->progs.report_channels, NULL);
+	if (!inspector->channels)
 		return -errno;
 	inspector->ring =
 		ring_buffer__new(bpf_map__fd(bpf->maps.caught), take_caught, inspector, NULL);
@@ -108,6 +113,7 @@ void inspector_close(struct inspector *inspector)
 		return;
 	ring_buffer__free(inspector->ring);
 	bpf_link__destroy(inspector->iterator);
+	bpf_link__destroy(inspector->channels);
 	inspector_bpf__destroy(inspector->bpf);
 	free(inspector);
 }
@@ -115,17 +121,9 @@ void inspector_close(struct inspector *inspector)
 static int each_report(struct inspector *inspector,
 		       void (*visit)(struct attempt *attempt, const struct thread_report *report))
 {
-	int fd = bpf_iter_create(bpf_link__fd(inspector->iterator)), result;
 	struct buffer all = { 0 };
-	ssize_t got;
+	int result = kernel_iterate(bpf_link__fd(inspector->iterator), &all);
 
-	if (fd < 0)
-		return -errno;
-	while ((got = read(fd, buffer_reserve(&all, 1 << 15), 1 << 15)) > 0 ||
-	       (got < 0 && (errno == EAGAIN || errno == EINTR)))
-		all.size += MAX(got, 0);
-	result = got < 0 ? -errno : 0;
-	close(fd);
 	for (size_t i = 0; i < all.size / sizeof(struct thread_report); i++) {
 		const struct thread_report *report = (const struct thread_report *)all.data + i;
 		struct attempt *attempt = map_find_id(&inspector->attempts, report->tid);
@@ -157,10 +155,23 @@ static void copy_thread(struct attempt *attempt, const struct thread_report *rep
 				   &attempt->copy.python);
 }
 
+static bool waits_for_gil(const struct attempt *attempt, const struct thread_report *report)
+{
+	struct stack_reader *reader = attempt->thread->reader;
+
+	return report->syscall == SYS_futex && reader->interpreter &&
+	       python_reader_waits_for_gil(&reader->python, report->arguments[0]);
+}
+
 static void check_thread(struct attempt *attempt, const struct thread_report *report)
 {
 	attempt->alive = true;
-	attempt->moved = report->on_cpu || report->switches != attempt->report.switches;
+	attempt->moved =
+		report->on_cpu ||
+		(report->switches != attempt->report.switches &&
+		 !(waits_for_gil(attempt, report) && waits_for_gil(attempt, &attempt->report) &&
+		   report->registers.values[STACK_POINTER] ==
+			   attempt->report.registers.values[STACK_POINTER]));
 }
 
 static void accept_copy(struct attempt *attempt)
@@ -177,12 +188,13 @@ static void accept_copy(struct attempt *attempt)
 	} else if (state & STATE_SLEEPING) {
 		thread->activity = THREAD_BLOCKED;
 		thread->syscall = syscall_name(attempt->report.syscall);
+		thread->syscall_number = attempt->report.syscall;
+		memcpy(thread->arguments, attempt->report.arguments, sizeof(thread->arguments));
 		thread->uninterruptible = state & STATE_UNINTERRUPTIBLE;
-		thread->awaits_gil = attempt->report.syscall == SYS_futex &&
-				     thread->reader->interpreter &&
-				     python_reader_waits_for_gil(&thread->reader->python,
-								 attempt->report.argument);
 	}
+	/* Such a thread wakes every 5 ms, so it may well be waiting for a CPU as well. */
+	thread->awaits_gil = attempt->copied && !(state & STATE_STOPPED) &&
+			     waits_for_gil(attempt, &attempt->report);
 }
 
 static void arm_timer(struct inspector *inspector, struct attempt *attempt)
@@ -255,4 +267,16 @@ int inspector_read(struct inspector *inspector, struct inspected_thread *threads
 			return error_set_errno(err, -result, "cannot list the kernel's threads");
 	}
 	return 0;
+}
+
+void inspector_list_channels(struct inspector *inspector, const pid_t *pids, size_t count,
+			     struct buffer *out)
+{
+	int owners = bpf_map__fd(inspector->bpf->maps.owners);
+
+	for (size_t i = 0; i < count; i++)
+		bpf_map_update_elem(owners, &pids[i], &(uint8_t){ 1 }, BPF_ANY);
+	kernel_iterate(bpf_link__fd(inspector->channels), out);
+	for (size_t i = 0; i < count; i++)
+		bpf_map_delete_elem(owners, &pids[i]);
 }

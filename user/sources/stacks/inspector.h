@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "target/stack_reader.h"
 
@@ -15,6 +16,8 @@ struct inspected_thread {
 	struct stack *stack; /* for free(); NULL if the thread has gone */
 	enum thread_activity activity;
 	const char *syscall; /* that it is blocked in, or NULL */
+	int syscall_number;
+	uint64_t arguments[4];
 	bool uninterruptible;
 	bool holds_gil, awaits_gil;
 };
@@ -26,3 +29,7 @@ void inspector_close(struct inspector *inspector);
 
 int inspector_read(struct inspector *inspector, struct inspected_thread *threads, size_t count,
 		   struct error *err);
+
+/* Appends a struct channel_report for each pipe and socket of these processes. */
+void inspector_list_channels(struct inspector *inspector, const pid_t *pids, size_t count,
+			     struct buffer *out);

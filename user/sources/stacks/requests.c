@@ -1,6 +1,7 @@
 #include "sources/stacks/requests.h"
 
 #include "base/clock.h"
+#include "sources/stacks/awaited.h"
 
 #define OPEN_AFTER (100 * NS_PER_MS)
 #define STALL_AFTER (2 * NS_PER_S)
@@ -12,6 +13,7 @@ void stack_requests_free(struct stack_requests *requests)
 	inspector_close(requests->inspector);
 	vec_free(&requests->list);
 	vec_free(&requests->processes);
+	map_clear(&requests->quiet.processes);
 }
 
 /* Under --all, most processes have nothing to do with training. */
@@ -76,7 +78,7 @@ static void add_threads(struct stack_requests *requests, struct traced_process *
 }
 
 /* In a stall, the rank that the others wait for may be in no call at all. */
-static void add_dumps(struct stack_requests *requests, int64_t now)
+static void add_dumps(struct stack_requests *requests, int64_t now, bool is_last)
 {
 	int64_t last = requests->last_stall_dump;
 	bool stalled = requests->stalled_at > last && (!last || now - last >= STALL_DUMPS_APART);
@@ -85,9 +87,13 @@ static void add_dumps(struct stack_requests *requests, int64_t now)
 	vec_for_each(asked, &requests->processes)
 		add_threads(requests, capture_find_process(requests->capture, asked->pid),
 			    asked->reason);
+	quiet_review(&requests->quiet, requests->capture, now, is_last);
 	map_for_each(process, capture_processes(requests->capture)) {
-		if (stalled || requests->everyone)
-			add_threads(requests, process, stalled ? "stall" : "request");
+		bool is_still = stalled || quiet_is_due(&requests->quiet, process);
+
+		if (is_still || requests->everyone)
+			add_threads(requests, process,
+				    requests->everyone && !stalled ? "request" : "stall");
 	}
 	if (stalled)
 		requests->last_stall_dump = now;
@@ -123,7 +129,7 @@ static int look(struct stack_requests *requests, struct map *seen, struct error 
 }
 
 static void answer(struct stack_requests *requests, const struct stack_request *request,
-		   const struct inspected_thread *seen, int64_t now)
+		   const struct inspected_thread *seen, struct awaited *awaited, int64_t now)
 {
 	struct process_stacks *own = stack_store_obtain(requests->store, request->thread->process);
 	struct event event = event_at(schema_type(TYPE_STACK_DUMP), now);
@@ -136,31 +142,36 @@ static void answer(struct stack_requests *requests, const struct stack_request *
 	if (seen->holds_gil || seen->awaits_gil)
 		event_set_number(&event, FIELD_GIL, seen->holds_gil ? GIL_HELD : GIL_AWAITED);
 	event_set_text(&event, FIELD_REASON, request->reason);
-	if (request->reason)
+	if (request->reason) {
+		awaited_describe(awaited, request->thread, seen, &event);
 		capture_emit(requests->capture, request->thread, &event);
-	else
+	} else {
 		waiting_put(own, seen->tid, request->start,
 			    process_stacks_complete(own, request->thread, stack_clone(seen->stack)),
 			    capture_now(requests->capture));
+	}
 }
 
-void stack_requests_serve(struct stack_requests *requests, int64_t now)
+void stack_requests_serve(struct stack_requests *requests, int64_t now, bool last)
 {
+	struct awaited awaited = { requests->capture };
 	struct inspected_thread *thread;
 	struct map seen = { 0 };
 	struct error err;
 
 	prune(requests);
-	add_dumps(requests, now);
+	add_dumps(requests, now, last);
 	if (requests->list.count && !requests->failed && look(requests, &seen, &err) < 0) {
 		requests->failed = true;
 		log_warning("threads that do not move will have no stacks: %s", err.text);
 	}
+	awaited.inspector = requests->inspector;
 	vec_for_each(request, &requests->list) {
 		thread = map_find_id(&seen, request->thread->thread.tid);
 		if (thread && thread->stack)
-			answer(requests, request, thread, now);
+			answer(requests, request, thread, &awaited, now);
 	}
+	awaited_free(&awaited);
 	map_for_each(thread, &seen)
 		free(thread->stack);
 	map_clear(&seen);

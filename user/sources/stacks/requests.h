@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sources/stacks/inspector.h"
+#include "sources/stacks/quiet.h"
 #include "sources/stacks/store.h"
 
 /* For a stack dump if it has a reason, and otherwise for the call that began at `start`. */
@@ -29,6 +30,7 @@ struct stack_requests {
 	VEC(struct process_request) processes;
 	bool everyone;
 	int64_t stalled_at, last_stall_dump;
+	struct quiet_watch quiet;
 	struct inspector *inspector; /* loaded when it is first needed */
 	bool failed;
 };
@@ -44,4 +46,4 @@ void stack_requests_add_process(struct stack_requests *requests,
 				const struct traced_process *process, const char *reason);
 
 /* Emits the stack dumps, and leaves the stacks of open calls in the store. */
-void stack_requests_serve(struct stack_requests *requests, int64_t now);
+void stack_requests_serve(struct stack_requests *requests, int64_t now, bool last);

@@ -73,6 +73,8 @@ static void add_stack(void *state, struct traced_thread *thread, struct event *e
 	if (!(TAKES_STACKS & 1U << kind) || !thread)
 		return;
 	own = stack_store_find(&stacks->store, thread->process);
+	if (event->type->id == TYPE_EXCEPTION)
+		return;
 	if (own && event->type->id == TYPE_EXIT)
 		event->stack = own->fatal;
 	waiting = own ? waiting_find(own, event->thread->tid, event->ts) : NULL;
@@ -91,28 +93,38 @@ static void add_stack(void *state, struct traced_thread *thread, struct event *e
 	}
 }
 
+static void note_event(void *state, struct traced_thread *thread, const struct event *event)
+{
+	struct stacks *stacks = state;
+
+	if (thread)
+		quiet_take(&stacks->requests.quiet, thread, event);
+}
+
 static void checkpoint(void *state, int64_t now, bool last)
 {
 	struct stacks *stacks = state;
 
-	stack_requests_serve(&stacks->requests, now);
+	stack_requests_serve(&stacks->requests, now, last);
 	stack_store_expire(&stacks->store);
 }
 
 /* Tells BPF where the frames of the process are. */
-static void find_interpreter(const struct stacks *stacks, uint64_t image,
+static void find_interpreter(struct stacks *stacks, uint64_t image,
 			     const struct traced_mapping *mapping)
 {
 	struct python_runtime runtime;
 	struct python_build build;
 	uint64_t bias;
 
-	if (bpf_map_lookup_elem(stacks->runtimes_fd, &image, &runtime) == 0 ||
-	    !python_identify(mapping->binary, &build) || !build.supported ||
-	    !mapping_bias(mapping->binary, mapping->start, mapping->offset, &bias))
-		return;
-	runtime = python_runtime_at(&build, bias);
-	bpf_map_update_elem(stacks->runtimes_fd, &image, &runtime, BPF_NOEXIST);
+	if (bpf_map_lookup_elem(stacks->runtimes_fd, &image, &runtime) < 0) {
+		if (!python_identify(mapping->binary, &build) || !build.supported ||
+		    !mapping_bias(mapping->binary, mapping->start, mapping->offset, &bias))
+			return;
+		runtime = python_runtime_at(&build, bias);
+		bpf_map_update_elem(stacks->runtimes_fd, &image, &runtime, BPF_NOEXIST);
+	}
+	quiet_note_python(&stacks->requests.quiet, image);
 }
 
 static void note_unknown_interpreter(void *state, struct binary *binary, struct site_list *sites)
@@ -135,6 +147,8 @@ static void on_process_start(void *state, struct traced_process *process,
 	struct stacks *stacks = state;
 	struct python_runtime runtime;
 
+	if (stacks->settings.wishes & STACK_IF_OPEN)
+		quiet_add(&stacks->requests.quiet, process, capture_now(stacks->capture));
 	if (process->attached && stacks->settings.wishes & STACK_ON_ATTACH)
 		stack_requests_add_process(&stacks->requests, process, "attach");
 	if (parent && bpf_map_lookup_elem(stacks->runtimes_fd, &parent->image, &runtime) == 0)
@@ -144,7 +158,7 @@ static void on_process_start(void *state, struct traced_process *process,
 static void on_mapping(void *state, struct traced_process *process,
 		       const struct traced_mapping *mapping)
 {
-	const struct stacks *stacks = state;
+	struct stacks *stacks = state;
 	struct process_stacks *own = stack_store_find(&stacks->store, process);
 
 	find_interpreter(stacks, process->image, mapping);
@@ -158,6 +172,7 @@ static void on_process_end(void *state, struct traced_process *process, int64_t 
 	struct process_stacks *own = stack_store_find(&stacks->store, process);
 
 	bpf_map_delete_elem(stacks->runtimes_fd, &process->image);
+	quiet_forget(&stacks->requests.quiet, process);
 	if (own)
 		stack_store_drop(&stacks->store, own);
 }
@@ -211,6 +226,7 @@ static const struct module stack_module = {
 	.last_record = RECORD_SAMPLE,
 	.record = take_record,
 	.event = add_stack,
+	.emitted = note_event,
 	.stacks_wanted = take_request,
 	.process_started = on_process_start,
 	.mapped = on_mapping,

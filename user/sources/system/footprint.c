@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "target/descriptors.h"
 #include "target/memory.h"
 #include "target/procfs.h"
 
 #define FILE_LIMIT 8192
+#define MANY_DESCRIPTORS 4 /* a process that holds this fraction of its limit */
 
 /* The tightest limit on a cgroup: its own, an ancestor's, or the host's. */
 struct memory_room {
@@ -66,6 +68,7 @@ bool footprint_read(struct footprint_reader *footprints, pid_t pid, struct event
 	const struct memory_room *room = room_of(footprints, cgroup ? cgroup : (char[]){ "" });
 	struct buffer text = { 0 };
 	int64_t descriptors = 0;
+	struct task_stat stat;
 
 	free(cgroup);
 	read_small_file(&text, FILE_LIMIT, "/proc/%d/status", pid);
@@ -73,14 +76,16 @@ bool footprint_read(struct footprint_reader *footprints, pid_t pid, struct event
 	set_known(event, FIELD_ANONYMOUS_BYTES, labelled_number(buffer_text(&text), "\nRssAnon:"),
 		  10);
 	set_known(event, FIELD_THREADS, labelled_number(buffer_text(&text), "\nThreads:"), 0);
-	read_small_file(&text, FILE_LIMIT, "/proc/%d/limits", pid);
-	set_known(event, FIELD_DESCRIPTOR_LIMIT,
-		  labelled_number(buffer_text(&text), "\nMax open files"), 0);
+	set_known(event, FIELD_DESCRIPTOR_LIMIT, descriptor_limit_of(pid), 0);
+	if (task_stat_read(pid, 0, &stat))
+		event_set_number(event, FIELD_MINOR_FAULTS, (int64_t)stat.minor_faults);
 	buffer_free(&text);
 	snprintf(directory, sizeof(directory), "/proc/%d/fd", pid);
 	each_numbered(directory, count_one, &descriptors);
 	if (descriptors)
 		event_set_number(event, FIELD_DESCRIPTORS, descriptors);
+	if (descriptors >= event_int(event, FIELD_DESCRIPTOR_LIMIT, INT64_MAX) / MANY_DESCRIPTORS)
+		event_set_text(event, FIELD_MOST_OPEN, most_open_by(pid, &footprints->most_open));
 	if (room->limit.limit > 0 && room->limit.available >= 0) {
 		event_set_number(event, FIELD_LIMIT_BYTES, room->limit.limit);
 		event_set_number(event, FIELD_AVAILABLE_BYTES, room->limit.available);
@@ -92,4 +97,5 @@ bool footprint_read(struct footprint_reader *footprints, pid_t pid, struct event
 void footprints_end_round(struct footprint_reader *footprints)
 {
 	map_clear(&footprints->rooms);
+	buffer_free(&footprints->most_open);
 }

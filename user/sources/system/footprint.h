@@ -1,6 +1,7 @@
 /* What a process holds of memory, threads and descriptors, and how much more it may take. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/map.h"
 #include "target/cgroup.h"
 #include "trace/event.h"
@@ -10,9 +11,10 @@
 struct footprint_reader {
 	struct cgroup_controller memory;
 	struct map rooms; /* by cgroup -> struct memory_room */
+	struct buffer most_open;
 };
 
-/* Fills in an event of TYPE_FOOTPRINT, whose text lasts for the round. False if it has gone. */
+/* Fills in an event of TYPE_FOOTPRINT, whose texts last until the next. False if it has gone. */
 bool footprint_read(struct footprint_reader *footprints, pid_t pid, struct event *event);
 
 void footprints_end_round(struct footprint_reader *footprints);

@@ -9,6 +9,7 @@
 #include "faults.skel.h"
 #include "kernel/paths.h"
 #include "sources/system/cpu_watch.h"
+#include "sources/system/resource_errors.h"
 #include "system/fault_record.h"
 
 struct resources {
@@ -16,6 +17,7 @@ struct resources {
 	struct cpu_watch *watch;
 	struct faults_bpf *bpf;
 	VEC(int) counters;
+	struct resource_errors errors;
 };
 
 static int count_faults(struct resources *resources, struct error *err)
@@ -30,6 +32,9 @@ static int count_faults(struct resources *resources, struct error *err)
 	if (!resources->bpf)
 		return error_set_errno(err, errno, "cannot open their BPF program");
 	rc = kernel_load(capture_kernel(resources->capture), resources->bpf->obj, err);
+	if (rc == 0)
+		rc = kernel_attach(capture_kernel(resources->capture), resources->bpf->obj,
+				   "on_bus_error", SOURCE_SCHED, TRACEPOINT_EVENT, err);
 	for (int cpu = 0; rc == 0 && cpu < libbpf_num_possible_cpus(); cpu++) {
 		int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1,
 				      PERF_FLAG_FD_CLOEXEC);
@@ -70,7 +75,10 @@ static void on_fault(void *state, struct traced_thread *thread, const struct rec
 		event_set_text(&event, FIELD_PATH, path_text(&record->path, path));
 	if (head->detail != BACKING_UNKNOWN)
 		event_set_number(&event, FIELD_SWAP, head->detail == BACKING_SWAP);
-	capture_emit(resources->capture, thread, &event);
+	if (head->type == RECORD_MAJOR_FAULT)
+		capture_emit(resources->capture, thread, &event);
+	else if (head->detail == BACKING_FILE)
+		resource_errors_take_fault(&resources->errors, resources->capture, thread, &event);
 }
 
 static void on_started(void *state, struct traced_process *process, struct traced_process *parent)
@@ -101,6 +109,7 @@ static void free_resources(void *state)
 	vec_for_each(fd, &resources->counters)
 		close(*fd);
 	vec_free(&resources->counters);
+	map_clear(&resources->errors.seen);
 	faults_bpf__destroy(resources->bpf);
 }
 
@@ -112,7 +121,7 @@ const struct module resource_module = {
 	.stop = stop,
 	.free = free_resources,
 	.first_record = RECORD_MAJOR_FAULT,
-	.last_record = RECORD_MAJOR_FAULT,
+	.last_record = RECORD_BUS_ERROR,
 	.record = on_fault,
 	.process_started = on_started,
 	.process_ended = on_ended,

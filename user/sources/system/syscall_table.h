@@ -11,6 +11,8 @@ enum syscall_shape {
 	SHAPE_IOCTL, /* those and the request */
 	SHAPE_FUTEX,
 	SHAPE_SELECT,
+	SHAPE_EPOLL,
+	SHAPE_LOCK, /* a file, and who holds it if the call was refused */
 };
 
 struct syscall_description {

@@ -1,14 +1,16 @@
 /* The module of system calls: the stored ones with their paths, and the counts of the rest. */
-#include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdio.h>
 
 #include "capture/module.h"
 #include "kernel/paths.h"
 #include "sources/registry.h"
+#include "sources/system/resource_errors.h"
 #include "sources/system/syscall_table.h"
 #include "syscalls.skel.h"
+#include "target/file_locks.h"
 #include "target/memory.h"
 
 #define FUTEX_COMMAND_MASK 0x7f
@@ -22,11 +24,14 @@
 static const struct {
 	const char *category;
 	uint32_t field_count;
-	struct field fields[5];
+	struct field fields[6];
 } shapes[] = {
 	[SHAPE_PLAIN] = { "",            1, { RESULT_FIELD } },
+	[SHAPE_EPOLL] = { "",            1, { RESULT_FIELD } },
 	[SHAPE_IO]    = { CATEGORY_IO,   5, { FILE_FIELDS, FIELD(FIELD_BYTES, VALUE_UINT), PEER_FIELD } },
 	[SHAPE_FILE]  = { CATEGORY_FILE, 4, { FILE_FIELDS, PEER_FIELD } },
+	[SHAPE_LOCK]  = { CATEGORY_FILE, 6, { FILE_FIELDS, PEER_FIELD, FIELD(FIELD_HOLDER_PID, VALUE_INT),
+	                                      FIELD(FIELD_HOLDER_COMM, VALUE_TEXT) } },
 	[SHAPE_SELECT] = { "",           5, { FILE_FIELDS, PEER_FIELD, FIELD(FIELD_COUNT, VALUE_UINT) } },
 	[SHAPE_IOCTL] = { "",            4, { FILE_FIELDS, FIELD(FIELD_REQUEST, VALUE_HEX) } },
 	[SHAPE_FUTEX] = { "",            3, { RESULT_FIELD, FIELD(FIELD_ADDRESS, VALUE_HEX),
@@ -35,7 +40,7 @@ static const struct {
 /* clang-format on */
 
 struct named_file {
-	uint64_t key;
+	uint64_t key, inode;
 	char *path, *peer; /* the second may be NULL */
 };
 
@@ -49,18 +54,9 @@ struct syscalls {
 	int counters_fd;
 	struct map reported; /* by syscall_key: the totals that are in the trace already */
 	int64_t counted_at;
+	struct resource_errors errors;
+	struct file_locks locks;
 };
-
-/* For free(), or NULL. */
-static char *peer_text(const struct socket_peer *peer)
-{
-	char address[INET6_ADDRSTRLEN];
-
-	if (!peer->port || !inet_ntop(peer->family, peer->address, address, sizeof(address)))
-		return NULL;
-	return xasprintf(peer->family == AF_INET6 ? "[%s]:%u" : "%s:%u", address,
-			 ntohs(peer->port));
-}
 
 static void forget_file(struct named_file *file)
 {
@@ -76,7 +72,8 @@ static void remember_file(struct syscalls *syscalls, const struct file_record *r
 	char path[PATH_TEXT_SIZE];
 
 	forget_file(file);
-	*file = (struct named_file){ record->file, xstrdup(path_text(&record->path, path)),
+	*file = (struct named_file){ record->file, record->path.inode,
+				     xstrdup(path_text(&record->path, path)),
 				     peer_text(&record->peer) };
 }
 
@@ -100,7 +97,7 @@ static const char *path_of(const struct syscalls *syscalls, const struct syscall
 
 	if (record->file)
 		return file_of(syscalls, record)->path;
-	if (size > sizeof(*record))
+	if (size > sizeof(*record) && spec->path_argument)
 		return *given ? given : NULL;
 	if (open && spec->path_argument &&
 	    target_read_text((pid_t)record->head.tid, record->arguments[spec->path_argument - 1],
@@ -130,6 +127,27 @@ static const struct event_type *type_of(struct syscalls *syscalls, int number)
 	return type;
 }
 
+/* For free(). A socket has no peer yet, or no longer, unless the call has succeeded. */
+static char *peer_given(const struct syscall_record *record)
+{
+	const struct socket_address *given = (const void *)(record + 1);
+	struct socket_peer peer = { given->family, given->port };
+
+	memcpy(peer.address, given->family == AF_INET ? given->v4 : given->v6,
+	       given->family == AF_INET ? sizeof(given->v4) : sizeof(given->v6));
+	return peer_text(&peer);
+}
+
+static void add_holder(struct syscalls *syscalls, struct event *event, uint64_t inode, pid_t asker)
+{
+	const struct lock_holder *holder = file_locks_find(&syscalls->locks, inode, asker);
+
+	if (!holder)
+		return;
+	event_set_number(event, FIELD_HOLDER_PID, holder->pid);
+	event_set_text(event, FIELD_HOLDER_COMM, holder->comm);
+}
+
 static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread,
 			 const struct syscall_record *record, size_t size)
 {
@@ -139,6 +157,8 @@ static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread
 				&record->head, record->start);
 	bool returned = !(record->head.flags & (RECORD_OPEN | RECORD_END_UNKNOWN));
 	char late[SYSCALL_PATH_SIZE];
+	char *peer =
+		description->spec.connects && size > sizeof(*record) ? peer_given(record) : NULL;
 
 	if (returned)
 		event_set_number(&event, FIELD_RET, record->result);
@@ -156,13 +176,20 @@ static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread
 		event_set_number(&event, FIELD_ADDRESS, (int64_t)record->arguments[0]);
 		event_set_number(&event, FIELD_OP,
 				 (int64_t)record->arguments[1] & FUTEX_COMMAND_MASK);
-	} else if (description->shape != SHAPE_PLAIN) {
+	} else if (type_field(event.type, FIELD_PATH) >= 0) {
 		event_set_text(&event, FIELD_PATH, path_of(syscalls, record, size, late));
-		event_set_text(&event, FIELD_PEER, file_of(syscalls, record)->peer);
+		event_set_text(&event, FIELD_PEER, peer ? peer : file_of(syscalls, record)->peer);
 	}
 	if (description->shape == SHAPE_IOCTL)
 		event_set_number(&event, FIELD_REQUEST, (uint32_t)record->arguments[1]);
+	if (description->shape == SHAPE_LOCK && returned &&
+	    (record->result == -EAGAIN || record->result == -EACCES))
+		add_holder(syscalls, &event, file_of(syscalls, record)->inode,
+			   thread->process->process.pid);
 	capture_emit(syscalls->capture, thread, &event);
+	if (returned && record->result < 0)
+		resource_errors_take_call(&syscalls->errors, syscalls->capture, thread, &event);
+	free(peer);
 }
 
 static void on_record(void *state, struct traced_thread *thread, const struct record *record,
@@ -267,6 +294,8 @@ static void free_state(void *state)
 		forget_file(&syscalls->files[i]);
 	forget_file(&syscalls->open_file);
 	map_clear(&syscalls->reported);
+	map_clear(&syscalls->errors.seen);
+	file_locks_free(&syscalls->locks);
 	syscalls_bpf__destroy(syscalls->bpf);
 }
 

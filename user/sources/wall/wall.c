@@ -5,6 +5,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
+#include "base/text.h"
 #include "capture/module.h"
 #include "kernel/cpu_timer.h"
 #include "sources/registry.h"
@@ -16,12 +17,17 @@
 
 /* A rank has many workers that do the same, and their samples are read together. */
 #define HELPER_STRIDE 4
+#define STATES_REMEMBERED 512
 
 struct sampled_process {
 	const struct traced_process *process;
 	struct python_reader reader;
 	uint32_t stride;
 	bool has_steps;
+	struct seen_state {
+		uint32_t hash, tick;
+	} states[STATES_REMEMBERED];
+	uint32_t ticks;
 };
 
 struct wall {
@@ -161,6 +167,22 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 		set_stride(wall, own);
 }
 
+/* Whether a running thread has lately been in this very state, as one that spins often has. */
+static bool repeats(struct sampled_process *own, const struct wall_record *record,
+		    const struct stack *stack)
+{
+	bool is_native = stack->frame_count && !stack->frames[0].python &&
+			 (record->gil != WALL_GIL_UNKNOWN ||
+			  !strstr(path_basename(stack->frames[0].file), "python"));
+	uint32_t state = is_native ? record->native_state : record->python_state;
+	uint32_t hash = state ^ (uint32_t)(stack->key >> 32);
+	struct seen_state *seen = &own->states[hash % STATES_REMEMBERED];
+	bool is_known = state && seen->hash == hash && own->ticks - seen->tick < STATES_REMEMBERED;
+
+	*seen = (struct seen_state){ hash, own->ticks++ };
+	return is_known;
+}
+
 static void emit_sample(struct wall *wall, struct sampled_process *own,
 			struct traced_thread *thread, const struct wall_record *record)
 {
@@ -180,6 +202,8 @@ static void emit_sample(struct wall *wall, struct sampled_process *own,
 	event_set_text(&event, FIELD_SYSCALL, syscall_name(record->syscall));
 	if (record->gil != WALL_GIL_UNKNOWN)
 		event_set_number(&event, FIELD_GIL, gils[record->gil]);
+	if (record->head.detail == WALL_RUNNING && repeats(own, record, &stack))
+		event_set_number(&event, FIELD_REPEATS, true);
 	capture_emit(wall->capture, thread, &event);
 }
 
