@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "job/call_site.h"
+#include "job/thread_waits.h"
+#include "job/waits.h"
 
 void stack_groups_add(struct stack_groups *groups, const struct event *sample)
 {
@@ -85,6 +87,16 @@ static int compare_groups(const void *left, const void *right)
 	return compare_threads(a->threads.items[0], b->threads.items[0]);
 }
 
+static bool is_idle(const struct seen_thread *thread)
+{
+	const struct event *dump = thread->sample;
+
+	return thread->pid != thread->tid && event_int(dump, FIELD_STATE, -1) == THREAD_BLOCKED &&
+	       !event_int(dump, FIELD_UNINTERRUPTIBLE, 0) && !event_has(dump, FIELD_GIL) &&
+	       !event_has(dump, FIELD_HOLDER_TID) && !waiting_frame(dump->stack) &&
+	       !runs_users_code(dump);
+}
+
 static void gather(struct stack_groups *groups, struct seen_thread *thread, struct buffer *key)
 {
 	struct stack_group *group;
@@ -97,6 +109,7 @@ static void gather(struct stack_groups *groups, struct seen_thread *thread, stru
 		*vec_add(&groups->sorted) = group;
 	group->of_ranks = is_main_of_rank(thread);
 	group->has_python = first_python_frame(thread->sample->stack) != NULL;
+	group->is_idle = (added || group->is_idle) && is_idle(thread);
 	*vec_add(&group->threads) = thread;
 	thread->group = group;
 	groups->ranks += group->of_ranks;

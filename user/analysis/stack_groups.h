@@ -18,7 +18,8 @@ struct stack_group {
 	size_t number;
 	bool of_ranks; /* their main threads */
 	bool has_python;
-	bool odd; /* most of the ranks are together somewhere else */
+	bool is_idle; /* they sleep in a library, and none is a main thread */
+	bool odd;     /* most of the ranks are together somewhere else */
 };
 
 /* All zeros is empty. It owns everything that it points to. */

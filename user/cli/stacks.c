@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
+#include "analysis/diagnosis/diagnosis.h"
 #include "base/clock.h"
 #include "capture/capture.h"
 #include "cli/record.h"
@@ -14,7 +15,9 @@
 
 struct survey {
 	struct record_request request;
-	bool json;
+	bool json, all;
+	struct model model;
+	int64_t now;
 	struct stack_groups groups;
 	struct map notes;
 };
@@ -24,6 +27,7 @@ static int parse(struct survey *survey, int argc, char **argv, struct error *err
 	static const struct option options[] = {
 		{ "pid", required_argument, NULL, 'P' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "all", no_argument, NULL, 'a' },
 		{ 0 },
 	};
 	int option, status = STATUS_DONE;
@@ -32,6 +36,8 @@ static int parse(struct survey *survey, int argc, char **argv, struct error *err
 	       (option = next_option(argc, argv, "", options, err)) != -1) {
 		if (option == 'j')
 			survey->json = true;
+		else if (option == 'a')
+			survey->all = true;
 		else
 			status = option == 'P' ? take_pids(&survey->request, err) : STATUS_USAGE;
 	}
@@ -48,6 +54,8 @@ static void take_event(void *context, const struct event *event)
 	struct survey *survey = context;
 	char *note;
 
+	model_add(&survey->model, event);
+	survey->now = MAX(survey->now, event->ts);
 	if (event->type->id == TYPE_STACK_DUMP)
 		stack_groups_add(&survey->groups, event);
 	if (event->type->kind != KIND_COVERAGE || !*event_text(event, FIELD_DETAIL, "") ||
@@ -66,7 +74,7 @@ static int flush_nothing(void *context, int64_t now, bool last)
 
 static int print(struct survey *survey, struct error *err)
 {
-	struct buffer out = { 0 };
+	struct buffer out = { 0 }, waits = { 0 };
 	const void *note;
 	bool written;
 
@@ -74,10 +82,13 @@ static int print(struct survey *survey, struct error *err)
 		return error_set(err, ESRCH,
 				 "no thread could be read; the job may have just ended.");
 	stack_groups_finish(&survey->groups);
+	model_checkpoint(&survey->model);
+	describe_waits(&survey->model, survey->now, &waits);
 	if (survey->json)
-		stacks_json(&out, &survey->groups, &survey->notes);
+		stacks_json(&out, &survey->groups, buffer_text(&waits), &survey->notes);
 	else
-		stacks_text(&out, &survey->groups);
+		stacks_text(&out, &survey->groups, buffer_text(&waits), survey->all);
+	buffer_free(&waits);
 	written = fwrite(out.data, 1, out.size, stdout) == out.size && fflush(stdout) == 0;
 	buffer_free(&out);
 	map_for_each(note, &survey->notes)
@@ -94,6 +105,8 @@ static int take_survey(struct survey *survey, struct error *err)
 
 	if (result == 0)
 		result = capture_open(&capture, options, err);
+	if (result == 0)
+		survey->model.live_host = capture_info(capture)->host;
 	if (result == 0)
 		result = capture_start(capture, &sink, err);
 	if (result == 0) {
@@ -117,6 +130,7 @@ static int run(int argc, char **argv, struct error *err)
 	if (status == STATUS_DONE && take_survey(&survey, err) < 0)
 		status = STATUS_FAILED;
 	stack_groups_free(&survey.groups);
+	model_free(&survey.model);
 	map_clear(&survey.notes);
 	vec_free(&survey.request.pids);
 	return status;
@@ -125,13 +139,14 @@ static int run(int argc, char **argv, struct error *err)
 const struct command stacks_command = {
 	.name = "stacks",
 	.summary = "show where every rank is right now",
-	.help = "Usage: sidelight stacks [--json] --pid P[,P...]\n"
+	.help = "Usage: sidelight stacks [--all] [--json] --pid P[,P...]\n"
 		"\n"
-		"Shows the Python and native stack of each thread of the processes and their\n"
-		"descendants, and whether it is running or blocked. Threads that are in the same\n"
-		"place are shown once. The job is not stopped, and no probe is put on it.\n"
+		"Says where each rank is and what it waits for. Then it shows the Python and native\n"
+		"stack of each thread of the processes and their descendants. Threads that are in the\n"
+		"same place are shown once. The job is not stopped, and no probe is put on it.\n"
 		"\n"
 		"  --pid P[,P...]   the job, as in $(pgrep python); the pid of torchrun is enough\n"
+		"  --all            also the threads that sleep inside a library\n"
 		"  --json           one JSON object, with every thread\n",
 	.run = run,
 };

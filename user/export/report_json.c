@@ -38,6 +38,7 @@ static void put_facts(struct json *json, const struct fact *facts, size_t count)
 				json_end_array(json);
 			break;
 		case FACT_TEXT:
+		case FACT_LINES:
 		case FACT_KERNEL:
 			json_text(json, fact->key, fact->value.text);
 			break;

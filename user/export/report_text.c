@@ -9,6 +9,7 @@
 
 #define FINDINGS_SHOWN 12
 #define FRAMES_SHOWN 12
+#define LINES_SHOWN 6
 #define LABEL_WIDTH 24
 
 /* Text from a trace is escaped; `label` is a key, or NULL on the later lines of a list. */
@@ -94,6 +95,18 @@ static void add_stack(struct buffer *out, const struct stack *stack, bool everyt
 	buffer_free(&text);
 }
 
+static void add_lines(struct buffer *out, const char *label, const char *text, bool everything)
+{
+	char *copy = xstrdup(text), *rest = copy, *line;
+
+	for (size_t count = 0; (line = strsep(&rest, "\n")) && (everything || count < LINES_SHOWN);
+	     count += *line != '\0')
+		add_line(out, count ? NULL : label, line);
+	if (line)
+		add_line(out, NULL, "(--all shows the rest)");
+	free(copy);
+}
+
 static void add_finding(struct buffer *out, const struct finding *finding, bool everything)
 {
 	struct buffer text = { 0 };
@@ -121,7 +134,10 @@ static void add_finding(struct buffer *out, const struct finding *finding, bool 
 			      finding->gain_percent);
 	add_buffer(out, "gain", &text);
 	vec_for_each(fact, &finding->evidence) {
-		describe_fact(&text, fact);
+		if (fact->type == FACT_LINES)
+			add_lines(out, fact->key, fact->value.text, everything);
+		else
+			describe_fact(&text, fact);
 		add_buffer(out, strcmp(key, fact->key) ? fact->key : NULL, &text);
 		key = fact->key;
 	}

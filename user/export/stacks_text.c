@@ -127,10 +127,42 @@ static void add_summary(struct buffer *out, const struct stack_groups *groups)
 	}
 }
 
-void stacks_text(struct buffer *out, const struct stack_groups *groups)
+static void add_idle(struct buffer *out, const struct stack_groups *groups)
 {
-	vec_for_each(group, &groups->sorted)
-		add_group(out, *group);
+	struct map names = { 0 };
+	size_t count = 0, shown = 0;
+	const void *name;
+
+	vec_for_each(thread, &groups->threads) {
+		count += thread->group->is_idle;
+		if (thread->group->is_idle)
+			map_intern(&names, thread->comm);
+	}
+	if (!count)
+		return;
+	buffer_printf(out, "%zu idle thread%s of libraries, which --all shows:", count,
+		      plural(count, "s"));
+	map_for_each(name, &names) {
+		buffer_add_text(out, shown > MAX_LISTED ? "" : shown ? ", " : " ");
+		text_escape(out, shown < MAX_LISTED    ? map_key(name)
+				 : shown == MAX_LISTED ? "..."
+						       : "");
+		shown++;
+	}
+	buffer_add_text(out, "\n\n");
+	map_clear(&names);
+}
+
+void stacks_text(struct buffer *out, const struct stack_groups *groups, const char *waits, bool all)
+{
+	if (*waits)
+		buffer_printf(out, "Where the job is now:\n%s\n", waits);
+	vec_for_each(group, &groups->sorted) {
+		if (all || !(*group)->is_idle)
+			add_group(out, *group);
+	}
+	if (!all)
+		add_idle(out, groups);
 	add_summary(out, groups);
 }
 
@@ -155,12 +187,14 @@ static void json_thread(struct json *json, const struct seen_thread *thread)
 	json_end_object(json);
 }
 
-void stacks_json(struct buffer *out, const struct stack_groups *groups, const struct map *notes)
+void stacks_json(struct buffer *out, const struct stack_groups *groups, const char *waits,
+		 const struct map *notes)
 {
 	struct json json = { .out = out };
 	const void *note;
 
 	json_begin_object(&json, NULL);
+	json_text(&json, "summary", waits);
 	json_begin_array(&json, "threads");
 	vec_for_each(thread, &groups->threads)
 		json_thread(&json, thread);

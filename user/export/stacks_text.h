@@ -4,7 +4,10 @@
 #include "analysis/stack_groups.h"
 #include "base/buffer.h"
 
-void stacks_text(struct buffer *out, const struct stack_groups *groups);
+/* `waits` is what describe_waits() has said. With `all`, idle threads are shown too. */
+void stacks_text(struct buffer *out, const struct stack_groups *groups, const char *waits,
+		 bool all);
 
 /* The keys of `notes` are remarks on what could not be seen. */
-void stacks_json(struct buffer *out, const struct stack_groups *groups, const struct map *notes);
+void stacks_json(struct buffer *out, const struct stack_groups *groups, const char *waits,
+		 const struct map *notes);

@@ -21,18 +21,13 @@ bool site_is_generated(const struct frame *frame)
 
 static enum ownership ownership_of(const struct frame *frame)
 {
-	static const char *const packages[] = { "/site-packages/", "/dist-packages/",
-						"/lib/python3", "<frozen " };
 	static const char *const libraries[] = { "libcuda.",	"libcudart.", "libnccl.",
 						 "libibverbs.", "libc.",      "libpthread",
 						 "[vdso]" };
 
-	for (size_t i = 0; frame->python && i < ARRAY_SIZE(packages); i++) {
-		if (strstr(frame->file, packages[i]))
-			return LIBRARY_PYTHON;
-	}
 	if (frame->python)
-		return site_is_generated(frame) ? LIBRARY_PYTHON : OWN_PYTHON;
+		return frame_is_installed(frame) || site_is_generated(frame) ? LIBRARY_PYTHON
+									     : OWN_PYTHON;
 	if (strcmp(frame->function, FUNCTION_STUB) == 0)
 		return LIBRARY_NATIVE;
 	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++) {
@@ -40,6 +35,20 @@ static enum ownership ownership_of(const struct frame *frame)
 			return LIBRARY_NATIVE;
 	}
 	return OWN_NATIVE;
+}
+
+/* Before Python 3.12, a comprehension has a frame of its own. */
+static bool is_part_of_caller(const struct stack *stack, uint32_t index)
+{
+	const struct frame *frame = &stack->frames[index];
+
+	if (!frame->python || *frame->function != '<' ||
+	    !(text_ends_with(frame->function, "comp>") ||
+	      text_ends_with(frame->function, "genexpr>")))
+		return false;
+	while (++index < stack->frame_count && !stack->frames[index].python)
+		;
+	return index < stack->frame_count && strcmp(stack->frames[index].file, frame->file) == 0;
 }
 
 const struct frame *call_site(const struct stack *stack)
@@ -50,7 +59,7 @@ const struct frame *call_site(const struct stack *stack)
 	for (uint32_t i = 0; stack && i < stack->frame_count && best != OWN_PYTHON; i++) {
 		enum ownership ownership = ownership_of(&stack->frames[i]);
 
-		if (!site || ownership > best) {
+		if ((!site || ownership > best) && !is_part_of_caller(stack, i)) {
 			site = &stack->frames[i];
 			best = ownership;
 		}
@@ -61,6 +70,31 @@ const struct frame *call_site(const struct stack *stack)
 bool site_is_users(const struct frame *frame)
 {
 	return ownership_of(frame) == OWN_PYTHON;
+}
+
+/* Beyond this frame, a forked child has those of its parent. */
+static bool begins_child(const struct frame *frame)
+{
+	return strcmp(frame->function, "_bootstrap") == 0 &&
+	       text_ends_with(frame->file, "/process.py");
+}
+
+struct stack own_frames(const struct stack *stack)
+{
+	struct stack own = { stack->frames };
+
+	while (own.frame_count < stack->frame_count && !begins_child(&own.frames[own.frame_count]))
+		own.frame_count++;
+	return own;
+}
+
+bool stack_has_python(const struct stack *stack)
+{
+	for (uint32_t i = 0; stack && i < stack->frame_count; i++) {
+		if (stack->frames[i].python)
+			return true;
+	}
+	return false;
 }
 
 void describe_site(const struct stack *stack, struct buffer *out)

@@ -79,22 +79,6 @@ static bool is_frameworks(const struct frame *frame)
 						  ARRAY_SIZE(computing_libraries)));
 }
 
-/* Beyond this frame, a forked child has those of its parent. */
-static bool begins_child(const struct frame *frame)
-{
-	return strcmp(frame->function, "_bootstrap") == 0 &&
-	       text_ends_with(frame->file, "/process.py");
-}
-
-static struct stack own_frames(const struct stack *stack)
-{
-	struct stack own = { stack->frames };
-
-	while (own.frame_count < stack->frame_count && !begins_child(&own.frames[own.frame_count]))
-		own.frame_count++;
-	return own;
-}
-
 /* Compiling imports, and tracing runs the user's functions, so the whole stack is searched. */
 static const struct frame *find_landmark(const struct stack *stack, enum work_kind *kind)
 {

@@ -20,7 +20,9 @@ void footprints_take(struct footprints *footprints, const struct event *event)
 	*vec_add(&footprints->list) =
 		(struct footprint){ event->ts,
 				    { event_int(event, FIELD_ANONYMOUS_BYTES, -1),
-				      event_int(event, FIELD_DESCRIPTORS, -1) } };
+				      event_int(event, FIELD_DESCRIPTORS, -1) },
+				    event_int(event, FIELD_MINOR_FAULTS, -1),
+				    event_int(event, FIELD_AVAILABLE_BYTES, -1) };
 	keep_event(&footprints->latest, event);
 }
 

@@ -15,7 +15,8 @@ enum holding {
 
 struct footprint {
 	int64_t time;
-	int64_t held[HOLDINGS]; /* -1 if unknown */
+	int64_t held[HOLDINGS];	   /* -1 if unknown */
+	int64_t faults, available; /* minor ones so far; what its memory limit has left */
 };
 
 struct footprints {

@@ -5,6 +5,7 @@
 #include "job/intake.h"
 
 #define KEPT_LIMIT 64
+#define LONG_ACTIVITY (2 * NS_PER_S)
 /* After giving up on a collective, a process that ends this many steps has recovered. */
 #define STEPS_OF_RECOVERY 3
 
@@ -21,11 +22,24 @@ static void drop_dumps(struct job_process *process)
 	keep_event(&process->waiting_dump, NULL);
 }
 
+static void end_pause(struct job_process *process, int64_t time)
+{
+	struct standstill *standstill = &process->standstill;
+
+	if (process->history.closed)
+		standstill->longest_pause =
+			MAX(standstill->longest_pause, time - process->last_progress);
+	standstill_clear(standstill);
+}
+
 void note_progress(const struct intake *in)
 {
 	struct job_process *process = in->process;
 
 	in->thread->drives = true;
+	if (event_end(in->event) - process->last_progress >= QUIET_AFTER ||
+	    process->standstill.over_at || process->stack_dump)
+		end_pause(process, event_end(in->event));
 	process->progress_count++;
 	process->last_progress = event_end(in->event);
 	drop_activities(&process->unfinished);
@@ -98,6 +112,7 @@ static void take_range(const struct intake *in)
 	char generation[48];
 
 	take_phase(in);
+	standstill_take_range(in);
 	for (enum time_part part = 0; part < TIME_PARTS; part++) {
 		if (!event_is(event, time_parts[part].classes))
 			continue;
@@ -121,6 +136,7 @@ static void take_graph(const struct intake *in)
 static void take_life(const struct intake *in)
 {
 	failures_take_life(in->process, in->event);
+	endings_take(in);
 }
 
 typedef void taker(const struct intake *in);
@@ -194,11 +210,16 @@ static void take_ended(const struct intake *in)
 	taker *take = taker_of(in->event->type);
 
 	in->process->shown_sources |= in->event->type->source_bit;
+	in->process->has_used_gpu |=
+		in->event->type->kind == KIND_CALL &&
+		event_is(in->event, CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_NCCL);
 	if (in->process->graphs.capturing && graphs_capture(&in->process->graphs, in->event) &&
 	    !event_is(in->event, CLASS_CAPTURE_END))
 		take_captured(in);
 	else if (take)
 		take(in);
+	if (in->event->type->kind == KIND_SYSCALL || in->event->type->id == TYPE_SHORT_SYSCALLS)
+		standstill_take_syscall(in);
 }
 
 /* Until it has recovered, only the calls that it was in when it gave up say anything of it. */
@@ -246,9 +267,10 @@ static void take_event(const struct intake *in)
 		take_unended(in);
 	else
 		take_ended(in);
-	if (event->dur >= in->model->hang_after_attach && in->model->hang_after_attach &&
-	    !(event->flags & EVENT_OPEN) && event->type->kind != KIND_SCHED &&
-	    can_be_stuck_in(in) && process->last_progress != event_end(event))
+	if (event->dur >= MIN(in->model->hang_after_attach, LONG_ACTIVITY) &&
+	    in->model->hang_after_attach && !(event->flags & EVENT_OPEN) &&
+	    event->type->kind != KIND_SCHED && can_be_stuck_in(in) &&
+	    process->last_progress != event_end(event))
 		keep(in, &process->unfinished);
 }
 

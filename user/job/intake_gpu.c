@@ -174,6 +174,7 @@ void take_collective(const struct intake *in)
 	collectives_take(in->model, in->process, in->event);
 	if (event_int(in->event, FIELD_FAILED, 0)) {
 		in->process->collective_failed = true;
+		endings_take(in);
 		return;
 	}
 	note_exchange(history, in->event);

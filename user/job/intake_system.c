@@ -58,7 +58,9 @@ void take_running(const struct intake *in)
 	if (!thread->ran)
 		thread->has_main_name = strcmp(in->event->thread->comm, in->process->comm) == 0;
 	thread->ran += in->event->dur;
-	if (thread->in_dump && (thread->ran_since_dump += in->event->dur) > MOVED_ON) {
+	standstill_take_running(in);
+	if (thread->in_dump && (thread->ran_since_dump += in->event->dur) > MOVED_ON &&
+	    !in->process->standstill.over_at) {
 		thread->in_dump = false;
 		keep_event(&in->process->waiting_dump, NULL);
 	}
@@ -167,6 +169,7 @@ void take_throttled(const struct intake *in)
 
 void take_footprint(const struct intake *in)
 {
+	standstill_take_footprint(in);
 	footprints_take(&in->process->footprints, in->event);
 }
 
@@ -186,6 +189,10 @@ void take_dump(const struct intake *in)
 	struct job_process *process = in->process;
 	bool waits = waiting_frame(in->event->stack);
 
+	if (process->standstill.over_at && process->stack_dump &&
+	    process->stack_dump->ts != in->event->ts)
+		return;
+	standstill_take_dump(in);
 	if (in->thread->is_main)
 		keep_event(&process->stack_dump, in->event);
 	if (in->event->stack && (waits || !in->event->stack->truncated))

@@ -131,6 +131,43 @@ static void merge_by_communicators(struct model *model)
 	}
 }
 
+/* Ranks that cannot find each other may well disagree on the address that names their job. */
+static void merge_by_rendezvous(struct model *model)
+{
+	struct job_process *process, **first;
+	struct map by_parent = { 0 };
+
+	for (int pass = 0; pass < 2; pass++) {
+		map_for_each(process, &model->processes) {
+			const uintptr_t key[] = { (uintptr_t)process->host,
+						  (uintptr_t)process->ppid };
+
+			if (pass == 0 && process_is_in_rendezvous(process))
+				*(struct job_process **)map_obtain(&by_parent, key, sizeof(key),
+								   sizeof(void *), NULL) = process;
+			first = pass ? map_find(&by_parent, key, sizeof(key)) : NULL;
+			if (first && are_early_peers(*first, process))
+				merge((*first)->job, process->job);
+		}
+	}
+	map_clear(&by_parent);
+}
+
+/* A program that has not begun to train may wait for ever for a helper that has died. */
+static void merge_with_stuck_parents(struct model *model)
+{
+	struct job_process *process;
+
+	map_for_each(process, &model->processes) {
+		const struct job_process *parent = host_process(process->host, process->ppid);
+
+		if (parent && process_died(process) && !*process->job_name &&
+		    process->given_rank < 0 && !has_worked(process) &&
+		    process_is_stuck_python(parent) && !parent->is_launcher)
+			merge(parent->job, process->job);
+	}
+}
+
 /* Its member with the lowest rank in its widest communicator, the oldest of those; or NULL. */
 static const struct member *widest_member(const struct job_process *process)
 {
@@ -315,7 +352,10 @@ void model_arrange(struct model *model)
 		join(find_job(model, &latest_attempts, process), process);
 	map_clear(&latest_attempts);
 	merge_by_communicators(model);
+	merge_by_rendezvous(model);
+	merge_with_stuck_parents(model);
 	vec_for_each(job, &model->jobs)
 		choose_ranks(*job);
+	add_early_ranks(model);
 	remember_ranks(model);
 }

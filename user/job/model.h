@@ -16,11 +16,13 @@
 #include "base/clock.h"
 #include "job/collectives.h"
 #include "job/devices.h"
+#include "job/endings.h"
 #include "job/failures.h"
 #include "job/footprints.h"
 #include "job/graphs.h"
 #include "job/requests.h"
 #include "job/samples.h"
+#include "job/standstill.h"
 #include "job/steps.h"
 #include "job/streams.h"
 #include "job/unseen.h"
@@ -85,7 +87,7 @@ struct job_process {
 	unseen_list unseen;
 	uint32_t shown_sources, failed_sources;
 	bool attached; /* the capture that shows it now began after it did */
-	bool has_library, watched;
+	bool has_library, has_used_gpu, watched;
 	bool ended;
 	int64_t first_seen, end;
 	uint64_t gpus; /* bit i: it gave work to CUDA device i */
@@ -108,6 +110,8 @@ struct job_process {
 	struct event *stack_dump, *waiting_dump;
 	uint32_t waiting_thread; /* the index of the thread in the second */
 
+	struct standstill standstill;
+
 	struct step_history history;
 	struct samples samples;
 	struct map requests; /* by name -> struct requests */
@@ -118,6 +122,7 @@ struct job_process {
 	int64_t throttled; /* its cgroup was, in all */
 
 	struct event *signal, *oom, *exit;
+	struct endings endings;
 	struct event *failure, *probe_failure, *verbs_failure;
 	uint64_t failure_count;
 	bool collective_failed;
@@ -138,8 +143,8 @@ struct job_thread {
 	enum time_part sleep_part;	     /* as far as its waker tells */
 	int64_t ran, queued, ran_since_dump; /* the first is in all */
 	bool in_dump;
-	bool runs_python;
-	bool has_main_name; /* as the threads of OpenMP and BLAS have, which set none */
+	bool runs_python, repeats; /* the second is of its last sample on a CPU */
+	bool has_main_name;	   /* as the threads of OpenMP and BLAS have, which set none */
 };
 
 /* A member of a job. One process can hold several. */
@@ -211,6 +216,13 @@ void model_forget(struct model *model, int64_t before);
 /* jobs.c: works out the jobs and their ranks from all that is known now. */
 void model_arrange(struct model *model);
 void model_drop_jobs(struct model *model);
+
+/* early_ranks.c. The third is for a process in its rendezvous, and the last is for model_arrange().
+ */
+bool process_is_stuck_python(const struct job_process *process);
+bool process_is_in_rendezvous(const struct job_process *process);
+bool are_early_peers(const struct job_process *process, const struct job_process *other);
+void add_early_ranks(struct model *model);
 
 /* The process of a record of the reader or the live capture; NULL before its first event. */
 struct job_process *model_process(const struct model *model, const struct process *record);

@@ -100,6 +100,7 @@ void process_start_afresh(struct job_process *process, int64_t time)
 	drop_activities(&process->unfinished);
 	keep_event(&process->stack_dump, NULL);
 	keep_event(&process->waiting_dump, NULL);
+	standstill_clear(&process->standstill);
 	works_start_afresh(&process->works);
 	streams_free(&process->streams);
 	process->graphs.capturing = 0;
@@ -231,6 +232,7 @@ static void free_process(struct model *model, struct job_process *process)
 		free(texts[i]);
 	process_start_afresh(process, 0);
 	failures_forget(process, INT64_MAX);
+	endings_forget(&process->endings, INT64_MAX);
 	works_forget(&process->works, INT64_MAX);
 	map_clear(&process->graphs.by_handle);
 	history_free(model, &process->history);
@@ -278,6 +280,7 @@ void model_forget(struct model *model, int64_t before)
 		samples_forget(&process->samples, before);
 		requests_forget(model, &process->requests, before);
 		failures_forget(process, before);
+		endings_forget(&process->endings, before);
 		works_forget(&process->works, before);
 		unseen_forget(&process->unseen, before);
 	}

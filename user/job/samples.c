@@ -244,6 +244,7 @@ void samples_take(const struct intake *in)
 	if (weight <= 0)
 		return;
 	in->thread->runs_python = true;
+	standstill_take_sample(in);
 	samples->period = samples->period ? MIN(samples->period, weight) : weight;
 	if (state == THREAD_RUNNING) {
 		site.part = part_of_running(known.line);

@@ -71,7 +71,10 @@ static void follow(struct works *works, const struct event *work, int64_t time)
 		group = map_obtain_id(&works->groups, group_key(work), sizeof(*group), NULL);
 	if (!group)
 		return;
+	group->key = group_key(work);
 	if (happened_by(work, FIELD_COMPLETED_NS, time)) {
+		if (!event_int(work, FIELD_FAILED, 0) && seq_of(work) < INT64_MAX)
+			group->completed = MAX(group->completed, seq_of(work) + 1);
 		drop_if_done(&group->first, work);
 		drop_if_done(&group->running, work);
 		return;

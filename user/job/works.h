@@ -12,6 +12,8 @@ struct intake;
 struct group_progress {
 	struct event *first;   /* the oldest that has not completed, or NULL */
 	struct event *running; /* the oldest of those that has started, or NULL */
+	int64_t completed;     /* the highest number that has, plus one */
+	uint64_t key;	       /* equal on all members */
 };
 
 /* What the polls saw of one collective's start. Times that are unknown are TIME_UNKNOWN. */

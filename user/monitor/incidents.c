@@ -16,7 +16,20 @@ static bool comes_from_driver(const struct finding *finding)
 	       strcmp(finding->cause, XID_APPLICATION_CAUSE) == 0;
 }
 
-static bool calls_for_incident(const struct finding *finding)
+/* A job that is ended while it hangs never gets as far as --hang-after. */
+static bool was_ended_hanging(const struct report *report, const struct finding *hang)
+{
+	if (hang->severity != SEVERITY_WARNING || strcmp(hang->rule, "hang") != 0)
+		return false;
+	vec_for_each(other, &report->findings) {
+		if (strcmp(other->rule, "crash") == 0 && other->attempt == hang->attempt &&
+		    strcmp(other->job, hang->job) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool calls_for_incident(const struct report *report, const struct finding *finding)
 {
 	static const char *const rules[] = { "crash", "oom", "hang", "collective_mismatch" };
 	bool wanted = comes_from_driver(finding);
@@ -24,6 +37,7 @@ static bool calls_for_incident(const struct finding *finding)
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
 		wanted |= strcmp(finding->rule, rules[i]) == 0;
 	return (wanted && finding->severity == SEVERITY_ERROR) ||
+	       was_ended_hanging(report, finding) ||
 	       (strcmp(finding->rule, "slowdown") == 0 && finding->severity == SEVERITY_WARNING);
 }
 
@@ -63,7 +77,7 @@ bool incidents_review(struct incidents *incidents, const struct report *report)
 	int64_t *seen;
 
 	vec_for_each(finding, &report->findings) {
-		if (!calls_for_incident(finding))
+		if (!calls_for_incident(report, finding))
 			continue;
 		any = true;
 		if (is_new(incidents, finding, report->now))

@@ -35,6 +35,8 @@ struct rank_state {
 	int64_t since, until;  /* it has made no progress in between */
 	bool stalled;	       /* for long enough to count as hung */
 	bool waiting;	       /* for the GPU or for other ranks */
+	bool works;	       /* it makes no progress, but samples show it getting somewhere */
+	bool is_stuck;	       /* by itself, and not merely idle */
 	bool blind;	       /* calls of its may have gone unseen in that time */
 	bool uncounted;	       /* collectives among them */
 	int64_t counted_since; /* no collective of its went unseen after this */
@@ -44,7 +46,9 @@ struct rank_state {
 	/* Of its collectives that have long been pending: one that runs, and one that never
 	 * started. */
 	const struct event *running, *not_started;
-	const char *doing; /* "in read of /data/x" */
+	const struct event *oldest;    /* of all those */
+	const struct event *overtaken; /* that one, if another member has completed it */
+	const char *doing;	       /* "in read of /data/x" */
 
 	/* From compare_steps(). */
 	span_set unseen,
@@ -68,8 +72,12 @@ struct diagnosis_context {
 
 	bool hung;
 	bool hung_before_capture;
-	const struct job_process *gave_up; /* the first whose collective timed out, or NULL */
+	bool any_running;		     /* on some GPU, a collective has long been */
+	const struct job_process *gave_up;   /* the first whose collective timed out, or NULL */
+	const struct job_process *timed_out; /* the same, or any wait that ended by a time-out */
+	int64_t timed_out_at;
 	int64_t hung_since;
+	int64_t longest_wait; /* a standstill of this length is a hang */
 
 	/* The job's steps are those of one of its ranks. Each has a slot in every rank. */
 	const struct rank_state *reference;
@@ -94,12 +102,23 @@ static inline const struct rank_state *state_of(const struct diagnosis_context *
 
 /* stalls.c */
 void find_stalls(struct diagnosis_context *context);
+/* In its place, where there is nothing but one round of stack dumps. */
+void place_by_dump(const struct diagnosis_context *context, struct rank_state *rank);
 /* Whether a member's latest collective, or its latest exchange at `time`, is known to be that. */
 bool is_latest(const struct rank_state *rank, int64_t time);
 
 /* Whether the failure of another rank, before this time, would be in the trace. */
 bool others_were_seen(const struct diagnosis_context *context, const struct job_process *process,
 		      uint64_t classes, int64_t until);
+
+/* idleness.c: of a process that makes no progress. */
+/* When it was last seen getting somewhere all the same, itself or through those that it waits for.
+ */
+int64_t worked_until(const struct job_process *process, int64_t until);
+/* Whether it has nothing to do, as a server between two requests. */
+bool serves(const struct job_process *process); /* and is waiting for one */
+bool is_idle(const struct job_process *process);
+bool has_returned(const struct event *dump); /* to the loop of a server or an interpreter */
 
 /* comparison.c */
 void compare_steps(struct diagnosis_context *context);
@@ -113,6 +132,8 @@ size_t steps_missed(const struct diagnosis_context *context, const struct rank_s
 enum bound find_bound(const struct diagnosis_context *context);
 
 /* gpu_hang.c: each completes a hang's finding, if the GPUs' progress explains it. */
+void find_overtaken(struct diagnosis_context *context);
+bool has_stuck_gpu(const struct diagnosis_context *context, const struct rank_state *rank);
 const struct rank_state *find_stuck_gpu(const struct diagnosis_context *context);
 void blame_stuck_gpu(const struct diagnosis_context *context, struct finding *finding,
 		     const struct rank_state *culprit, const char *others, const char *how_long);
@@ -127,6 +148,15 @@ bool starts_are_hidden(const struct diagnosis_context *context);
 bool blame_network(const struct diagnosis_context *context, struct finding *finding,
 		   const char *how_long);
 const char *say_work(struct report *report, const struct event *work);
+
+/* rendezvous.c: completes a hang's finding, if ranks wait for the others to join. */
+bool is_at_rendezvous(const struct diagnosis_context *context);
+const char *say_meeting_state(struct report *report, const struct job_process *process);
+void blame_rendezvous(const struct diagnosis_context *context, struct finding *finding,
+		      const char *how_long);
+
+/* glance.c */
+void add_glance(struct diagnosis_context *context, struct buffer *out);
 
 /* tables.c */
 void add_step_table(const struct diagnosis_context *context);
@@ -205,6 +235,7 @@ struct finding *add_job_finding(const struct diagnosis_context *context, const c
 				const struct job_process *process);
 /* The job's first finding of this rule that is more than a remark, or NULL. */
 struct finding *find_finding(const struct diagnosis_context *context, const char *rule);
+bool finding_has(const struct finding *finding, const char *key); /* in its evidence */
 void drop_finding(struct report *report, struct finding *finding);
 void finding_began(struct finding *finding, int64_t since, enum precedence precedence);
 void finding_stack(struct report *report, struct finding *finding, const struct stack *stack);
@@ -212,6 +243,7 @@ struct stack copy_stack(struct report *report, const struct stack *stack);
 
 /* Each leaves out a text that is empty, and a number or duration that is negative. */
 void fact_text(struct report *report, struct finding *finding, const char *key, const char *text);
+void fact_lines(struct report *report, struct finding *finding, const char *key, const char *text);
 void fact_item(struct report *report, struct finding *finding, const char *key, const char *text);
 void fact_kernel(struct report *report, struct finding *finding, const char *name);
 void fact_number(struct finding *finding, const char *key, int64_t number);
@@ -223,7 +255,8 @@ const char *say_who(struct report *report, const struct job_process *process); /
 const char *say_list(struct report *report, span_set *numbers);		       /* "0-2,5" */
 const char *say_ranks(struct report *report, span_set *ranks);		       /* "ranks 0-2,5" */
 const char *say_site(struct report *report, const struct stack *stack);
-const char *say_at(struct report *report, const char *where); /* " at ...", or "" */
+const char *say_short(struct report *report, const char *where); /* without its directory */
+const char *say_at(struct report *report, const char *where);	 /* " at ...", or "" */
 const char *say_operation(struct report *report, const struct operation *operation);
 const char *say_result(struct report *report, const struct event *call);
 const char *say_collective(struct report *report, const struct collective *collective);

@@ -84,12 +84,7 @@ const char *explain_throttling(struct report *report, struct finding *finding,
 
 const char *say_line(struct report *report, const struct code_line *line)
 {
-	const char *file = strstr(line->where, " (");
-
-	if (!file)
-		return say(report, "%s", line->where);
-	return say(report, "%.*s (%s", (int)(file - line->where), line->where,
-		   path_basename(file + strlen(" (")));
+	return say_short(report, line->where);
 }
 
 const char *say_estimate(struct report *report, const struct culprit *culprit)

@@ -22,6 +22,7 @@ static const struct {
 	{ "straggler", "slow_gpu", ACTION_CHECK_HOST },
 	{ "hang", "gpu_stuck", ACTION_CHECK_HOST },
 	{ "hang", "all_stuck", ACTION_CHECK_NETWORK },
+	{ "hang", "rendezvous", ACTION_FIX_CODE },
 	{ "hang", "deadlock", ACTION_FIX_CODE },
 	{ "crash", "fault", ACTION_FIX_CODE },
 	{ "cuda_error", "out_of_memory", ACTION_FIX_CONFIG },
@@ -78,7 +79,7 @@ static void share_out_costs(const struct diagnosis_context *context)
 static void judge_shared_slowness(const struct diagnosis_context *context)
 {
 	struct report *report = context->report;
-	bool has_failed = false;
+	bool has_failed = context->hung;
 
 	for (size_t i = context->first_finding; i < report->findings.count; i++)
 		has_failed |= report->findings.items[i].severity == SEVERITY_ERROR;
@@ -91,6 +92,22 @@ static void judge_shared_slowness(const struct diagnosis_context *context)
 				drop_finding(report, &report->findings.items[k]);
 		}
 	}
+}
+
+static void free_context(struct diagnosis_context *context)
+{
+	vec_for_each(rank, &context->ranks) {
+		free((void *)rank->joined.frames);
+		free(rank->slots);
+		free(rank->typical);
+		vec_free(&rank->unseen);
+		vec_free(&rank->launches_unseen);
+	}
+	vec_free(&context->ranks);
+	map_clear(&context->by_process);
+	vec_free(&context->missing);
+	free(context->weights);
+	turns_free(&context->turns);
 }
 
 static void examine(struct diagnosis_context *context)
@@ -115,18 +132,7 @@ static void examine(struct diagnosis_context *context)
 	vec_for_each(member, &context->turns.members)
 		context->report->sampled &= member->process->samples.period > 0;
 
-	vec_for_each(rank, &context->ranks) {
-		free((void *)rank->joined.frames);
-		free(rank->slots);
-		free(rank->typical);
-		vec_free(&rank->unseen);
-		vec_free(&rank->launches_unseen);
-	}
-	vec_free(&context->ranks);
-	map_clear(&context->by_process);
-	vec_free(&context->missing);
-	free(context->weights);
-	turns_free(&context->turns);
+	free_context(context);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -164,4 +170,19 @@ void diagnose(struct model *model, int64_t now, bool pictures, struct report *re
 		choose_action(finding);
 	vec_sort(&report->findings, compare_findings);
 	give_verdict(model, report);
+}
+
+void describe_waits(struct model *model, int64_t now, struct buffer *out)
+{
+	struct report report = { .now = now };
+
+	model_arrange(model);
+	vec_for_each(job, &model->jobs) {
+		struct diagnosis_context context = { model, &report, *job };
+
+		list_ranks(&context);
+		add_glance(&context, out);
+		free_context(&context);
+	}
+	report_free(&report);
 }

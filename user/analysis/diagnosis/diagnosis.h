@@ -11,3 +11,6 @@
  * the charts and the grouped stacks. The report owns all that it holds, and may outlive the model.
  */
 void diagnose(struct model *model, int64_t now, bool pictures, struct report *report);
+
+/* From one round of stack dumps: indented lines on where the ranks are, and what each waits for. */
+void describe_waits(struct model *model, int64_t now, struct buffer *out);

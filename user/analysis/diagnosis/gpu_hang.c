@@ -53,21 +53,57 @@ bool starts_are_hidden(const struct diagnosis_context *context)
 	return false;
 }
 
+/* A broadcast is over for its root before the others have begun, but then no later one is. */
+void find_overtaken(struct diagnosis_context *context)
+{
+	const struct group_progress *group;
+	struct map completed = { 0 };
+	int64_t *highest;
+
+	context->any_running = context->ranks.count == 1 && !context->missing.count;
+	vec_for_each(rank, &context->ranks) {
+		context->any_running |= rank->running != NULL;
+		map_for_each(group, &rank->process->works.groups) {
+			highest = map_obtain_id(&completed, group->key, sizeof(*highest), NULL);
+			*highest = MAX(*highest, group->completed);
+		}
+	}
+	vec_for_each(rank, &context->ranks) {
+		map_for_each(group, &rank->process->works.groups) {
+			highest = map_find_id(&completed, group->key);
+			if (rank->oldest && group->first == rank->oldest &&
+			    !event_has(rank->oldest, FIELD_P2P) &&
+			    *event_label(rank->oldest, FIELD_PG_NAME) &&
+			    *highest - 1 > event_int(rank->oldest, FIELD_SEQ, INT64_MAX))
+				rank->overtaken = rank->oldest;
+		}
+	}
+	map_clear(&completed);
+}
+
+static const struct event *stuck_work(const struct rank_state *rank)
+{
+	return rank->overtaken ? rank->overtaken : rank->not_started;
+}
+
 /* If none runs anywhere, all may be queued behind a collective that PyTorch does not follow. */
+bool has_stuck_gpu(const struct diagnosis_context *context, const struct rank_state *rank)
+{
+	return (rank->overtaken || (rank->not_started && context->any_running)) &&
+	       !unseen_within(rank->process, sources_showing(CLASS_WORK), UNSEEN_WAITS, rank->since,
+			      rank->until);
+}
+
 const struct rank_state *find_stuck_gpu(const struct diagnosis_context *context)
 {
-	bool any_running = context->ranks.count == 1 && !context->missing.count;
 	const struct rank_state *found = NULL;
 
 	vec_for_each(rank, &context->ranks) {
-		any_running |= rank->running != NULL;
-		if (rank->not_started &&
-		    !unseen_within(rank->process, sources_showing(CLASS_WORK), UNSEEN_WAITS,
-				   rank->since, rank->until) &&
-		    (!found || rank->not_started->ts < found->not_started->ts))
+		if (has_stuck_gpu(context, rank) &&
+		    (!found || stuck_work(rank)->ts < stuck_work(found)->ts))
 			found = rank;
 	}
-	return any_running ? found : NULL;
+	return found;
 }
 
 void blame_stuck_gpu(const struct diagnosis_context *context, struct finding *finding,
@@ -80,19 +116,21 @@ void blame_stuck_gpu(const struct diagnosis_context *context, struct finding *fi
 	finding->cause = "gpu_stuck";
 	finding_stack(report, finding, culprit->stack);
 	finding->summary = say(
-		report, "the GPU of %s%s has been stuck %s, and never started %s%s.",
+		report, "the GPU of %s%s has been stuck %s, and never %s %s%s%s.",
 		say_who(report, culprit->process),
 		*index ? say(report, " (GPU %s of %s)", index, culprit->process->host->name) : "",
-		how_long, say_work(report, culprit->not_started), others);
+		how_long, culprit->not_started == stuck_work(culprit) ? "started" : "finished",
+		say_work(report, stuck_work(culprit)),
+		culprit->overtaken ? ", which other ranks have completed" : "", others);
 	finding->advice =
 		"A kernel before that collective does not end. Look for an Xid in this host's "
 		"kernel log; cuda-gdb can show the kernel. If the same step hangs on another "
 		"host too, the fault is in the code or the data.";
-	add_work_facts(report, finding, culprit->not_started);
+	add_work_facts(report, finding, stuck_work(culprit));
 	add_gpu_facts(report, finding, culprit->process);
 	fact_text(report, finding, "stuck", culprit->doing);
 	vec_for_each(rank, &context->ranks) {
-		if (rank->not_started && rank != culprit)
+		if (stuck_work(rank) && rank != culprit)
 			ranks_add(&stuck, rank->process);
 	}
 	fact_text(report, finding, "other_stuck_gpus", say_list(report, &stuck));

@@ -19,6 +19,7 @@ enum severity {
 
 enum fact_type {
 	FACT_TEXT,
+	FACT_LINES,  /* a text, of which a terminal shows each line by itself */
 	FACT_ITEM,   /* a text; neighbours with the same key form a list */
 	FACT_KERNEL, /* a text, which is shortened for a terminal */
 	FACT_NUMBER,
@@ -43,7 +44,7 @@ struct site_cost {
 struct finding {
 	const char *rule;
 	enum severity severity;
-	const char *cause; /* one word from a small set that docs/diagnosis.md lists */
+	const char *cause; /* one word from a small set that the docs list */
 	const char *summary, *advice;
 	const char *job, *host; /* "" when it is about no single one */
 	int32_t attempt;	/* how often the job had been restarted */

@@ -1,17 +1,25 @@
 /* Where each rank was last seen, for how long it has made no progress, and whether it waits. */
-#include "analysis/diagnosis/context.h"
+#include "analysis/diagnosis/deaths.h"
 #include "job/call_site.h"
+#include "job/thread_waits.h"
 #include "job/waits.h"
 
 /* A rank that has failed may still enqueue a little for this long. */
 #define WAY_OUT NS_PER_S
 /* PyTorch polls at least once a second, and what it finds can be known only at the next poll. */
 #define POLLED_LATELY (3 * NS_PER_S)
+#define WORKED_LATELY (2 * NS_PER_S)
+/* Short of --hang-after, a standstill counts once it has lasted for all of these. */
+#define SHORTEST_STANDSTILL (10 * NS_PER_S)
+#define STEPS_MISSED 30
+#define PAUSES_MISSED 2			  /* of the longest that the job has come back from */
+#define BEFORE_FIRST_STEP (15 * NS_PER_S) /* for a job that has no rhythm yet */
 
 static bool is_wait(const struct event *event)
 {
 	return event_is(event, CLASS_ENQUEUE | CLASS_COPY | CLASS_SYNC | CLASS_FREE | CLASS_NCCL |
-				       CLASS_EVENT_RECORD | CLASS_EVENT_WAIT | CLASS_COLLECTIVE);
+				       CLASS_EVENT_RECORD | CLASS_EVENT_WAIT | CLASS_COLLECTIVE |
+				       CLASS_PEER_WAIT);
 }
 
 /* Of the things that a rank is inside, the one that says most about it has the highest. */
@@ -25,7 +33,7 @@ static int interest_of(const struct activity *activity)
 		return 6;
 	if (event_is(event, CLASS_DATALOADER | CLASS_GC))
 		return 5;
-	if (event_is(event, CLASS_COLLECTIVE))
+	if (event_is(event, CLASS_COLLECTIVE | CLASS_PEER_WAIT))
 		return 4;
 	if (event->type->kind == KIND_SYSCALL)
 		return 3;
@@ -38,7 +46,8 @@ static void consider(struct rank_state *rank, const struct activity *activity, i
 	bool lasting =
 		activity->event->dur >= threshold || activity->event->type->kind == KIND_SCHED;
 
-	if (lasting && interest_of(activity) > (rank->in ? interest_of(rank->in) : 0))
+	if (lasting && activity->event->ts <= rank->until &&
+	    interest_of(activity) > (rank->in ? interest_of(rank->in) : 0))
 		rank->in = activity;
 }
 
@@ -46,22 +55,32 @@ static const char *say_doing(struct report *report, const struct rank_state *ran
 			     const struct frame *waiting)
 {
 	const struct event *event = rank->in ? rank->in->event : NULL;
-	const struct event *stack_dump = rank->process->stack_dump;
+	const struct thread_dump *main = standstill_main(&rank->process->standstill);
+	const struct event *stack_dump = main ? main->event : rank->process->stack_dump;
 	const char *path = event ? event_label(event, FIELD_PATH) : "";
 
+	if (waiting && operation_of_stack(rank->stack) &&
+	    (*waiting->function == '_' || text_starts_with(waiting->function, "c10d::Reducer")))
+		return say(report, "in %s", operation_of_stack(rank->stack));
 	if (waiting)
 		return say(report, "in %.*s", (int)strcspn(waiting->function, "("),
 			   waiting->function);
 	if (event && event->type->kind != KIND_SCHED)
 		return say(report, "in %s%s%s", event_name(event), *path ? " of " : "", path);
-	if (rank->process->ended)
+	if (rank->process->ended && rank->process->end <= rank->until)
 		return "gone";
+	if (rank->works)
+		return "working";
+	if (stack_dump && wait_kind_of(stack_dump) == WAIT_GIL)
+		return "waiting for the GIL";
 	if (stack_dump && *event_label(stack_dump, FIELD_SYSCALL))
 		return say(report, "in %s", event_label(stack_dump, FIELD_SYSCALL));
 	if (stack_dump && event_says(stack_dump, FIELD_STATE, activity_name(THREAD_STOPPED)))
 		return "stopped by a signal";
 	if (!event)
-		return "outside any traced call";
+		return rank->process->standstill.spun_until[WORKER_MAIN]
+			       ? "running on the CPU"
+			       : "outside any traced call";
 	return event->type->id == TYPE_BLOCKED ? "asleep" : "running on the CPU";
 }
 
@@ -69,7 +88,10 @@ static const struct stack *best_stack(const struct rank_state *rank, bool by_dum
 {
 	const struct job_process *process = rank->process;
 	const struct event *candidates[] = { by_dump ? process->waiting_dump : NULL,
-					     rank->in ? rank->in->event : NULL, process->stack_dump,
+					     rank->works ? process->standstill.sample : NULL,
+					     rank->in ? rank->in->event : NULL,
+					     process->stack_dump,
+					     process->standstill.sample,
 					     process->exit };
 
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
@@ -121,7 +143,10 @@ static void find_pending(struct rank_state *rank)
 	map_for_each(group, &rank->process->works.groups) {
 		const struct event *running = if_stuck(rank, group->running, FIELD_INCOMPLETE_NS);
 		const struct event *first = if_stuck(rank, group->first, FIELD_NOT_STARTED_NS);
+		const struct event *oldest = if_stuck(rank, group->first, FIELD_INCOMPLETE_NS);
 
+		if (oldest && (!rank->oldest || oldest->ts < rank->oldest->ts))
+			rank->oldest = oldest;
 		any_started |= group->running != NULL;
 		if (running && (!rank->running || running->ts < rank->running->ts))
 			rank->running = running;
@@ -136,7 +161,7 @@ static void find_pending(struct rank_state *rank)
 /* A capture can end between a signal and the exit that it leads to. */
 static bool was_given_up(const struct job_process *process)
 {
-	return process_died(process) || process->works.given_up ||
+	return process_died(process) || process->works.given_up || process->standstill.over_at ||
 	       (process->signal && process->signal->ts > process->last_progress);
 }
 
@@ -173,6 +198,62 @@ static const struct frame *wait_in_dump(const struct rank_state *rank, int64_t w
 	return waiting_frame(stack_dump->stack);
 }
 
+/* Unlike an idle server, a rank that is inside one of these has something to finish. */
+static bool is_inside_work(const struct rank_state *rank)
+{
+	if (!rank->in)
+		return false;
+	if (rank->in->event->type->kind == KIND_CALL)
+		return rank->in->driving;
+	return !rank->blind && rank->process->progress_count && interest_of(rank->in) >= 5 &&
+	       !(standstill_main(&rank->process->standstill) &&
+		 has_returned(standstill_main(&rank->process->standstill)->event));
+}
+
+/* For a rank that waits for no other: its standstill counts from when it last got anywhere. */
+static void judge_alone(const struct diagnosis_context *context, struct rank_state *rank,
+			int64_t watched_since, int64_t threshold)
+{
+	const struct job_process *process = rank->process;
+	const struct thread_dump *main = standstill_main(&process->standstill);
+	int64_t worked = worked_until(process, rank->until);
+
+	if (worked > rank->since) {
+		rank->works = rank->until - worked <= WORKED_LATELY;
+		rank->since = worked;
+		rank->stalled = !rank->works && rank->until - rank->since >= threshold;
+	}
+	rank->is_stuck = is_inside_work(rank) ||
+			 (main && (!process->ended || was_given_up(process)) &&
+			  (!rank->blind || (main->event->ts > watched_since &&
+					    rank->until - watched_since >= threshold)) &&
+			  !is_idle(process));
+}
+
+/* A process that waits in its rendezvous has been importing until then. */
+static void count_from_work(struct rank_state *rank, int64_t threshold)
+{
+	const struct job_process *process = rank->process;
+
+	if (!process_is_in_rendezvous(process))
+		return;
+	rank->since =
+		MAX(rank->since, MIN(process->standstill.worked_until[WORKER_MAIN], rank->until));
+	rank->stalled = rank->until - rank->since >= threshold;
+}
+
+/*
+ * A launcher that loses one rank ends the others, so they are judged as they stood then. Ranks that
+ * nobody ends go on waiting for it.
+ */
+static int64_t time_of_ending(const struct job_process *process)
+{
+	bool has_ended = process->ended || process->endings.failed_collective || process->signal ||
+			 ending_exception(process);
+
+	return has_ended ? process->standstill.over_at : INT64_MAX;
+}
+
 static void place_rank(const struct diagnosis_context *context, struct rank_state *rank,
 		       int64_t threshold)
 {
@@ -184,6 +265,8 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 	rank->since = process->last_progress;
 	rank->until = MIN(context->report->now, process->stuck_until ? process->stuck_until
 								     : process_seen_until(process));
+	if (process->standstill.over_at && !process->stuck_until)
+		rank->until = MIN(rank->until, time_of_ending(process));
 	rank->stalled = rank->until - rank->since >= threshold;
 	rank->counted_since = seen_since(rank, CLASS_COLLECTIVE, UNSEEN_WAITS);
 	watched_since = seen_since(rank, CLASS_COLLECTIVE | CLASS_SYNC, UNSEEN_ANY);
@@ -209,21 +292,27 @@ static void place_rank(const struct diagnosis_context *context, struct rank_stat
 		waiting = wait_in_dump(rank, watched_since, threshold);
 	find_pending(rank);
 	rank->waiting |= waiting || rank->running || rank->not_started;
+	if (rank->waiting && !process->progress_count && !process->attached)
+		count_from_work(rank, threshold);
+	rank->is_stuck = in_call;
+	if (!rank->waiting && !in_call && rank->until - rank->since >= MIN(threshold, QUIET_AFTER))
+		judge_alone(context, rank, watched_since, threshold);
 	rank->stack = best_stack(rank, waiting);
 	join_stacks(rank);
 	rank->doing = say_doing(context->report, rank, waiting);
 }
 
-/* Unlike an idle server, a rank that is inside one of these has something to finish. */
-static bool is_held(const struct rank_state *rank)
+void place_by_dump(const struct diagnosis_context *context, struct rank_state *rank)
 {
-	if (rank->waiting)
-		return true;
-	if (!rank->in)
-		return false;
-	if (rank->in->event->type->kind == KIND_CALL)
-		return rank->in->driving;
-	return !rank->blind && rank->process->progress_count && interest_of(rank->in) >= 5;
+	const struct job_process *process = rank->process;
+	const struct frame *waiting =
+		process->waiting_dump ? waiting_frame(process->waiting_dump->stack) : NULL;
+
+	rank->until = context->report->now;
+	rank->waiting = waiting;
+	rank->stack = best_stack(rank, waiting);
+	join_stacks(rank);
+	rank->doing = say_doing(context->report, rank, waiting);
 }
 
 static bool has_not_moved(const struct job_process *process)
@@ -245,13 +334,53 @@ static bool stood_still_from_the_start(const struct diagnosis_context *context)
 	return start < INT64_MAX && moving_until <= start;
 }
 
+/* How long this job may stand still, by its own rhythm. */
+static int64_t longest_wait(const struct diagnosis_context *context)
+{
+	const struct model *model = context->model;
+	int64_t limit = SHORTEST_STANDSTILL;
+
+	vec_for_each(rank, &context->ranks) {
+		const step_list *steps = &rank->process->history.steps;
+		size_t count = MIN(steps->count - (steps->count > 0), STEPS_MISSED);
+
+		if (count)
+			limit = MAX(limit, MIN((steps->items[steps->count - 1].end -
+						steps->items[steps->count - count].turn_start) /
+						       (int64_t)count,
+					       model->hang_after) *
+						   STEPS_MISSED);
+		else
+			limit = MAX(limit, rank->process->progress_count ? model->hang_after
+									 : BEFORE_FIRST_STEP);
+		limit = MAX(limit, PAUSES_MISSED * MIN(rank->process->standstill.longest_pause,
+						       model->hang_after));
+	}
+	return MIN(limit,
+		   context->hung_before_capture ? model->hang_after_attach : model->hang_after);
+}
+
+/* A server's ranks wait for the one that takes its requests. */
+static bool waits_for_requests(const struct diagnosis_context *context)
+{
+	bool any_idle = false;
+
+	vec_for_each(rank, &context->ranks) {
+		if (rank->is_stuck || rank->process->history.learns)
+			return false;
+		any_idle |= !rank->waiting && !rank->works &&
+			    (!rank->process->ended || was_given_up(rank->process)) &&
+			    serves(rank->process);
+	}
+	return any_idle;
+}
+
 void find_stalls(struct diagnosis_context *context)
 {
-	int64_t threshold, last = INT64_MIN;
+	int64_t threshold, waited = 0, last = INT64_MIN;
 
 	context->hung_before_capture = stood_still_from_the_start(context);
-	threshold = context->hung_before_capture ? context->model->hang_after_attach
-						 : context->model->hang_after;
+	threshold = longest_wait(context);
 	/* The job's own time-out says what is a hang for it. */
 	vec_for_each(rank, &context->ranks) {
 		const struct job_process *process = rank->process;
@@ -263,9 +392,20 @@ void find_stalls(struct diagnosis_context *context)
 		if (!context->gave_up || process->stuck_until < context->gave_up->stuck_until)
 			context->gave_up = process;
 	}
-	vec_for_each(rank, &context->ranks) {
+	context->timed_out = context->gave_up ? context->gave_up : find_time_out(context, &waited);
+	if (context->timed_out && !context->gave_up)
+		threshold = MIN(threshold, waited / 2);
+	if (context->timed_out)
+		context->timed_out_at = context->gave_up ? context->gave_up->stuck_until
+							 : context->timed_out->standstill.over_at;
+	context->longest_wait = threshold;
+	vec_for_each(rank, &context->ranks)
 		place_rank(context, rank, threshold);
-		if (!rank->stalled || !is_held(rank))
+	find_overtaken(context);
+	if (waits_for_requests(context))
+		return;
+	vec_for_each(rank, &context->ranks) {
+		if (!rank->stalled || !(rank->waiting || rank->is_stuck))
 			continue;
 		context->hung_since =
 			context->hung ? MIN(context->hung_since, rank->since) : rank->since;
@@ -274,7 +414,7 @@ void find_stalls(struct diagnosis_context *context)
 	}
 	/* A rank whose trace ends before the hang has shown itself is behind only in the trace. */
 	vec_for_each(rank, &context->ranks) {
-		if (context->hung && !rank->stalled && !rank->process->ended &&
+		if (context->hung && !rank->stalled && !rank->works && !rank->process->ended &&
 		    rank->until < MIN(last, context->hung_since + threshold))
 			rank->blind = rank->uncounted = true;
 	}

@@ -27,30 +27,51 @@ void cannot(const struct diagnosis_context *context, const char *check, bool dec
 					context->job->attempt, reason, advice, decisive });
 }
 
+/* Why a rank that makes no progress is not called hung. */
+static const char *say_doubt(const struct diagnosis_context *context, const struct rank_state *rank)
+{
+	const struct thread_dump *main = standstill_main(&rank->process->standstill);
+	const char *where = say_short(context->report, say_site(context->report, rank->stack));
+
+	if (rank->works)
+		return say(context->report,
+			   "but %s computing%s, which may be long work or a loop that never ends",
+			   context->ranks.count > 1 ? say(context->report, "%s is",
+							  say_who(context->report, rank->process))
+						    : "is",
+			   say_at(context->report, where));
+	if (main && !rank->waiting && is_idle(rank->process))
+		return "and waits for a request or for input, as an idle server does";
+	return "which may be a hang or a long pause";
+}
+
 static void check_hang(const struct diagnosis_context *context)
 {
 	int64_t longest = 0, limit = MAX(QUIET_AT_LEAST, QUIET_STEPS * context->turn);
 	struct report *report = context->report;
+	const struct rank_state *shown = NULL;
 	span_set quiet = { 0 };
-	const char *who = NULL;
 
 	vec_for_each(rank, &context->ranks) {
 		int64_t length = rank->until - rank->process->last_progress;
 
-		if (rank->process->ended || length < limit)
+		if ((rank->process->ended && !(context->hung && process_died(rank->process))) ||
+		    length < limit)
 			continue;
 		ranks_add(&quiet, rank->process);
-		who = quiet.count ? say_ranks(report, &quiet) : say_who(report, rank->process);
+		shown = !shown || (shown->waiting && !rank->waiting) ? rank : shown;
 		longest = MAX(longest, length);
 	}
-	if (who && !context->hung)
+	if (shown && (!context->hung || (shown->works && !context->timed_out)))
 		cannot(context, "hang", true,
-		       say(report,
-			   "%s made no progress in the last %s%s, which may be a hang or a long pause",
-			   who, format_duration(longest).text,
+		       say(report, "%s made no progress in the last %s%s, %s",
+			   quiet.count ? say_ranks(report, &quiet)
+				       : say_who(report, shown->process),
+			   format_duration(longest).text,
 			   context->turn ? say(report, " (a step took %s)",
 					       format_duration(context->turn).text)
-					 : ""),
+					 : "",
+			   say_doubt(context, shown)),
 		       longest < context->model->hang_after
 			       ? "Record for longer, or report again with a shorter --hang-after."
 			       : "'sidelight stacks --pid PID' shows where each rank is now.");

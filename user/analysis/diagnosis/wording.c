@@ -70,6 +70,16 @@ const char *say_site(struct report *report, const struct stack *stack)
 	return say_buffer(report, &text);
 }
 
+const char *say_short(struct report *report, const char *where)
+{
+	const char *file = strstr(where, " (");
+
+	if (!file)
+		return say(report, "%s", where);
+	return say(report, "%.*s (%s", (int)(file - where), where,
+		   path_basename(file + strlen(" (")));
+}
+
 const char *say_at(struct report *report, const char *where)
 {
 	return where && *where ? say(report, " at %s", where) : "";
@@ -201,6 +211,15 @@ void finding_stack(struct report *report, struct finding *finding, const struct 
 	finding->where = say_site(report, stack);
 }
 
+bool finding_has(const struct finding *finding, const char *key)
+{
+	vec_for_each(fact, &finding->evidence) {
+		if (strcmp(fact->key, key) == 0)
+			return true;
+	}
+	return false;
+}
+
 void fact_add(struct finding *finding, const char *key, enum fact_type type, int64_t value)
 {
 	*vec_add(&finding->evidence) = (struct fact){ key, type, { .i = value } };
@@ -217,6 +236,11 @@ static void add_text(struct report *report, struct finding *finding, struct fact
 void fact_text(struct report *report, struct finding *finding, const char *key, const char *text)
 {
 	add_text(report, finding, (struct fact){ key, FACT_TEXT, { .text = text } });
+}
+
+void fact_lines(struct report *report, struct finding *finding, const char *key, const char *text)
+{
+	add_text(report, finding, (struct fact){ key, FACT_LINES, { .text = text } });
 }
 
 void fact_item(struct report *report, struct finding *finding, const char *key, const char *text)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/diagnosis/context.h"
+#include "job/waits.h"
 
 #define ADVICE                                                                                     \
 	"Every rank must issue the same collectives, with the same sizes, in the same order. "     \
@@ -278,6 +279,84 @@ static void report_uncounted(const struct diagnosis_context *context)
 	}
 }
 
+/* Ranks that wait in one operation. */
+struct side {
+	const struct rank_state *first;
+	const char *operation;
+	span_set ranks;
+	size_t count;
+};
+
+/* All ranks run the backward pass, so of two sides the odd one is the one that has left it. */
+static bool is_odder_side(const struct side *a, const struct side *b)
+{
+	if (a->count != b->count)
+		return a->count < b->count;
+	return stack_calls_collective(a->first->stack) && !stack_calls_collective(b->first->stack);
+}
+
+static void report_sides(const struct diagnosis_context *context, struct map *sides)
+{
+	struct side *odd = map_first(sides), *usual = NULL, *side;
+	struct report *report = context->report;
+	struct finding *finding;
+
+	map_for_each(side, sides)
+		odd = is_odder_side(side, odd) ? side : odd;
+	map_for_each(side, sides)
+		usual = side != odd && (!usual || side->count > usual->count) ? side : usual;
+	if (!usual)
+		return;
+	finding = add_job_finding(context, "collective_mismatch", SEVERITY_ERROR, "operation",
+				  is_odder_side(odd, usual) ? odd->first->process : NULL);
+	finding_began(finding, context->hung_since, PRECEDENCE_STOPPED);
+	finding_stack(report, finding, odd->first->stack);
+	finding->advice = ADVICE;
+	map_for_each(side, sides)
+		fact_item(report, finding, "issued",
+			  say(report, "%s: %s%s", say_ranks(report, &side->ranks), side->operation,
+			      say_at(report, say_site(report, side->first->stack))));
+	fact_add(finding, "count_hidden", FACT_BOOL, true);
+	finding->summary = say(
+		report, "%s waits in %s%s, but %s in %s%s.", say_who(report, odd->first->process),
+		odd->operation, say_at(report, say_short(report, finding->where)),
+		say_ranks(report, &usual->ranks), usual->operation,
+		say_at(report, say_short(report, say_site(report, usual->first->stack))));
+}
+
+/*
+ * An attach after the hang has begun sees no operation issued, but the stacks say what each rank is
+ * in. Stages of a pipeline are rightly in different ones, and so are hosts that are ahead of their
+ * GPUs.
+ */
+static void report_stacks(const struct diagnosis_context *context)
+{
+	bool all_wait = !context->missing.count && !find_stuck_gpu(context);
+	struct map sides = { 0 };
+	struct side *side;
+
+	vec_for_each(rank, &context->ranks) {
+		const char *operation = operation_of_stack(rank->stack);
+		bool in_sync = !operation && stack_synchronises(rank->stack) && rank->running &&
+			       !event_has(rank->running, FIELD_P2P);
+
+		all_wait &= rank->waiting && rank->stalled && !rendezvous_frame(rank->stack) &&
+			    (operation ? !is_exchange(operation) : in_sync);
+		if (!all_wait)
+			break;
+		side = map_obtain_text(&sides, operation ? operation : "a wait for its GPU",
+				       sizeof(*side), NULL);
+		side->first = side->count++ ? side->first : rank;
+		side->operation = map_key(side);
+		ranks_add(&side->ranks, rank->process);
+	}
+	if (all_wait && map_count(&sides) > 1)
+		report_sides(context, &sides);
+	map_for_each(side, &sides)
+		vec_free(&side->ranks);
+	map_clear(&sides);
+}
+
 void rule_collective_mismatch(const struct diagnosis_context *context)
 {
 	const struct communicator *comm;
@@ -292,4 +371,7 @@ void rule_collective_mismatch(const struct diagnosis_context *context)
 	}
 	if (context->hung && !find_finding(context, "collective_mismatch"))
 		report_uncounted(context);
+	if (context->hung && context->hung_before_capture &&
+	    !find_finding(context, "collective_mismatch"))
+		report_stacks(context);
 }

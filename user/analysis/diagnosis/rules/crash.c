@@ -1,83 +1,8 @@
 /* crash: the first process of an attempt to die. The deaths after it are its consequences. */
 #include <inttypes.h>
 
-#include "analysis/diagnosis/context.h"
-
-#define BIT(number) (UINT64_C(1) << (number))
-/* Linux's SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
-#define FAULTS (BIT(4) | BIT(5) | BIT(6) | BIT(7) | BIT(8) | BIT(11) | BIT(31))
-/* SIGHUP, SIGINT and SIGTERM. */
-#define REQUESTS (BIT(1) | BIT(2) | BIT(15))
-#define ABORT 6
-#define KILL 9
-/*
- * A rank that raises an exception can take longer to exit than the ranks that lose it, and another
- * host's clock can be ahead. So a death that looks like a consequence counts as this much later.
- */
-#define CONSEQUENCE_DELAY (5 * NS_PER_S)
-
-struct death {
-	const struct job_process *process;
-	const struct event *event; /* the signal that led to it, or its exit */
-	int64_t signal, time, order;
-	bool is_first; /* nothing that went unseen can have come before it */
-};
-
-static bool is_among(uint64_t signals, int64_t number)
-{
-	return number > 0 && number < 64 && (signals & BIT(number));
-}
-
-static bool is_ancestor(const struct job_process *process, int64_t pid)
-{
-	for (int depth = 0; process && depth < 16; depth++) {
-		if (process->ppid == pid)
-			return true;
-		process = host_process(process->host, process->ppid);
-	}
-	return false;
-}
-
-/* Dumping core can take minutes, and the capture may end first. */
-static bool is_dying(const struct job_process *process)
-{
-	return !process->ended && process->progress_count && process->signal &&
-	       process->signal->ts > process->last_progress &&
-	       is_among(FAULTS, event_int(process->signal, FIELD_SIGNAL, 0));
-}
-
-/* `end` is its exit, or the signal that it is dying of. */
-static struct death death_of(const struct job_process *process, const struct event *end)
-{
-	struct death death = { process, end, event_int(end, FIELD_SIGNAL, 0) };
-	const struct event *signal = process->signal;
-	int64_t number = signal ? event_int(signal, FIELD_SIGNAL, 0) : 0;
-
-	/* A handler may turn a signal into an exit status. */
-	if (signal && (death.signal ? number == death.signal
-				    : is_among(FAULTS | REQUESTS, number) &&
-					      process->end - signal->ts < CONSEQUENCE_DELAY)) {
-		death.event = signal;
-		death.signal = number;
-	}
-	death.time = death.order = death.event->ts;
-	if (process->collective_failed ||
-	    is_ancestor(process, event_int(death.event, FIELD_SENDER_PID, -1)))
-		death.order += CONSEQUENCE_DELAY;
-	return death;
-}
-
-/* Jobs run helpers that fail, and end their own workers, as a matter of course. */
-static bool matters(const struct death *death)
-{
-	const struct job_process *process = death->process;
-	int64_t sender = event_int(death->event, FIELD_SENDER_PID, -1);
-
-	if (process->oom || is_among(FAULTS, death->signal))
-		return true;
-	return process->leader == process ||
-	       (death->signal == KILL && !is_ancestor(process, sender));
-}
+#include "analysis/diagnosis/deaths.h"
+#include "job/call_site.h"
 
 static const char *say_sender(struct report *report, const struct death *death)
 {
@@ -118,36 +43,75 @@ static void add_last_calls(struct report *report, struct finding *finding,
 	}
 }
 
-static void add_consequences(const struct diagnosis_context *context, struct finding *finding,
-			     const struct death *first)
+/* A library's own thread fails on behalf of the line that gave it its work. */
+static void place_by_collective(struct report *report, struct finding *finding,
+				const struct death *death)
+{
+	const struct member *member, *latest = NULL;
+
+	map_for_each(member, &death->process->members) {
+		if (*member->where && (!latest || member_time(member) > member_time(latest)))
+			latest = member;
+	}
+	if (!latest || stack_has_python(&finding->stack) ||
+	    death->time - member_time(latest) > NS_PER_S)
+		return;
+	finding->where = say(report, "%s", latest->where);
+	fact_text(report, finding, "last_collective", say_collective(report, &latest->last));
+}
+
+static void describe_exception(const struct diagnosis_context *context, struct finding *finding,
+			       const struct death *death)
 {
 	struct report *report = context->report;
-	struct map ends = { 0 };
-	span_set *ranks;
+	const exception_chain *chain = &death->process->endings.exception;
+	const struct event *exit = death->process->exit;
+	const char *how =
+		death->is_first && context->ranks.count > 1 ? "was the first to fail" : "failed";
 
-	vec_for_each(rank, &context->ranks) {
-		struct death death;
-		const char *how;
+	if (death->signal)
+		place_by_collective(report, finding, death);
+	if (event_says(death->exception, FIELD_ROLE, "caught"))
+		how = say(report, "exited with status %" PRId64 " soon after it had caught this",
+			  exit ? event_int(exit, FIELD_EXIT_CODE, 0) : 0);
+	else if (death->signal)
+		how = say(report, "%s, by a C++ terminate%s", how,
+			  say_at(report, say_short(report, finding->where)));
+	if (!death->signal) {
+		free((void *)finding->stack.frames);
+		finding_stack(report, finding, exception_origin(chain)->stack);
+	}
+	finding->cause = "exception";
+	finding->action = ACTION_FIX_CODE;
+	finding->summary = say(report, "%s %s: %s.%s", say_who(report, death->process), how,
+			       say_exceptions(report, chain),
+			       death->process->ended || death->signal ? "" : " It has not exited.");
+	finding->advice = context->ranks.count > 1
+				  ? "Start from that line. The other ranks' errors follow from it."
+				  : "Start from that line.";
+	add_exception_facts(report, finding, chain);
+}
 
-		if (rank->process == first->process || !process_died(rank->process))
-			continue;
-		death = death_of(rank->process, rank->process->exit);
-		how = death.signal ? say(report, "got %s%s", say_signal(report, death.signal),
-					 is_ancestor(rank->process,
-						     event_int(death.event, FIELD_SENDER_PID, -1))
-						 ? " from the launcher"
-						 : "")
-				   : say(report, "exited with status %" PRId64,
-					 event_int(death.event, FIELD_EXIT_CODE, 0));
-		ranks_add(map_obtain_text(&ends, how, sizeof(*ranks), NULL), rank->process);
-	}
-	map_for_each(ranks, &ends) {
-		fact_item(report, finding, "consequences",
-			  say(report, "%s %s", say_ranks(report, ranks),
-			      (const char *)map_key(ranks)));
-		vec_free(ranks);
-	}
-	map_clear(&ends);
+/* What a launcher passes on is no rank's fault. */
+static void describe_sender(struct report *report, struct finding *finding,
+			    const struct death *death, const struct signal_path *path)
+{
+	if (path->first == death->process && !path->is_hang_up)
+		return;
+	finding->summary = say(report, "%s%s.",
+			       path->is_hang_up ? "the job's terminal was closed, which ended it: "
+						: "the job was ended from outside: ",
+			       path->text);
+	finding->rank = finding->pid = -1;
+	finding->where = "";
+	free((void *)finding->stack.frames);
+	finding->stack = (struct stack){ 0 };
+	fact_text(report, finding, "first_signal", path->text);
+	if (!path->is_hang_up)
+		return;
+	finding->action = ACTION_FIX_CONFIG;
+	finding->advice =
+		"Start the job under tmux, setsid or a scheduler. nohup is not enough, because torchrun handles SIGHUP itself.";
 }
 
 static void describe(struct report *report, struct finding *finding, const struct death *death)
@@ -155,7 +119,7 @@ static void describe(struct report *report, struct finding *finding, const struc
 	const struct event *exit = death->process->exit ? death->process->exit : death->event;
 	const char *who = say_who(report, death->process), *sender = say_sender(report, death);
 	const struct stack *stack = death->event->stack ? death->event->stack : exit->stack;
-	const char *library = is_among(FAULTS, death->signal) ? library_of(stack) : "";
+	const char *library = is_among(FAULT_SIGNALS, death->signal) ? library_of(stack) : "";
 
 	finding_stack(report, finding, stack);
 	if (!death->signal) {
@@ -192,7 +156,7 @@ static bool is_first(const struct diagnosis_context *context, const struct death
 	const struct job_process *process = death->process;
 	int64_t until = death->order;
 
-	if (is_among(FAULTS & ~BIT(ABORT), death->signal))
+	if (is_among(FAULT_SIGNALS & ~SIGNAL_BIT(SIGNAL_ABORT), death->signal))
 		return true;
 	/* Its signal, or the failed collective that would show it for a consequence, may be
 	 * missing. */
@@ -212,60 +176,134 @@ static bool is_first(const struct diagnosis_context *context, const struct death
 /* Who dies first after a time-out is chance, and says nothing of who hung. */
 static void report_timeout(const struct diagnosis_context *context, const struct death *first)
 {
-	const struct event *work = context->gave_up->works.given_up;
+	const struct event *work = context->timed_out->works.given_up;
 	struct report *report = context->report;
-	bool explained =
-		find_finding(context, "hang") || find_finding(context, "collective_mismatch");
-	struct finding *finding = add_job_finding(
-		context, "crash", explained ? SEVERITY_INFO : SEVERITY_ERROR, "timeout", NULL);
+	struct finding *hang = find_finding(context, "hang"), *finding;
+	bool explained = hang || (hang = find_finding(context, "collective_mismatch"));
+	const char *what;
 
+	if (explained)
+		add_consequences(context, hang, NULL);
+	if (explained && !work)
+		hang->summary = say(report, "%s Then %s timed out.", hang->summary,
+				    say_who(report, context->timed_out));
+	finding = add_job_finding(context, "crash", explained ? SEVERITY_INFO : SEVERITY_ERROR,
+				  "timeout", NULL);
 	finding_began(finding, first->time, PRECEDENCE_STOPPED);
-	finding->summary =
-		say(report, "PyTorch's watchdog gave up on %s after %s, and the job then ended.%s",
-		    say_work(report, work),
-		    format_duration(event_int(work, FIELD_TIMEOUT_NS, work->dur)).text,
-		    explained ? " That is a consequence of the hang." : "");
+	if (work)
+		what = say(report, "PyTorch's watchdog gave up on %s after %s",
+			   say_work(report, work),
+			   format_duration(event_int(work, FIELD_TIMEOUT_NS, work->dur)).text);
+	else
+		what = say(
+			report, "%s timed out%s", say_who(report, context->timed_out),
+			say_at(report,
+			       say_short(report,
+					 say_site(report,
+						  ending_exception(context->timed_out)->stack))));
+	finding->summary = say(report, "%s, and the job then ended.%s", what,
+			       explained ? " That is a consequence of the hang." : "");
 	finding->advice =
 		"The ranks that time out are those that waited. A longer time-out helps only if the rank that they waited for was still working.";
-	fact_text(report, finding, "first_to_time_out", say_who(report, context->gave_up));
-	add_consequences(context, finding, &(struct death){ 0 });
+	fact_text(report, finding, "first_to_time_out", say_who(report, context->timed_out));
+	if (!work)
+		add_exception_facts(report, finding, &context->timed_out->endings.exception);
+	add_consequences(context, finding, NULL);
 }
 
-void rule_crash(const struct diagnosis_context *context)
+/* One incident is one finding: the earliest that explains it gets the rest as its consequences. */
+static bool follows_from(const struct diagnosis_context *context, const struct death *death,
+			 const char *rule)
 {
-	struct death first = { 0 };
-	struct finding *finding;
+	struct finding *earlier = find_finding(context, rule);
+
+	if (!earlier || earlier->severity != SEVERITY_ERROR || !death->exception ||
+	    earlier->since > death->time ||
+	    (strcmp(rule, "cuda_error") == 0 && earlier->pid != death->process->pid))
+		return false;
+	add_consequences(context, earlier, NULL);
+	return true;
+}
+
+/* The ranks that nobody ends go on waiting for the one that has died. */
+static void take_over_hang(const struct diagnosis_context *context, const struct death *death,
+			   const char *rule)
+{
+	struct finding *hang = find_finding(context, "hang"), *cause = find_finding(context, rule);
+
+	if (!hang || !cause || cause->severity != SEVERITY_ERROR ||
+	    death->time > context->hung_since + context->longest_wait ||
+	    (hang->rank >= 0 && hang->rank != death->process->rank))
+		return;
+	fact_item(
+		context->report, cause, "consequences",
+		say(context->report, "the job then hung for %s", format_duration(hang->cost).text));
+	cause->summary = say(context->report, "%s The job then hung%s.", cause->summary,
+			     say_at(context->report, say_short(context->report, hang->where)));
+	hang->severity = SEVERITY_INFO;
+	hang->summary =
+		say(context->report, "%s That is a consequence of the death.", hang->summary);
+}
+
+/* Of a job that was already hung. Only the guilty rank's own exception says more than the hang. */
+static void follow_hang(const struct diagnosis_context *context, const struct death *death)
+{
+	struct finding *hang = find_finding(context, "hang"),
+		       *crash = find_finding(context, "crash");
+	struct report *report = context->report;
+
+	if (!hang || !crash || death->time <= context->hung_since + context->longest_wait)
+		return;
+	if (death->exception && hang->pid == death->process->pid &&
+	    crash->severity == SEVERITY_ERROR) {
+		crash->summary = say(report, "%s Before that, %s", crash->summary, hang->summary);
+		hang->severity = SEVERITY_INFO;
+		return;
+	}
+	hang->severity = SEVERITY_ERROR;
+	add_consequences(context, hang, NULL);
+	crash->severity = SEVERITY_INFO;
+	crash->summary = say(report, "%s The job was hung by then.", crash->summary);
+}
+
+static const char *cause_of(const struct death *death)
+{
+	if (is_among(REQUEST_SIGNALS, death->signal))
+		return "terminated";
+	return is_among(FAULT_SIGNALS, death->signal) ? "fault" : death->signal ? "killed" : "exit";
+}
+
+static void report_death(const struct diagnosis_context *context, struct death *first)
+{
+	bool was_sent = first->signal && !is_among(FAULT_SIGNALS, first->signal);
+	struct signal_path path =
+		was_sent ? follow_signal(context->report, first) : (struct signal_path){ 0 };
 	enum severity severity = SEVERITY_ERROR;
-	const char *cause;
+	struct finding *finding;
 
-	vec_for_each(process, &context->job->processes) {
-		const struct event *end = (*process)->exit ? (*process)->exit : (*process)->signal;
-		struct death death;
-
-		if (!end || (!process_died(*process) && !is_dying(*process)))
-			continue;
-		death = death_of(*process, end);
-		if ((!first.process || death.order < first.order) && matters(&death))
-			first = death;
-	}
-	if (!first.process || first.process->oom)
+	if (path.is_orderly)
 		return;
-	if (context->gave_up && context->gave_up->stuck_until <= first.time) {
-		report_timeout(context, &first);
-		return;
-	}
-	cause = is_among(FAULTS, first.signal) ? "fault" : first.signal ? "killed" : "exit";
-	if (is_among(REQUESTS, first.signal)) {
-		cause = "terminated";
-		severity = context->hung ? SEVERITY_INFO : SEVERITY_WARNING;
-	}
-	first.is_first = is_first(context, &first);
-	finding = add_job_finding(context, "crash", severity, cause,
-				  first.is_first ? first.process : NULL);
+	if (is_among(REQUEST_SIGNALS, first->signal))
+		severity = find_finding(context, "hang") ||
+					   find_finding(context, "collective_mismatch")
+				   ? SEVERITY_INFO
+			   : path.is_hang_up ? SEVERITY_ERROR
+					     : SEVERITY_WARNING;
+	else if (follows_from(context, first, "collective_mismatch") ||
+		 follows_from(context, first, "cuda_error"))
+		severity = SEVERITY_INFO;
+	first->is_first = is_first(context, first);
+	finding = add_job_finding(context, "crash", severity, cause_of(first),
+				  first->is_first ? first->process : NULL);
 	/* Ctrl-C is how a job that is slow gets stopped, and must not hide why it was. */
-	finding_began(finding, first.time, PRECEDENCE_UNEXPLAINED + 1);
-	describe(context->report, finding, &first);
-	if (!first.is_first) {
+	finding_began(finding, first->time, PRECEDENCE_UNEXPLAINED + 1);
+	describe(context->report, finding, first);
+	if (first->exception)
+		describe_exception(context, finding, first);
+	blame_resource(context, finding, first);
+	if (was_sent)
+		describe_sender(context->report, finding, first, &path);
+	if (!first->is_first && (!was_sent || path.first == first->process)) {
 		finding->summary = say(
 			context->report,
 			"%s The traces do not show all ranks at that time, so which was the first cannot be told.",
@@ -274,6 +312,24 @@ void rule_crash(const struct diagnosis_context *context)
 			"Compare the ranks' own error output: the earliest error is the cause.";
 		return;
 	}
-	add_last_calls(context->report, finding, &first);
-	add_consequences(context, finding, &first);
+	add_last_calls(context->report, finding, first);
+	add_consequences(context, finding, finding->pid < 0 ? NULL : first->process);
+}
+
+void rule_crash(const struct diagnosis_context *context)
+{
+	struct death first = first_death(context);
+
+	if (!first.process)
+		return;
+	if (first.process->oom) {
+		add_consequences(context, find_finding(context, "oom"), first.process);
+		take_over_hang(context, &first, "oom");
+	} else if (context->timed_out && context->timed_out_at <= first.time) {
+		report_timeout(context, &first);
+	} else {
+		report_death(context, &first);
+		take_over_hang(context, &first, "crash");
+		follow_hang(context, &first);
+	}
 }

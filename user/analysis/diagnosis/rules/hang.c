@@ -1,181 +1,41 @@
 /*
- * hang: the job stands still. The rank to blame is the one that is waited for and waits for none.
+ * hang: the job stands still. The ranks to blame are those that are waited for and wait for none,
+ * and the cause is at the end of the chain of what each of those waits for.
  */
 #include <inttypes.h>
 
-#include "analysis/diagnosis/context.h"
+#include "analysis/diagnosis/deaths.h"
+#include "analysis/diagnosis/rank_waits.h"
+#include "analysis/diagnosis/wait_chain.h"
+#include "job/waits.h"
 
 #define LINES_SHOWN 8
+#define CHAINS_SHOWN 4
 
-struct waits {
+/* The finding, while it is being put together. */
+struct hang {
 	const struct diagnosis_context *context;
-	/* By position in context->ranks: a rank that has yet to enqueue what this one has. */
-	const struct rank_state **on;
-	const struct communicator **in;
-	bool in_doubt; /* some rank may be behind without that being known */
+	struct rank_waits waits;
+	struct finding *finding;
+	const struct rank_state *waiter; /* the first that waits for the others, or NULL */
+	span_set waiting, guilty;
+	int64_t length;
+	const char *how_long, *waiters, *others;
 };
 
-/* A member may be first seen in the middle of its work, if what came before was lost. */
-static bool is_true_count(const struct rank_state *rank, const struct member *member, bool any,
-			  int64_t latest)
+static bool is_guilty(const struct rank_waits *waits, const struct rank_state *rank)
 {
-	return is_latest(rank, any ? latest : member->joined) &&
-	       (any || !unseen_within(rank->process, sources_showing(CLASS_COLLECTIVE), UNSEEN_LOST,
-				      INT64_MIN, member->joined));
+	return waits->is_guilty[rank - waits->context->ranks.items];
 }
 
-/* NULL unless it is a rank's, and its count of collectives is the true one. */
-static const struct rank_state *if_counted(const struct diagnosis_context *context,
-					   const struct member *member)
+static bool uses_gpu(const struct rank_state *rank)
 {
-	const struct rank_state *rank = state_of(context, member->process);
-
-	if (!rank || !member->counted)
-		return NULL;
-	return is_true_count(rank, member, member->last.seq >= 0, member->last.enqueued) ? rank
-											 : NULL;
+	return rank->process->has_used_gpu || map_count(&rank->process->works.groups) ||
+	       (rank->in && rank->in->event->type->kind == KIND_CALL) ||
+	       stack_waits_for_gpu(rank->stack);
 }
 
-/* The counted member that has enqueued the least, or NULL. `cache` is by communicator. */
-static const struct member *last_in(const struct diagnosis_context *context, struct map *cache,
-				    const struct communicator *comm)
-{
-	bool added;
-	const struct member **last = map_obtain_id(cache, (uintptr_t)comm, sizeof(void *), &added);
-	struct member **member;
-
-	if (!added)
-		return *last;
-	map_for_each(member, &comm->members) {
-		if (if_counted(context, *member) &&
-		    (!*last || (*member)->last.seq < (*last)->last.seq))
-			*last = *member;
-	}
-	return *last;
-}
-
-static bool owes(const struct rank_state *peer, const struct member *member,
-		 struct exchange_count theirs, struct exchange_count own)
-{
-	return own.count > theirs.count && is_true_count(peer, member, theirs.count, theirs.time);
-}
-
-static const struct rank_state *awaited_in(const struct diagnosis_context *context,
-					   const struct member *last, const struct member *member)
-{
-	const struct exchange *own;
-
-	if (last && last->last.seq < member->last.seq && last->process != member->process)
-		return state_of(context, last->process);
-	map_for_each(own, &member->peers) {
-		struct member **peer =
-			map_find(&member->comm->members, map_key(own), sizeof(uint64_t));
-		const struct rank_state *rank = peer ? state_of(context, (*peer)->process) : NULL;
-		const struct exchange none = { 0 }, *theirs;
-
-		if (!rank || !(*peer)->counted || rank->process == member->process)
-			continue;
-		theirs = map_find_id(&(*peer)->peers, (uint64_t)member->comm_rank);
-		theirs = theirs ? theirs : &none;
-		if (owes(rank, *peer, theirs->receives, own->sends) ||
-		    owes(rank, *peer, theirs->sends, own->receives))
-			return rank;
-	}
-	return NULL;
-}
-
-static void find_waits(struct waits *waits)
-{
-	const struct diagnosis_context *context = waits->context;
-	const struct member *member;
-	struct map cache = { 0 };
-
-	waits->in_doubt = context->missing.count;
-	for (size_t i = 0; i < context->ranks.count; i++) {
-		const struct rank_state *rank = &context->ranks.items[i];
-
-		waits->in_doubt |= rank->uncounted;
-		map_for_each(member, &rank->process->members) {
-			waits->in_doubt |= !member->left && !if_counted(context, member);
-			if (waits->on[i] || !rank->waiting || !member->counted)
-				continue;
-			waits->on[i] =
-				awaited_in(context, last_in(context, &cache, member->comm), member);
-			waits->in[i] = member->comm;
-		}
-	}
-	map_clear(&cache);
-}
-
-static const struct rank_state *awaited_by(const struct waits *waits, const struct rank_state *rank)
-{
-	return waits->on[rank - waits->context->ranks.items];
-}
-
-/* Follows who waits for whom to its end, or to a rank in a circle. NULL if nobody is behind. */
-static const struct rank_state *follow_waits(const struct waits *waits)
-{
-	const struct rank_state *found = NULL;
-
-	vec_for_each(rank, &waits->context->ranks) {
-		const struct rank_state *at = rank;
-
-		if (!rank->stalled || !awaited_by(waits, rank))
-			continue;
-		for (size_t hops = 0; awaited_by(waits, at) && hops < waits->context->ranks.count;
-		     hops++)
-			at = awaited_by(waits, at);
-		if (awaited_by(waits, at))
-			found = found ? found : at;
-		/*
-		 * One that is behind, but waits too, may be waiting for a rank that is not counted.
-		 */
-		else if (!waits->in_doubt || !(at->waiting || at->blind))
-			return at;
-	}
-	return found;
-}
-
-/*
- * In a wait for most of the time that the job has stood still, though not yet for a hang's length.
- */
-static bool has_begun_to_wait(const struct diagnosis_context *context,
-			      const struct rank_state *rank)
-{
-	vec_for_each(activity, &rank->process->open) {
-		if (activity->driving && event_is(activity->event, CLASS_SYNC | CLASS_COLLECTIVE) &&
-		    activity->event->dur >= (rank->until - context->hung_since) / 2)
-			return true;
-	}
-	return false;
-}
-
-/* Without counts: a rank that is somewhere else than in a wait, the longest there first. */
-static const struct rank_state *find_absent(const struct diagnosis_context *context)
-{
-	const struct rank_state *found = NULL;
-
-	vec_for_each(rank, &context->ranks) {
-		bool is_seen = rank->in && rank->in->event->type->kind == KIND_CALL;
-
-		if (rank->waiting || has_begun_to_wait(context, rank))
-			continue;
-		/* It may be the one, and any other only waiting for it in some way that is not
-		 * known. */
-		if (rank->blind && !is_seen)
-			return NULL;
-		/* A rank that was attached inside a wait shows that only by its stack. */
-		if (context->hung_before_capture && !rank->stack && !rank->process->ended &&
-		    !is_seen)
-			continue;
-		if (!found || rank->since < found->since)
-			found = rank;
-	}
-	return found;
-}
-
-static void list_others(const struct waits *waits, struct finding *finding,
-			const struct rank_state *culprit)
+static void list_others(const struct rank_waits *waits, struct finding *finding)
 {
 	struct report *report = waits->context->report;
 	struct map lines = { 0 };
@@ -194,7 +54,7 @@ static void list_others(const struct waits *waits, struct finding *finding,
 			line = say(report, "%s, for %s in communicator %s", line,
 				   say_who(report, awaited->process),
 				   waits->in[rank - waits->context->ranks.items]->name);
-		if (rank != culprit)
+		if (!is_guilty(waits, rank))
 			ranks_add(map_obtain_text(&lines, line, sizeof(*ranks), NULL),
 				  rank->process);
 	}
@@ -211,47 +71,119 @@ static void list_others(const struct waits *waits, struct finding *finding,
 	map_clear(&lines);
 }
 
-static void blame(struct report *report, struct finding *finding, const struct rank_state *culprit,
-		  const char *others, const char *how_long)
+static void add_last_collective(struct report *report, struct finding *finding,
+				const struct rank_state *culprit)
 {
-	const struct job_process *process = culprit->process;
-	const char *who = say_who(report, process);
 	const struct member *member, *latest = NULL;
 
-	finding_stack(report, finding, culprit->stack);
-	fact_text(report, finding, "stuck", culprit->doing);
-	map_for_each(member, &process->members) {
+	map_for_each(member, &culprit->process->members) {
 		if (member->last.seq >= 0 && (!latest || member_time(member) > member_time(latest)))
 			latest = member;
 	}
 	if (latest && is_latest(culprit, member_time(latest)))
 		fact_text(report, finding, "last_collective",
 			  say_collective(report, &latest->last));
-	if (process->ended && (!culprit->stalled || !culprit->in)) {
+}
+
+/* Samples show that it is no hang, unless someone ran out of patience. */
+static void blame_busy(const struct hang *hang, const struct rank_state *culprit, const char *who)
+{
+	const struct diagnosis_context *context = hang->context;
+	struct finding *finding = hang->finding;
+	struct report *report = context->report;
+
+	finding->cause = "rank_busy";
+	finding->severity = context->timed_out					 ? SEVERITY_ERROR
+			    : culprit->works && culprit->process->samples.period ? SEVERITY_INFO
+										 : SEVERITY_WARNING;
+	finding->summary =
+		say(report, "%s %s busy with work of its own%s%s.", who,
+		    context->timed_out ? "was still" : "is",
+		    *finding->where ? say(report, " in %s", say_short(report, finding->where)) : "",
+		    hang->others);
+	finding->advice =
+		context->timed_out
+			? "Do this work before the job, share it among the ranks, or raise the time-out of init_process_group."
+			: "If that is an evaluation or a checkpoint, this will pass.";
+	finding->action = context->timed_out ? ACTION_FIX_CODE : ACTION_UNKNOWN;
+}
+
+/* A chain tells of a system call in better words. */
+static const char *say_doing(const struct hang *hang, const struct rank_state *culprit,
+			     bool has_chain)
+{
+	struct report *report = hang->context->report;
+	const char *doing =
+		has_chain && !(culprit->in && culprit->in->event->type->kind == KIND_CALL)
+			? ""
+			: culprit->doing;
+
+	if (hang->waits.guilty.count > 1 && hang->waiter)
+		return say(report, ", %s%s%s", say_who(report, culprit->process), *doing ? " " : "",
+			   doing);
+	return say(report, "%s%s", *doing ? ", " : "", doing);
+}
+
+static void blame_stuck(const struct hang *hang, const struct rank_state *culprit,
+			const struct wait_chain *chain)
+{
+	struct report *report = hang->context->report;
+	struct finding *finding = hang->finding;
+	bool is_all = hang->waits.guilty.count > 1 && !hang->waiter;
+	const char *summary = wait_chain_summary(report, chain);
+	const char *who = hang->waits.guilty.count > 1
+				  ? say_ranks(report, (span_set *)&hang->guilty)
+				  : say_who(report, culprit->process);
+
+	if (hang->waits.guilty.count > 1 && !hang->guilty.count)
+		who = say(report, "%zu processes", hang->waits.guilty.count);
+	finding->cause = chain->is_circle	 ? "deadlock"
+			 : chain->ends_in_worker ? "worker_stuck"
+			 : is_all		 ? "all_stuck"
+						 : "rank_stuck";
+	finding->summary = say(report, "%s %s been stuck %s%s%s%s.%s", who,
+			       hang->waits.guilty.count > 1 ? "have" : "has", hang->how_long,
+			       say_doing(hang, culprit, *summary), say_at(report, finding->where),
+			       hang->others, summary);
+	finding->advice = "Look at what this rank is doing there. The ranks that wait for it "
+			  "are not at fault, although they are the ones that time out.";
+	wait_chain_explain(report, finding, chain);
+	blame_resource_for_hang(hang->context, finding, culprit);
+	if (is_all)
+		finding->rank = finding->pid = -1;
+}
+
+static void blame(const struct hang *hang, const struct rank_state *culprit,
+		  const struct wait_chain *chain)
+{
+	const struct job_process *process = culprit->process;
+	struct report *report = hang->context->report;
+	struct finding *finding = hang->finding;
+
+	finding_stack(report, finding, culprit->stack);
+	fact_text(report, finding, "stuck", culprit->doing);
+	add_last_collective(report, finding, culprit);
+	if (process->ended && process->end <= culprit->until &&
+	    (!culprit->stalled || !(culprit->in || culprit->is_stuck))) {
 		finding->cause = "rank_gone";
-		finding->summary = say(report, "%s has ended%s.", who, others);
+		finding->summary =
+			say(report, "%s has ended%s.", say_who(report, process), hang->others);
 		finding->advice =
 			"Find out why it ended early: uneven data, a break, an exception.";
 	} else if (!culprit->stalled) {
-		finding->cause = "rank_busy";
-		finding->severity = SEVERITY_WARNING;
-		finding->summary = say(report, "%s is busy with work of its own%s.", who, others);
-		finding->advice = "If that is an evaluation or a checkpoint, this will pass.";
+		blame_busy(hang, culprit, say_who(report, process));
 	} else {
-		finding->cause = "rank_stuck";
-		finding->summary = say(report, "%s has been stuck %s, %s%s%s.", who, how_long,
-				       culprit->doing, say_at(report, finding->where), others);
-		finding->advice =
-			"Look at what this rank is doing there. The ranks that wait for it "
-			"are not at fault, although they are the ones that time out.";
+		blame_stuck(hang, culprit, chain);
 	}
+	if (is_at_rendezvous(hang->context) && finding->severity != SEVERITY_INFO)
+		finding->cause = "rendezvous";
 }
 
 static void explain_no_culprit(const struct diagnosis_context *context, struct finding *finding,
 			       const char *start)
 {
 	struct report *report = context->report;
-	bool blind = false, attached = false;
+	bool blind = false, attached = false, has_gpu = false;
 	span_set missing = context->missing;
 	const char *reason;
 
@@ -259,11 +191,13 @@ static void explain_no_culprit(const struct diagnosis_context *context, struct f
 		blind |= rank->blind ||
 			 rank->counted_since >= rank->process->history.current.turn_start;
 		attached |= rank->process->attached;
+		has_gpu |= uses_gpu(rank);
 	}
 	finding->cause = "not_visible";
 	finding->advice =
-		"Look for an Xid in the kernel's log and for a link that is down. A kernel "
-		"that never ends looks the same; cuda-gdb can show one.";
+		has_gpu ? "Look for an Xid in the kernel's log and for a link that is down. A kernel "
+			  "that never ends looks the same; cuda-gdb can show one."
+			: "Check that the ranks use the same groups in the same order, and the network between them.";
 	if (blind) {
 		reason = "Events were lost or not recorded, so who is behind cannot be told";
 		finding->advice = "'sidelight stacks --pid PID' shows where each rank is now.";
@@ -278,7 +212,9 @@ static void explain_no_culprit(const struct diagnosis_context *context, struct f
 		reason = "No rank has enqueued less than another and nothing completes: the cause "
 			 "is not visible from the host";
 	} else {
-		reason = "The GPU does not finish, and the cause is not visible from the host";
+		reason =
+			has_gpu ? "The GPU does not finish, and the cause is not visible from the host"
+				: "What it waits for is not in the trace";
 	}
 	if (!blind && !missing.count && starts_are_hidden(context))
 		finding->advice = say(
@@ -288,113 +224,163 @@ static void explain_no_culprit(const struct diagnosis_context *context, struct f
 	finding->summary = say(report, "%s. %s.", start, reason);
 }
 
-static void describe(const struct waits *waits, const struct rank_state *culprit)
+static bool all_wait_for_each_other(const struct diagnosis_context *context)
 {
-	const struct diagnosis_context *context = waits->context;
-	struct report *report = context->report;
-	const struct rank_state *waiter = NULL;
-	bool circle = culprit && !culprit->not_started && awaited_by(waits, culprit);
-	const char *how_long, *who, *others;
-	struct finding *finding;
-	span_set waiting = { 0 };
-	int64_t length = 0;
-
 	vec_for_each(rank, &context->ranks) {
-		length = rank->stalled ? MAX(length, rank->until - context->hung_since) : length;
-		if (rank->waiting && rank->stalled && (rank != culprit || circle)) {
-			ranks_add(&waiting, rank->process);
-			waiter = waiter ? waiter : rank;
-		}
+		const char *operation = operation_of_stack(rank->stack);
+
+		if (!rank->waiting || uses_gpu(rank) ||
+		    !((rank->in && event_int(rank->in->event, FIELD_P2P, 0)) ||
+		      (operation && is_exchange(operation))))
+			return false;
 	}
-	culprit = circle ? NULL : culprit;
-	finding = add_job_finding(context, "hang",
-				  length < context->model->hang_after && !context->gave_up
-					  ? SEVERITY_WARNING
-					  : SEVERITY_ERROR,
-				  "deadlock",
-				  culprit ? culprit->process
-				  : context->ranks.count == 1 && !context->missing.count
-					  ? context->ranks.items[0].process
-					  : NULL);
-	how_long =
-		say(report,
-		    context->hung_before_capture ? "since before the capture began (%s)" : "for %s",
-		    format_duration(length).text);
-	who = waiter && !waiting.count ? say_who(report, waiter->process)
-				       : say_ranks(report, &waiting);
-	others = waiter ? say(report, ", with %s waiting for it", who) : "";
-	if (culprit && culprit == find_stuck_gpu(context)) {
-		blame_stuck_gpu(context, finding, culprit, others, how_long);
-	} else if (culprit) {
-		blame(report, finding, culprit, others, how_long);
-	} else if (circle) {
-		finding->summary = say(report, "%s have waited for each other %s.", who, how_long);
-		finding->advice =
-			"Make every rank issue its collectives, sends and receives in the same order.";
-	} else {
-		finding_stack(report, finding, waiter ? waiter->stack : NULL);
-		if (!blame_network(context, finding, how_long))
-			explain_no_culprit(context, finding,
-					   say(report, "nothing has completed %s, with %s waiting",
-					       how_long, who));
-	}
-	/* It became a hang only after the threshold, so a death before that is its cause. */
-	finding_began(finding, context->hung_since + MIN(length, context->model->hang_after) - 1,
-		      PRECEDENCE_STOPPED);
-	finding->since = context->hung_since;
-	if (context->gave_up)
-		fact_duration(finding, "timed_out_at_ns", context->gave_up->stuck_until);
-	finding->cost = length;
-	fact_text(report, finding, "waiting_ranks", say_list(report, &waiting));
-	if (context->hung_before_capture)
-		fact_add(finding, "began_before_capture", FACT_BOOL, true);
-	list_others(waits, finding, culprit);
-	vec_free(&waiting);
+	return context->ranks.count > 1 && !context->missing.count;
 }
 
-/* Its host would enqueue the rest, if only its GPU went on. */
-static bool is_behind_a_full_queue(const struct rank_state *rank)
+static void blame_none(const struct hang *hang)
 {
-	return rank->running && !(rank->in && event_is(rank->in->event, CLASS_SYNC));
+	const struct diagnosis_context *context = hang->context;
+	struct report *report = context->report;
+	struct finding *finding = hang->finding;
+
+	if (!hang->waits.is_circle)
+		finding_stack(report, finding, hang->waiter ? hang->waiter->stack : NULL);
+	if (hang->waits.is_circle || all_wait_for_each_other(context)) {
+		finding->summary = say(report, "%s have waited for each other %s.", hang->waiters,
+				       hang->how_long);
+		finding->advice =
+			"Make every rank issue its collectives, sends and receives in the same order.";
+	} else if (is_at_rendezvous(context)) {
+		blame_rendezvous(context, finding, hang->how_long);
+	} else if (!blame_network(context, finding, hang->how_long)) {
+		explain_no_culprit(context, finding,
+				   say(report, "nothing has completed %s, with %s waiting",
+				       hang->how_long, hang->waiters));
+	}
+}
+
+static int64_t length_of(const struct diagnosis_context *context)
+{
+	int64_t length = 0;
+
+	vec_for_each(rank, &context->ranks)
+		length = rank->stalled ? MAX(length, rank->until - context->hung_since) : length;
+	return length;
+}
+
+static void gather(struct hang *hang)
+{
+	const struct diagnosis_context *context = hang->context;
+	struct report *report = context->report;
+
+	vec_for_each(rank, &context->ranks) {
+		if (is_guilty(&hang->waits, rank)) {
+			ranks_add(&hang->guilty, rank->process);
+		} else if (rank->stalled && (rank->waiting || rank->is_stuck)) {
+			ranks_add(&hang->waiting, rank->process);
+			hang->waiter = hang->waiter ? hang->waiter : rank;
+		}
+	}
+	hang->length = length_of(context);
+	hang->how_long =
+		say(report,
+		    context->hung_before_capture ? "since before the capture began (%s)" : "for %s",
+		    format_duration(hang->length).text);
+	hang->waiters = hang->waiter && !hang->waiting.count
+				? say_who(report, hang->waiter->process)
+				: say_ranks(report, &hang->waiting);
+	hang->others = hang->waiter ? say(report, ", with %s waiting for %s", hang->waiters,
+					  hang->waits.guilty.count > 1 ? "them" : "it")
+				    : "";
+}
+
+/* Ranks that are stuck alike share one chain. */
+static void add_chains(const struct hang *hang)
+{
+	struct report *report = hang->context->report;
+	struct chain_groups groups = { 0 };
+
+	if (hang->waiter && hang->waits.guilty.count && hang->waiter->waiting)
+		fact_item(report, hang->finding, "chain",
+			  say(report, "%s: waiting %s%s", hang->waiters, hang->waiter->doing,
+			      say_at(report,
+				     say_short(report, say_site(report, hang->waiter->stack)))));
+	vec_for_each(rank, &hang->waits.guilty)
+		chain_groups_add(&groups, hang->context, *rank);
+	for (size_t g = 0; g < MIN(groups.list.count, CHAINS_SHOWN); g++) {
+		for (size_t i = 0; i < groups.list.items[g]->chain.count; i++)
+			fact_item(report, hang->finding, "chain",
+				  chain_group_line(report, groups.list.items[g], i));
+	}
+	chain_groups_free(&groups);
+}
+
+static void describe(struct hang *hang)
+{
+	const struct diagnosis_context *context = hang->context;
+	const struct rank_state *culprit =
+		hang->waits.guilty.count ? *hang->waits.guilty.items : NULL;
+	const struct rank_state *only =
+		context->ranks.count == 1 && !context->missing.count ? context->ranks.items : NULL;
+	struct report *report = context->report;
+	struct finding *finding = hang->finding = add_job_finding(
+		context, "hang",
+		hang->length < context->model->hang_after && !context->timed_out ? SEVERITY_WARNING
+										 : SEVERITY_ERROR,
+		"deadlock",
+		culprit ? culprit->process
+		: only	? only->process
+			: NULL);
+	struct wait_chain chain;
+
+	add_chains(hang);
+	if (culprit && has_stuck_gpu(context, culprit)) {
+		blame_stuck_gpu(context, finding, culprit, hang->others, hang->how_long);
+	} else if (culprit) {
+		wait_chain_follow(&chain, context, culprit);
+		blame(hang, culprit, &chain);
+	} else {
+		blame_none(hang);
+	}
+	/* It became a hang only after the threshold, so a death before that is its cause. */
+	finding_began(finding, context->hung_since + MIN(hang->length, context->longest_wait) - 1,
+		      PRECEDENCE_STOPPED);
+	finding->since = context->hung_since;
+	if (context->timed_out)
+		fact_duration(finding, "timed_out_at_ns", context->timed_out_at);
+	finding->cost = hang->length;
+	if (hang->waits.guilty.count > 1)
+		fact_text(report, finding, "ranks", say_list(report, &hang->guilty));
+	fact_text(report, finding, "waiting_ranks", say_list(report, &hang->waiting));
+	if (context->hung_before_capture)
+		fact_add(finding, "began_before_capture", FACT_BOOL, true);
+	list_others(&hang->waits, finding);
 }
 
 /* Ranks that disagree on a collective all hang, and which of them got further is chance. */
 static bool add_to_mismatch(const struct diagnosis_context *context)
 {
 	struct finding *mismatch = find_finding(context, "collective_mismatch");
-	int64_t length = 0;
 
 	if (!mismatch)
 		return false;
-	vec_for_each(rank, &context->ranks)
-		length = rank->stalled ? MAX(length, rank->until - context->hung_since) : length;
-	mismatch->cost = length;
+	mismatch->cost = length_of(context);
 	mismatch->summary = say(context->report, "%s The job then hung for %s.", mismatch->summary,
-				format_duration(length).text);
-	fact_duration(mismatch, "hung_for_ns", length);
+				format_duration(mismatch->cost).text);
+	fact_duration(mismatch, "hung_for_ns", mismatch->cost);
 	return true;
 }
 
 void rule_hang(const struct diagnosis_context *context)
 {
-	struct waits waits = { context };
-	const struct rank_state *culprit;
+	struct hang hang = { context };
 
 	if (!context->hung || add_to_mismatch(context))
 		return;
-	waits.on = xcalloc(context->ranks.count, sizeof(void *));
-	waits.in = xcalloc(context->ranks.count, sizeof(void *));
-	find_waits(&waits);
-	culprit = find_stuck_gpu(context);
-	/* Where every GPU waits in one collective, the hosts' counts differ only by chance. */
-	if (!culprit && !find_common_collective(context, false)) {
-		culprit = follow_waits(&waits);
-		if (culprit && is_behind_a_full_queue(culprit) &&
-		    find_common_collective(context, true))
-			culprit = NULL;
-		culprit = culprit ? culprit : find_absent(context);
-	}
-	describe(&waits, culprit);
-	free(waits.on);
-	free(waits.in);
+	rank_waits_find(&hang.waits, context);
+	gather(&hang);
+	describe(&hang);
+	rank_waits_free(&hang.waits);
+	vec_free(&hang.waiting);
+	vec_free(&hang.guilty);
 }
