@@ -93,7 +93,12 @@ stage_static() {
 }
 
 stage_e2e() {
-	pytest ${full:+--full} --durations=10
+	pytest ${full:+--full} --durations=10 --ignore tests/e2e/test_stopped_jobs.py
+}
+
+# These mostly sleep, so they run beside the others.
+stage_stopped() {
+	"$PYTHON" -m pytest -q --full tests/e2e/test_stopped_jobs.py
 }
 
 stage_demo() {

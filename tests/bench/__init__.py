@@ -48,6 +48,7 @@ class Bench:
     quick: bool
     repetitions: int
     directory: Path  # scratch space, removed after the row
+    data: Optional[Path] = None  # public recordings, which are no part of the project
 
     def size(self, full, quick):
         return quick if self.quick else full

@@ -54,6 +54,7 @@ def parse_arguments(rows):
     parser.add_argument("--list", action="store_true", help="list the topics and their rows")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to show that rows run")
     parser.add_argument("--repetitions", type=int, default=7, help="of each measurement")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="recordings that some rows need")
     arguments = parser.parse_args()
     known = {name for topic, function in rows for name in (topic, function.row_name)}
     if unknown := set(arguments.names) - known:
@@ -77,7 +78,7 @@ def main():
         with tempfile.TemporaryDirectory(prefix="sidelight-bench-") as directory:
             try:
                 for result in function(
-                    Bench(arguments.quick, arguments.repetitions, Path(directory))
+                    Bench(arguments.quick, arguments.repetitions, Path(directory), arguments.data)
                 ):
                     lines.append(cells(function.row_name, result, arguments.quick))
             except Exception:

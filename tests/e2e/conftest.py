@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.interpreters import DEBIAN, interpreter
 from support.process import forbid_device_nodes, forget_sudo
 
 
@@ -59,3 +60,9 @@ def public_dir():
     directory.chmod(0o1777)
     yield directory
     shutil.rmtree(directory)
+
+
+@pytest.fixture
+def python(request, tmp_path):
+    """The command and environment of an interpreter: Debian's, unless the test asks for others."""
+    return interpreter(*getattr(request, "param", DEBIAN), tmp_path)

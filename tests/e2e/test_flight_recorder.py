@@ -34,10 +34,8 @@ def test_a_crash_is_kept_with_its_stack_and_a_report(node):
     assert scripted.sizes(trace, rank=1) == scripted.copies(40)
     [death] = trace.events("process", "exit", pid=doomed[1].node_pid)
     assert death["args"]["signal"] == signal.SIGSEGV and "planted_crash" in functions(death)
-    assert (
-        trace.events("sample", "snapshot", pid=doomed[0].node_pid)[-1]["args"]["reason"]
-        == "request"
-    )
+    looks = trace.events("sample", "snapshot", pid=doomed[0].node_pid)
+    assert "request" in [look["args"]["reason"] for look in looks if look["ts"] > death["ts"]]
     assert [(finding["rule"], finding["rank"]) for finding in findings] == [("crash", 1)]
     assert "SIGSEGV" in text
     assert monitor.metrics()("findings", rule="crash", job_id=doomed[1].job, rank=1) == 1

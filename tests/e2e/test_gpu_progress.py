@@ -240,3 +240,36 @@ def test_a_thread_without_python_is_shown_with_the_main_thread_s_line(out):
     assert found["evidence"]["others"] == [
         "rank 0: waiting in cuLaunchKernel at train (/srv/train.py:41)"
     ]
+
+
+def test_every_gpu_that_is_behind_what_its_group_has_completed_is_named(out):
+    script = job(4)
+    for rank in range(4):
+        reduce(script, rank, 9, S - MS)
+        if rank in (0, 2):
+            work(script, rank, 8, S - MS, MS, size=4, completed_ns=S)
+        seq = 9 if rank in (0, 2) else 6
+        work(script, rank, seq, S, 60 * S, size=4, flags=OPEN, incomplete_ns=60 * S)
+    [found] = problems(hang(script, *range(4)).write(out).path)
+    assert verdict([found]) == ("hang", "gpu_stuck", 1) and found["evidence"]["ranks"] == "1,3"
+
+
+def test_ranks_that_are_behind_in_different_groups_are_all_named(out):
+    script = job(4)
+    for rank in range(4):
+        reduce(script, rank, 7, S - 2 * MS, comm=1 + rank // 2)
+    for rank in (0, 3):
+        reduce(script, rank, 8, S - MS, comm=1 + rank // 2)
+    [found] = problems(hang(script, 0, 3).write(out).path)
+    assert (found["evidence"]["ranks"], found["evidence"]["waiting_ranks"]) == ("1-2", "0,3")
+
+
+@pytest.mark.parametrize(("seconds", "severity"), [(5, None), (20, "warning"), (40, "error")])
+def test_a_standstill_is_judged_by_the_rhythm_of_the_job(out, seconds, severity):
+    script = train(job(2), 2, lambda *_: STEP // 2)
+    reduce(script, 0, 21, 20 * STEP + MS)
+    wait(script, 0, 20 * STEP + 2 * MS, seconds * S, flags=OPEN)
+    found = [
+        (each["rule"], each["rank"], each["severity"]) for each in problems(script.write(out).path)
+    ]
+    assert found == ([("hang", 1, severity)] if severity else [])

@@ -159,6 +159,7 @@ def test_attaching_takes_a_snapshot(out, program):
         with attach(out, job, "-t", "syscall") as capture:
             pass
     (sample,) = capture.trace.events("sample", "snapshot", tid=job.pid)
+    assert sample["args"].pop("path").startswith("pipe:[")
     assert sample["args"] == {"state": "blocked", "syscall": "read", "reason": "attach"}
     assert holds_chain(sample["stack"], *CHAIN)
 

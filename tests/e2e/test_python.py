@@ -2,41 +2,24 @@
 
 import contextlib
 import json
-import shutil
 import signal
 
 import pytest
 
-from support import Capture, Job, Trace, attach, pytorch, run, sidelight, sim, stacks, wait_until
+from support import Capture, Job, Trace, attach, pytorch, sidelight, sim, stacks, wait_until
+from support.interpreters import (
+    DEBIAN,
+    NO_CALLBACK,
+    OUTLYING,
+    SHARED,
+    STATIC,
+    STRIPPED,
+    interpreters,
+)
 from support.paths import WORKLOADS
 from support.stacks import functions, python_frames
 
 full = pytest.mark.full
-DEBIAN = ("debian", "3.11")
-STATIC = [pytest.param(("static", version), marks=full) for version in pytorch.VERSIONS]
-SHARED = [pytest.param(("shared", version), marks=full) for version in pytorch.VERSIONS]
-OUTLYING = [pytest.param(("static", version), marks=full) for version in pytorch.OUTLYING_VERSIONS]
-STRIPPED = pytest.param(("stripped", "3.14"), marks=full)
-NO_CALLBACK = pytest.param(("no-callback", "3.12"), marks=full)
-
-
-def interpreters(*which):
-    return pytest.mark.parametrize("python", which, ids="-".join, indirect=True)
-
-
-@pytest.fixture
-def python(request, tmp_path):
-    """The command and environment of an interpreter: Debian's, unless the test asks for others."""
-    kind, version = getattr(request, "param", DEBIAN)
-    if kind == "debian":
-        return pytorch.debian_python(), {}
-    if kind == "shared":
-        return pytorch.shared_python(version), pytorch.home(version)
-    if kind == "static":
-        return pytorch.conda_python(version), {}
-    copy = shutil.copy(pytorch.conda_python(version), tmp_path / "interpreter")
-    run(["strip", *([] if kind == "stripped" else ["-w", "-N", "invoke_gc_callback*"]), copy])
-    return copy, pytorch.home(version)
 
 
 @contextlib.contextmanager

@@ -135,7 +135,7 @@ def probes_were(script, state, start, end):
 
 @pytest.mark.parametrize(
     ("seen_at", "left_at", "end", "rules"),
-    [(11, None, 99, ["hang"]), (9, None, 99, []), (11, 12, 99, []), (11, None, 35, [])],
+    [(11, None, 99, ["hang"]), (9, None, 99, []), (11, 12, 99, []), (11, None, 19, [])],
     ids=["hung", "seen during the pause", "seen to have left", "too soon after the pause"],
 )
 def test_a_wait_entered_during_a_pause_counts_by_a_later_stack(out, seen_at, left_at, end, rules):

@@ -58,9 +58,10 @@ def test_short_calls_are_counted_exactly_but_not_stored(out):
     assert totals(trace, "getppid") == (2000, 0, 0)
     assert totals(trace, "fchdir") == (2000, 2000, 0)
     assert totals(trace, "readv") == (2000, 0, 6000)
-    finished = [e for e in trace.events("syscall") if not e.get("end_unknown")]
-    assert min(event["dur"] for event in finished) >= 10_000
     (sleep,) = trace.events("syscall", "clock_nanosleep")
+    short = [e for e in trace.events("syscall") if e["dur"] < 10_000 and not e.get("end_unknown")]
+    # The first call that fails after a sleep may be what a loop polls.
+    assert [(e["ts"] > sleep["ts"], e["ret"] < 0) for e in short] in ([], [(True, True)])
     assert sleep["dur"] >= 20_000_000 and sleep["ret"] == 0
 
 

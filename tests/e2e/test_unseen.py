@@ -120,7 +120,7 @@ def test_a_job_that_was_judged_is_healthy_and_the_other_checks_are_listed(out):
 
 def quiet_at_the_end(out):
     script = train(job(2), 2, lambda rank, step: 20 * MS)
-    wait(script, 0, 2 * S, 14 * S, flags=OPEN)
+    wait(script, 0, 2 * S, 9 * S, flags=OPEN)
     return script.write(out)
 
 
@@ -150,7 +150,7 @@ def with_a_rank_missing(out):
             "cut off",
             "again",
         ),
-        (quiet_at_the_end, "hang", "no progress in the last 14.0 s", "--hang-after"),
+        (quiet_at_the_end, "hang", "no progress in the last 9.0 s", "--hang-after"),
         (with_a_rank_missing, "all", "no trace holds rank 2", "every host"),
     ],
     ids=["no ranks", "few steps", "cut off", "quiet", "missing rank"],

@@ -8,31 +8,8 @@
 
 #include "base/memory.h"
 #include "fuzz.h"
-#include "target/python_build.h"
+#include "interpreter.h"
 #include "target/python_reader.h"
-
-#define FIRST_MINOR 9
-#define VERSIONS 7
-#define MAPPED_BYTES (1 << 16)
-
-struct memory {
-	const uint8_t *bytes;
-	size_t size;
-};
-
-static size_t read_memory(void *context, uint64_t address, void *to, size_t size)
-{
-	const struct memory *memory = context;
-	size_t got = address < MAPPED_BYTES ? MIN(size, MAPPED_BYTES - address) : 0;
-
-	for (size_t done = 0, part; done < got; done += part) {
-		size_t at = (address + done) % memory->size;
-
-		part = MIN(got - done, memory->size - at);
-		memcpy((char *)to + done, memory->bytes + at, part);
-	}
-	return got;
-}
 
 static void describe(struct python_reader *reader, const struct python_frame *frame)
 {
@@ -68,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 2)
 		return 0;
 	memory = (struct memory){ data + 1, size - 1 };
-	layout = python_layout_of(FIRST_MINOR + data[0] % VERSIONS, data[0] & 0x80);
+	layout = layout_chosen_by(data[0]);
 	if (!layout)
 		return 0;
 	reader.runtime.layout = *layout;

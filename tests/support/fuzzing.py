@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import struct
 import subprocess
 import sys
@@ -36,6 +37,16 @@ def _interpreters():
     return [bytes([version]) + struct.pack("<Q", 2048) * 128 for version in range(5)]
 
 
+def _exceptions():
+    """Every object is at 2048, and is its own type, with the flags of all kinds or of one."""
+    quoted = b'\0Traceback (most recent call last):\n  File "a.py", line 1, in f\nx.E: token=y\n'
+    seeds = [quoted, quoted[:-13] + b"\n ... \nx\nE: z\nOriginal " + quoted[1:]]
+    for version, flags in itertools.product(range(7), (1 << 24, 1 << 26, 1 << 28, 0x55 << 24)):
+        words = [2048] * 21 + [flags] + [2048] * 42
+        seeds.append(bytes([version]) + struct.pack("<64Q", *words))
+    return seeds
+
+
 def _proc_files():
     return [
         b"7f00-7f80 r-xp 00001000 fe:00 1234    /opt/lib cuda.so.1 (deleted)\n1-2 rw-p 0 0:0 0\n",
@@ -60,6 +71,10 @@ class Target:
     libraries: str = ""
 
 
+INTERPRETER_READERS = (
+    "target/python_* target/unicode.* target/binary* target/offload.* target/demangle.* "
+    "target/secrets.*"
+)
 TARGETS = {
     "reader": Target(_traces, "trace/* job/* analysis/**/*.[ch]", "zstd m"),
     "elf": Target(
@@ -74,9 +89,10 @@ TARGETS = {
     ),
     "python": Target(
         _interpreters,
-        "target/python_* target/unicode.* target/binary* target/offload.* target/demangle.*",
+        INTERPRETER_READERS,
         "iberty",
     ),
+    "exception": Target(_exceptions, INTERPRETER_READERS, "iberty"),
     "demangle": Target(_names, "target/demangle.*", "iberty"),
 }
 
@@ -93,7 +109,9 @@ def fuzzer(name, optimise=False):
     command += [path for path in files if path.suffix == ".c"]
     command += ["-ffunction-sections", "-Wl,--gc-sections"]
     command += [f"-l{library}" for library in target.libraries.split()]
-    headers = sorted([*ROOT.glob("user/**/*.h"), *ROOT.glob("bpf/**/*.h")])
+    headers = sorted(
+        [*ROOT.glob("user/**/*.h"), *ROOT.glob("tests/fuzz/*.h"), *ROOT.glob("bpf/**/*.h")]
+    )
     recipe = (command, [path.read_bytes() for path in files + headers])
 
     def fill(directory):

@@ -22,6 +22,7 @@ ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "s
 LAYERS = {
     "setproctitle": ["setproctitle==1.3.8"],
     "mpi4py": ["mpi4py==4.1.2"],
+    "setuptools": ["setuptools==80.9.0"],
     "lightning": [
         "lightning==2.6.6",
         "lightning-utilities==0.15.3",

@@ -32,15 +32,15 @@ def settled(bench, job, *options):
         yield capture
 
 
-def paired(bench, rounds, measure):
+def paired(bench, rounds, measure, without=WITHOUT):
     """The median ratio of neighbouring measurements, as a value and its peer's."""
     pairs = []
     for turn in range(bench.size(rounds, 1)):
-        order = [(), (WITHOUT,)][:: 1 if turn % 2 else -1]
+        order = [(), (without,)][:: 1 if turn % 2 else -1]
         times = {options: measure(*options) for options in order}
-        pairs.append((times[()], times[WITHOUT,]))
-    plain = statistics.median(without for _, without in pairs)
-    return plain * statistics.median(a / b for a, b in pairs), "ms", WITHOUT, plain
+        pairs.append((times[()], times[without,]))
+    plain = statistics.median(b for _, b in pairs)
+    return plain * statistics.median(a / b for a, b in pairs), "ms", without, plain
 
 
 @row
