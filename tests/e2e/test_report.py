@@ -291,3 +291,21 @@ def test_wrong_usage_is_explained_and_no_trace_is_replaced(out):
     assert "the traces follow" in sidelight("report", "--html", out, status=2).stderr
     sidelight("report", "--html", out, out, status=1)
     assert out.read_bytes() == before
+
+
+@pytest.mark.parametrize(("status_of_driver", "rules"), [(0, []), (1, ["crash"])])
+def test_a_worker_that_exits_as_its_driver_shuts_all_down_has_not_crashed(
+    out, status_of_driver, rules
+):
+    script = Script().process(10).process(11, comm="supervisor", ppid=10).process(100, 0, ppid=11)
+    train(script, 1, lambda rank, step: MS)
+    script.event(
+        "sample", "wall", "", "wall", S, pid=10, period_ns=10 * MS, stack=[("main", "/a.py", 1)]
+    )
+    script.happened("exit", 3 * S, pid=100, exit_code=1)
+    script.happened("signal", 3 * S + MS, pid=11, signal=15, sender_pid=10, sender_comm="python")
+    script.happened("exit", 3 * S + 2 * MS, pid=11, exit_code=0)
+    script.happened("exit", 4 * S, pid=10, exit_code=status_of_driver)
+    assert [
+        found["rule"] for found in problems(script.write(out).path) if found["rank"] == 0
+    ] == rules

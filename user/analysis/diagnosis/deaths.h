@@ -74,3 +74,4 @@ struct signal_path {
 };
 
 struct signal_path follow_signal(struct report *report, const struct death *death);
+bool left_in_shutdown(const struct death *death);

@@ -48,6 +48,22 @@ static bool is_orderly(const struct job_process *victim, const struct job_proces
 	return false;
 }
 
+/* A worker may notice the shutdown, and exit with a status, before its supervisor gets the signal.
+ */
+bool left_in_shutdown(const struct death *death)
+{
+	const struct job_process *victim = death->process,
+				 *parent = host_process(victim->host, victim->ppid);
+	const struct event *signal = parent ? parent->endings.first_signal : NULL;
+
+	if (death->signal || death->exception || !signal || !parent->exit || process_died(parent) ||
+	    llabs(signal->ts - death->time) > NS_PER_S)
+		return false;
+	return is_orderly(victim,
+			  host_process(victim->host, event_int(signal, FIELD_SENDER_PID, -1)),
+			  signal->ts);
+}
+
 struct signal_path follow_signal(struct report *report, const struct death *death)
 {
 	const struct job_process *victim = death->process, *sender;

@@ -281,7 +281,7 @@ static void report_death(const struct diagnosis_context *context, struct death *
 	enum severity severity = SEVERITY_ERROR;
 	struct finding *finding;
 
-	if (path.is_orderly)
+	if (path.is_orderly || left_in_shutdown(first))
 		return;
 	if (is_among(REQUEST_SIGNALS, first->signal))
 		severity = find_finding(context, "hang") ||
