@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support import Capture, Job, Trace, attach, record, sandbox, scripted, sidelight
+from support.paths import SIDELIGHT
 from support.scripted import command, copies, sizes
 
 # nsenter does not pass signals on, so a shell inside stops the tracer when it is resumed.
@@ -218,3 +219,13 @@ def test_the_perf_event_fallback_counts_exactly(out, waiting_job):
         run_to_done(waiting_job)
     assert sizes(capture.trace) == copies(300)
     assert capture.trace.info["captures"][0]["attributes"]["probes"] == "perf-event"
+
+
+def test_a_target_that_has_become_the_tracer_s_own_child_is_traced(out):
+    script = 'sleep 999 >/dev/null 2>&1 & echo job $! && exec "$@" $!'
+    with Job(
+        ["sh", "-c", script, "sh", SIDELIGHT, "record", "-o", out, "-d", "0.2", "--pid"]
+    ) as job:
+        [pid] = job.pids("job")
+        job.wait()
+    assert Trace(out).events("process", "attach", pid=pid)

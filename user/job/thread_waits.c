@@ -17,7 +17,7 @@ static const struct python_wait python_waits[] = {
 	{ "/queue.py",      "join",      "a queue's tasks to be done", BY_THREADS },
 	{ "/queues.py",     "get",       "an empty queue", BY_EITHER },
 	{ "/queues.py",     "put",       "room in a full queue", BY_CHILDREN },
-	{ "/queues.py",     "_finalize_join", "what it has queued to be read, so that it can exit", BY_THREADS },
+	{ "/queues.py",     "_finalize_join", "what it has queued to be read, so that it can exit", BY_THREADS, .is_final = true },
 	{ "/threading.py",  "join",      "a thread to end", BY_THREADS },
 	{ "/threading.py",  "_shutdown", "its threads to end, so that it can exit", BY_EITHER },
 	{ "/threading.py",  "wait",      "an event or a condition", BY_EITHER },
@@ -100,7 +100,7 @@ const struct python_wait *python_wait_of(const struct event *dump)
 		for (size_t i = 0; frame->python && i < ARRAY_SIZE(python_waits); i++) {
 			if (strcmp(frame->function, python_waits[i].function) == 0 &&
 			    text_ends_with(frame->file, python_waits[i].file))
-				found = &python_waits[i];
+				found = found && found->is_final ? found : &python_waits[i];
 		}
 	}
 	return found;

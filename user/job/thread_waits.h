@@ -32,6 +32,7 @@ struct python_wait {
 	const char *what; /* completes "waits for" */
 	unsigned ended_by;
 	bool is_loaders, is_servers;
+	bool is_final; /* it says more than the functions around it too */
 };
 
 enum wait_kind wait_kind_of(const struct event *dump);

@@ -20,6 +20,9 @@ static int suspicion_of(const struct event *dump)
 
 	if (kind == WAIT_STOPPED)
 		return 5;
+	/* Even in a library, no thread is idle while it cannot write. */
+	if (kind == WAIT_PIPE && syscall_classes(event_label(dump, FIELD_SYSCALL)) & CLASS_WRITE)
+		return 4;
 	if (!runs_users_code(dump) || kind == WAIT_LISTENER || kind == WAIT_EVENTS)
 		return 0;
 	if (kind == WAIT_SLEEP || event_int(dump, FIELD_TIMED, 0))
