@@ -82,7 +82,9 @@ def disk_full():
 def open_shards():
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
     os.makedirs("shards", exist_ok=True)
-    return [os.open(f"shards/{number}.bin", os.O_CREAT) for number in range(1000)]
+    for number in range(1000):
+        os.open(f"shards/{number}.bin", os.O_CREAT)
+        time.sleep(0.025)
 
 
 def descriptors():
