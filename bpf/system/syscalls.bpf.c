@@ -145,8 +145,8 @@ static __always_inline void end_syscall(const struct control *ctl, struct thread
 		thread->has_slept = call->head.time - call->start >= POLLING_SLEEP_NS;
 		thread->has_looked = false;
 	}
-	if (call->head.time - call->start >= ctl->syscall_threshold || spec->connects ||
-	    is_telling(thread, spec, result) || !count_short(ctl, call)) {
+	if (is_telling(thread, spec, result) || spec->connects ||
+	    call->head.time - call->start >= ctl->syscall_threshold || !count_short(ctl, call)) {
 		if (opened || spec->fd_argument)
 			call->file = name_file(ctl, call,
 					       opened ? result

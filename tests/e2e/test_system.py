@@ -59,10 +59,11 @@ def test_short_calls_are_counted_exactly_but_not_stored(out):
     assert totals(trace, "fchdir") == (2000, 2000, 0)
     assert totals(trace, "readv") == (2000, 0, 6000)
     (sleep,) = trace.events("syscall", "clock_nanosleep")
-    short = [e for e in trace.events("syscall") if e["dur"] < 10_000 and not e.get("end_unknown")]
-    # The first call that fails after a sleep may be what a loop polls.
-    assert [(e["ts"] > sleep["ts"], e["ret"] < 0) for e in short] in ([], [(True, True)])
     assert sleep["dur"] >= 20_000_000 and sleep["ret"] == 0
+    # After a sleep, the first call on a path and the first that fails may be what a loop polls.
+    polled = [trace.events("syscall", name)[0] for name in ("chdir", "fsync")]
+    short = [e for e in trace.events("syscall") if e["dur"] < 10_000 and not e.get("end_unknown")]
+    assert [e for e in short if e not in polled] == []
 
 
 def test_short_calls_of_a_process_that_lives_on_are_counted(out):

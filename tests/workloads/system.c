@@ -47,6 +47,10 @@ static void short_calls(char **arguments)
 		REQUIRE(readv(zero, &(struct iovec){ bytes, sizeof(bytes) }, 1) == sizeof(bytes));
 	}
 	clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){ .tv_nsec = 20000000 }, NULL);
+	for (int i = 0; i < 100; i++)
+		REQUIRE(chdir("/") == 0);
+	for (int i = 0; i < 100; i++)
+		REQUIRE(fsync(-1) < 0);
 	pause_at("done");
 }
 
