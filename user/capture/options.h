@@ -9,6 +9,12 @@
 #include "records.h"
 #include "trace/event.h"
 
+enum detail {
+	DETAIL_FULL,
+	DETAIL_BRIEF, /* as light, and the entry of each launch and copy */
+	DETAIL_LIGHT, /* no probe on frequent calls, and no tracepoint on system calls */
+};
+
 struct capture_options {
 	enum scope_kind scope;
 	const pid_t *pids;
@@ -22,6 +28,7 @@ struct capture_options {
 	const struct source *const *registry; /* every source there is, by id */
 	uint32_t sources;		      /* those that are on */
 	uint32_t named_sources;		      /* those of them that -t asks for by their own name */
+	enum detail detail;
 	int64_t syscall_threshold;
 	bool no_messages;   /* of exceptions */
 	bool brief_nested;  /* a frequent driver call inside another call is seen on entry only */

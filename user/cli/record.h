@@ -30,6 +30,7 @@ bool is_program(const char *word);
 /* These take the value of the option that next_option() has just returned. */
 int take_pids(struct record_request *request, struct error *err);
 int take_sources(struct capture_options *capture, argument_test is_argument, struct error *err);
+int take_detail(struct capture_options *capture, enum detail detail, struct error *err);
 int take_budget(struct capture_options *capture, struct error *err);
 void take_stacks(struct capture_options *capture, argument_test is_argument);
 

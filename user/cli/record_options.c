@@ -21,6 +21,8 @@ enum {
 	OPTION_CGROUP,
 	OPTION_ALL,
 	OPTION_NO_BPF,
+	OPTION_LIGHT,
+	OPTION_BRIEF,
 	OPTION_BRIEF_NESTED,
 	OPTION_NO_MESSAGES,
 	OPTION_RUN_AS,
@@ -47,6 +49,8 @@ static const struct option options[] = {
 	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
 	{ "all", no_argument, NULL, OPTION_ALL },
 	{ "no-bpf", no_argument, NULL, OPTION_NO_BPF },
+	{ "light", no_argument, NULL, OPTION_LIGHT },
+	{ "brief", no_argument, NULL, OPTION_BRIEF },
 	{ "brief-nested", no_argument, NULL, OPTION_BRIEF_NESTED },
 	{ "no-messages", no_argument, NULL, OPTION_NO_MESSAGES },
 	{ "run-as", required_argument, NULL, OPTION_RUN_AS },
@@ -179,6 +183,10 @@ static int take_option(struct parser *parser, int option, struct error *err)
 	case OPTION_NO_BPF:
 		capture->no_bpf = true;
 		return STATUS_DONE;
+	case OPTION_LIGHT:
+		return take_detail(capture, DETAIL_LIGHT, err);
+	case OPTION_BRIEF:
+		return take_detail(capture, DETAIL_BRIEF, err);
 	case OPTION_BRIEF_NESTED:
 		capture->brief_nested = true;
 		return STATUS_DONE;

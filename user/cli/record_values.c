@@ -69,6 +69,14 @@ int take_sources(struct capture_options *capture, argument_test is_argument, str
 	return sources_parse(optarg, &capture->sources, err) < 0 ? STATUS_USAGE : STATUS_DONE;
 }
 
+int take_detail(struct capture_options *capture, enum detail detail, struct error *err)
+{
+	if (capture->detail != DETAIL_FULL && capture->detail != detail)
+		return usage_error(err, "give only one of --light and --brief.");
+	capture->detail = detail;
+	return STATUS_DONE;
+}
+
 int take_budget(struct capture_options *capture, struct error *err)
 {
 	join_quantity(QUANTITY_PERCENTAGE, NULL);
