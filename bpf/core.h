@@ -36,9 +36,15 @@ struct thread_state {
 	__u64 image; /* 0 until adopted, and again once it exits */
 	__u32 tid;
 	__u32 depth;
-	struct syscall_record syscall; /* start is 0 outside a system call */
+	struct syscall_record syscall;	      /* start is 0 outside a system call */
+	char syscall_path[SYSCALL_PATH_SIZE]; /* in a light capture, sent along with `syscall` */
 	struct syscall_progress progress;
 	struct sched_record sched;
+	/* In a light capture: the times of states that have ended, and the kernel's first counts.
+	 */
+	struct thread_times times;
+	__u64 written_when_sent;
+	__u32 is_followed; /* it is a main thread, runs Python or has made a traced call */
 	struct task_ref waker;
 	__u32 has_waker;
 	__u32 last_serial; /* of the probe that took the thread's latest trap... */
@@ -133,6 +139,7 @@ static __always_inline struct thread_state *entering_thread(struct pt_regs *regs
 			(__s16)(thread->last_serial - COOKIE_SERIAL(cookie)) > 0))
 		return NULL;
 	thread->last_trap = address;
+	thread->is_followed = true;
 	thread->last_serial = COOKIE_SERIAL(cookie);
 	return thread;
 }

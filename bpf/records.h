@@ -25,6 +25,8 @@ enum record_type {
 	RECORD_SYSCALL,
 	RECORD_FILE,
 	RECORD_SCHED,
+	RECORD_THREAD_TIME,
+	RECORD_CODE_MAP,
 	RECORD_UNTRACED_MAP,
 	RECORD_TYPES = 256,
 };
@@ -38,6 +40,7 @@ enum record_flag {
 	RECORD_END_UNKNOWN = 1 << 1,
 	RECORD_NESTED = 1 << 2,
 	RECORD_START_UNKNOWN = 1 << 3,
+	RECORD_NO_RESULT = 1 << 4, /* only a sleep or a moment of this system call was seen */
 };
 
 struct record {
@@ -284,6 +287,18 @@ struct sched_record {
 	struct task_ref other; /* who preempted or woke it */
 };
 
+/* Since the thread came into scope: the time that has no record of its own, and all its bytes. */
+struct thread_times {
+	__u64 running, runnable, read, written;
+};
+
+/* A light capture sends these in place of most changes of state. */
+struct thread_time_record {
+	struct record head;
+	__u64 start; /* always 0 */
+	struct thread_times totals;
+};
+
 /* The underlying file of a mapping of the tracer's own. */
 struct inode_query {
 	__u64 address, inode;
@@ -315,6 +330,8 @@ struct control {
 	__u32 sources;
 	__u64 wake_level; /* bytes in a ring at which the draining thread is woken */
 	__u64 syscall_threshold;
+	__u32 light;	  /* system calls have no tracepoint, and few changes of state are sent */
+	__u32 few_stacks; /* of routine calls */
 
 	__u32 scope;
 	__u32 command_pid; /* enters the scope when it next execs */

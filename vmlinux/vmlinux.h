@@ -303,6 +303,10 @@ struct sched_entity {
 	__u64 sum_exec_runtime, prev_sum_exec_runtime;
 };
 
+struct task_io_accounting {
+	__u64 rchar, wchar;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
@@ -330,6 +334,7 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
 	unsigned long nvcsw, nivcsw;
+	struct task_io_accounting ioac;
 	struct thread_struct thread;
 };
 

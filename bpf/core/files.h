@@ -5,6 +5,14 @@
 
 #define PATH_DEPTH 40
 
+/* The files whose paths user space holds. It keeps a table with the same slots. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, FILE_SLOTS);
+	__type(key, __u32);
+	__type(value, __u64);
+} named_files SEC(".maps") __weak;
+
 static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 {
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);

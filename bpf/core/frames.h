@@ -54,13 +54,30 @@ SUBPROGRAM void abandon_call(const struct control *ctl, struct thread_state *thr
 	emit(ctl, spec->source, &frame->record, call_size(spec));
 }
 
+#define SHORTEST_LIGHT_WAIT_NS 50000
+
+/* A light capture sends only the waits that may have held up the job, and sums the other states. */
+static __always_inline bool is_summed(struct thread_state *thread, __u64 now)
+{
+	__u64 length = now - thread->sched.start;
+
+	if (thread->sched.head.detail == SCHED_RUNNING)
+		thread->times.running += length;
+	else if (thread->is_followed && length >= SHORTEST_LIGHT_WAIT_NS)
+		return false;
+	else if (thread->sched.head.detail == SCHED_RUNNABLE)
+		thread->times.runnable += length;
+	return true;
+}
+
 /* Emits the scheduling state that ends at `now` and begins the next. */
 static __always_inline void change_state(const struct control *ctl, struct thread_state *thread,
 					 __u16 next, __u64 now)
 {
 	struct sched_record *state = &thread->sched;
 
-	if (state->head.detail != SCHED_UNKNOWN && (ctl->sources & SOURCE_BIT(SOURCE_SCHED))) {
+	if (state->head.detail != SCHED_UNKNOWN && (ctl->sources & SOURCE_BIT(SOURCE_SCHED)) &&
+	    !(ctl->light && is_summed(thread, now))) {
 		state->head.time = now;
 		emit(ctl, SOURCE_SCHED, state,
 		     state->has_other ? sizeof(*state)

@@ -141,6 +141,25 @@ static __always_inline void write_call(struct seq_file *out, struct task_struct 
 	bpf_seq_write(out, &frame->record.start, sizeof(frame->record) - sizeof(head));
 }
 
+static __always_inline void write_state(struct seq_file *out, const struct control *ctl,
+					struct task_struct *task, const struct thread_state *thread)
+{
+	struct sched_record state = thread->sched;
+	struct thread_time_record times;
+
+	if (state.head.detail == SCHED_UNKNOWN)
+		return;
+	if (ctl->light) {
+		read_times(thread, task, bpf_ktime_get_ns(), &times);
+		times.head.flags = RECORD_OPEN;
+		bpf_seq_write(out, &times, sizeof(times));
+		if (!thread->is_followed || state.head.detail == SCHED_RUNNING)
+			return;
+	}
+	state.head.flags |= RECORD_OPEN;
+	bpf_seq_write(out, &state, sizeof(state));
+}
+
 /* Writes what each thread is in the middle of, in records of full size. */
 SEC("iter/task")
 int checkpoint(struct bpf_iter__task *ctx)
@@ -154,14 +173,10 @@ int checkpoint(struct bpf_iter__task *ctx)
 		return 0;
 	for (int depth = 0; depth < CALL_DEPTH && depth < thread->depth; depth++)
 		write_call(out, task, &thread->frames[depth], depth);
-	write_syscall(out, ctl, task, thread);
-	if (ctl->sources & SOURCE_BIT(SOURCE_SCHED)) {
-		struct sched_record state = thread->sched;
-
-		state.head.flags |= RECORD_OPEN;
-		if (state.head.detail != SCHED_UNKNOWN)
-			bpf_seq_write(out, &state, sizeof(state));
-	}
+	if (!ctl->light || thread->is_followed)
+		write_syscall(out, ctl, task, thread);
+	if (ctl->sources & SOURCE_BIT(SOURCE_SCHED))
+		write_state(out, ctl, task, thread);
 	return 0;
 }
 

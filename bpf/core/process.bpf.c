@@ -114,6 +114,8 @@ static __always_inline int executed(__u64 *arguments, const int copy)
 	if (thread) {
 		thread->sched.cpu = bpf_get_smp_processor_id();
 		change_state(ctl, thread, SCHED_UNKNOWN, head.time);
+		if (ctl->light)
+			send_times(ctl, thread, task, head.time);
 		head.time++; /* after the old program's last record, which is in another ring */
 	}
 	if (adopt(task, &head, SCHED_RUNNING, 0))
@@ -161,6 +163,8 @@ static __always_inline int exited(__u64 *arguments, const int copy)
 	}
 	thread->sched.cpu = bpf_get_smp_processor_id();
 	change_state(ctl, thread, SCHED_UNKNOWN, now);
+	if (ctl->light)
+		send_times(ctl, thread, task, now);
 
 	record_init(&record.head, RECORD_EXIT, thread, now + 1);
 	record.head.detail = task->signal->live.counter == 0;

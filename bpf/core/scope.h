@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frames.h"
+#include "times.h"
 
 #define ANCESTORS 64
 #define CGROUP_DEPTH 32
@@ -133,6 +134,8 @@ adopt(struct task_struct *task, const struct record *head, __u16 state, __u8 fla
 	};
 	thread->tid = head->tid;
 	thread->last_trap = 0;
+	thread->is_followed = head->tid == IMAGE_PID(head->image);
+	begin_times(thread, task);
 	barrier();
 	thread->image = head->image;
 	return thread;

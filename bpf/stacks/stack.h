@@ -7,6 +7,9 @@
 /* A thread may copy 2 MB of each kind of stack a second, after a burst of 8 MB. */
 #define STACK_NS_PER_BYTE 500
 #define STACK_BURST_NS 4000000000ULL
+/* Or, for routine calls in a light capture, 40 KB a second after 1 MB. */
+#define FEW_STACKS_NS_PER_BYTE 25000
+#define FEW_STACKS_BURST_NS 25000000000ULL
 #define STACK_FREQUENT (STACK_IF_ALLOC | STACK_IF_FAILED | STACK_IF_SIGNAL | STACK_IF_BACKWARD)
 
 struct {
@@ -70,10 +73,11 @@ __weak __noinline int stack_wish(__u32 wishes, __u64 start, __u64 end)
 {
 	__u32 zero = 0;
 	const struct stack_settings *settings = bpf_map_lookup_elem(&stack_settings, &zero);
+	const struct control *ctl = running_control();
+	__u64 *paid_until, price = STACK_NS_PER_BYTE, burst = STACK_BURST_NS;
 	struct stack_work *work;
-	__u64 *paid_until;
 
-	if (!settings)
+	if (!settings || !ctl)
 		return 0;
 	if (end - start < settings->slow_sync)
 		wishes &= ~STACK_IF_SLOW_SYNC;
@@ -81,11 +85,16 @@ __weak __noinline int stack_wish(__u32 wishes, __u64 start, __u64 end)
 	if (!wishes || !(work = current_work(BPF_LOCAL_STORAGE_GET_F_CREATE)))
 		return 0;
 	paid_until = wishes & STACK_FREQUENT ? &work->paid_until[0] : &work->paid_until[1];
-	if (*paid_until > end + STACK_BURST_NS)
+	if (ctl->few_stacks && !(wishes & (STACK_IF_FAILED | STACK_IF_SIGNAL))) {
+		paid_until += 2;
+		price = FEW_STACKS_NS_PER_BYTE;
+		burst = FEW_STACKS_BURST_NS;
+	}
+	if (*paid_until > end + burst)
 		return 0;
-	*paid_until = (*paid_until > end ? *paid_until : end) +
-		      (__u64)stack_send(RECORD_STACK, wishes & STACK_IF_BACKWARD, start, end) *
-			      STACK_NS_PER_BYTE;
+	*paid_until =
+		(*paid_until > end ? *paid_until : end) +
+		(__u64)stack_send(RECORD_STACK, wishes & STACK_IF_BACKWARD, start, end) * price;
 	return 0;
 }
 

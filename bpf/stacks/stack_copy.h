@@ -6,7 +6,7 @@
 
 struct stack_work {
 	__u64 busy; /* a signal sent from an interrupt can come in the middle of a copy */
-	__u64 paid_until[2];
+	__u64 paid_until[4];
 	struct python_runtime runtime;
 	struct python_cursor cursor;
 	struct stack_record record;

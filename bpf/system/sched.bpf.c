@@ -2,7 +2,8 @@
  * Each thread is running, runnable or blocked. Every change of state happens under its run queue's
  * lock; sched_waking does not hold it, and so only notes who the waker is.
  */
-#include "core/frames.h"
+#include "core/times.h"
+#include "system/sleeping_calls.h"
 
 #define SOFT_OR_HARD_IRQ 0x00ff0100
 #define KERNEL_STACK_SIZE (32 << 10)
@@ -33,9 +34,9 @@ int BPF_PROG(on_waking, struct task_struct *task)
 {
 	struct task_struct *waker = bpf_get_current_task_btf();
 	struct thread_state *thread = thread_of(task);
-	const struct control *ctl = running_control();
+	const struct control *ctl;
 
-	if (!thread || !ctl)
+	if (!thread || !(ctl = running_control()) || (ctl->light && !thread->is_followed))
 		return 0;
 	thread->has_waker = waker->pid && !in_interrupt(waker, ctx);
 	if (thread->has_waker)
@@ -47,9 +48,9 @@ SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {
 	struct thread_state *thread = thread_of(task);
-	const struct control *ctl = running_control();
+	const struct control *ctl;
 
-	if (!thread || !ctl || thread->sched.head.detail != SCHED_BLOCKED)
+	if (!thread || thread->sched.head.detail != SCHED_BLOCKED || !(ctl = running_control()))
 		return 0;
 	thread->sched.has_other = thread->has_waker;
 	thread->sched.other = thread->waker;
@@ -75,15 +76,22 @@ static __always_inline void recover_switch_in(const struct control *ctl,
 
 static __always_inline void switch_out(const struct control *ctl, struct thread_state *thread,
 				       __u32 sleep, struct task_struct *previous,
-				       struct task_struct *next)
+				       struct task_struct *next, __u64 now)
 {
 	struct sched_record *state = &thread->sched;
-	__u64 now = bpf_ktime_get_ns();
 
 	state->cpu = bpf_get_smp_processor_id();
 	if (state->head.detail == SCHED_RUNNABLE || state->head.detail == SCHED_BLOCKED)
 		recover_switch_in(ctl, thread, previous, now);
 	change_state(ctl, thread, sleep ? SCHED_BLOCKED : SCHED_RUNNABLE, now);
+	if (ctl->light) {
+		thread->syscall.start = 0;
+		if (!thread->is_followed)
+			return;
+		send_notable_bytes(ctl, thread, previous, now);
+		if (sleep)
+			read_syscall(ctl, thread, previous, now);
+	}
 	if (sleep) {
 		state->uninterruptible = !!(sleep & TASK_UNINTERRUPTIBLE);
 		state->iowait = BPF_CORE_READ_BITFIELD_PROBED(previous, in_iowait);
@@ -93,21 +101,36 @@ static __always_inline void switch_out(const struct control *ctl, struct thread_
 	}
 }
 
+static __always_inline void switch_in(const struct control *ctl, struct thread_state *thread,
+				      struct task_struct *task, __u64 now)
+{
+	thread->sched.cpu = bpf_get_smp_processor_id();
+	change_state(ctl, thread, SCHED_RUNNING, now);
+	/* Readers expect a call to end after the sample of a sleep in it, which ends at now + 1. */
+	if (ctl->light && thread->syscall.start)
+		end_sleep_in_syscall(ctl, thread, task, now + 2);
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
-	const struct control *ctl = running_control();
-	struct thread_state *thread;
+	struct thread_state *leaving = thread_of(previous), *coming = thread_of(next);
+	const struct control *ctl;
+	__u64 now;
 
+	/* Apart, for the verifier forbids the OR of two pointers that the compiler would make. */
+	if (!leaving) {
+		barrier_var(coming);
+		if (!coming)
+			return 0;
+	}
+	ctl = running_control();
 	if (!ctl)
 		return 0;
-	thread = thread_of(previous);
-	if (thread)
-		switch_out(ctl, thread, preempted ? 0 : previous->__state, previous, next);
-	thread = thread_of(next);
-	if (thread) {
-		thread->sched.cpu = bpf_get_smp_processor_id();
-		change_state(ctl, thread, SCHED_RUNNING, bpf_ktime_get_ns());
-	}
+	now = bpf_ktime_get_ns();
+	if (leaving)
+		switch_out(ctl, leaving, preempted ? 0 : previous->__state, previous, next, now);
+	if (coming)
+		switch_in(ctl, coming, next, now);
 	return 0;
 }

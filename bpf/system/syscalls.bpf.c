@@ -1,6 +1,7 @@
 /* System calls: the slow ones are stored and the rest counted. */
 #include "discovery/mappings.h"
 #include "python/last_words.h"
+#include "system/syscall_files.h"
 
 #define POLLING_SLEEP_NS 1000000
 
@@ -14,14 +15,6 @@ struct {
 	__type(key, struct syscall_key);
 	__type(value, struct syscall_totals);
 } short_syscalls SEC(".maps");
-
-/* The files whose paths user space holds. It keeps a table with the same slots. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, FILE_SLOTS);
-	__type(key, __u32);
-	__type(value, __u64);
-} named_files SEC(".maps");
 
 /* Returns false if the table is full, and then the call is stored after all. */
 static __always_inline bool count_short(const struct control *ctl,
@@ -43,37 +36,6 @@ static __always_inline bool count_short(const struct control *ctl,
 		__sync_fetch_and_add(&totals->bytes, call->result);
 	__sync_fetch_and_add(&totals->calls, 1);
 	return true;
-}
-
-/* Returns the file's key, having sent its path unless user space already has it. */
-static __noinline __u64 name_file(const struct control *ctl, const struct syscall_record *call,
-				  __u32 fd)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct file *file = file_of(task, fd);
-	struct file_record *record;
-	__u64 key, *named;
-	__u32 slot;
-	void *ring;
-
-	if (!file)
-		return 0;
-	key = file_key(file);
-	slot = key % FILE_SLOTS;
-	named = bpf_map_lookup_elem(&named_files, &slot);
-	if (!named || *named == key)
-		return key;
-	ring = cpu_ring();
-	record = ring ? bpf_ringbuf_reserve(ring, sizeof(*record), 0) : NULL;
-	if (!record)
-		return 0;
-	record->head = (struct record){ .type = RECORD_FILE, .time = call->start };
-	record->file = key;
-	read_peer(file, &record->peer);
-	read_path(task, file, &record->path);
-	submit(ctl, ring, record, sizeof(*record));
-	*named = key;
-	return key;
 }
 
 static __always_inline void emit_with_path(const struct control *ctl,
@@ -148,7 +110,7 @@ static __always_inline void end_syscall(const struct control *ctl, struct thread
 	if (is_telling(thread, spec, result) || spec->connects ||
 	    call->head.time - call->start >= ctl->syscall_threshold || !count_short(ctl, call)) {
 		if (opened || spec->fd_argument)
-			call->file = name_file(ctl, call,
+			call->file = name_file(ctl, bpf_get_current_task_btf(), call,
 					       opened ? result
 						      : syscall_argument(call, spec->fd_argument));
 		if (!call->file && spec->path_argument)
@@ -157,17 +119,6 @@ static __always_inline void end_syscall(const struct control *ctl, struct thread
 			emit(ctl, SOURCE_SYSCALL, call, sizeof(*call));
 	}
 	call->start = 0;
-}
-
-/* A socket with a time-out waits in poll(), and not in the call that then moves its bytes. */
-static __always_inline void note_polled(struct syscall_record *call)
-{
-	int fd = -1;
-
-	if (call->arguments[1] == 1 &&
-	    bpf_probe_read_user(&fd, sizeof(fd), (void *)call->arguments[0]))
-		fd = -1;
-	call->arguments[2] = fd;
 }
 
 static __always_inline int entered(__u64 *arguments, const int copy)

@@ -5,8 +5,9 @@
  *
  * Both programs run with interrupts off. Neither allocates: one holds the run queue's lock.
  */
-#include "core/frames.h"
+#include "core/times.h"
 #include "python/codes.h"
+#include "system/sleeping_calls.h"
 #include "wall/wall_records.h"
 
 /* A thread may have 20,000 frames a second read as it leaves the CPU, after a burst of 5,000. */
@@ -137,6 +138,7 @@ __weak __noinline int wall_adopt(__u64 now)
 	fresh->state = scratch->cursor.found;
 	fresh->gil = python_gil(NULL, runtime);
 	fresh->ticks = id;
+	thread->is_followed = true;
 	record_init(&fresh->record.head, RECORD_WALL, thread, now);
 	if (bpf_map_update_elem(&python_threads, &id, fresh, BPF_ANY) == 0)
 		return true;
@@ -322,6 +324,10 @@ int wall_tick(void *ctx)
 	read_frames(own, scratch);
 	own->place = 0;
 	send(ctl, own, period);
+	if (ctl->light) {
+		glimpse_syscall(ctl, thread, task, now + 1);
+		send_notable_bytes(ctl, thread, task, now);
+	}
 	return 0;
 }
 
@@ -366,6 +372,17 @@ static __always_inline void leave_cpu(struct task_struct *task, __u16 state)
 	}
 }
 
+/* The scheduler's program runs first, and what it stores is put in order by its reading. */
+static __always_inline __u64 time_of_return(const struct control *ctl, struct task_struct *task,
+					    __u64 left)
+{
+	const struct thread_state *thread = ctl->light ? thread_of(task) : NULL;
+
+	if (thread && thread->sched.head.detail == SCHED_RUNNING && thread->sched.start >= left)
+		return thread->sched.start + 1;
+	return bpf_ktime_get_ns();
+}
+
 /* A long absence counts for its length, and a short one for a period if a tick fell within it. */
 static __always_inline void come_back(const struct control *ctl, struct task_struct *task)
 {
@@ -375,7 +392,7 @@ static __always_inline void come_back(const struct control *ctl, struct task_str
 	if (!own || !own->is_off_cpu)
 		return;
 	own->is_off_cpu = false;
-	own->record.head.time = now = bpf_ktime_get_ns();
+	own->record.head.time = now = time_of_return(ctl, task, own->record.start);
 	length = now - own->record.start;
 	if (length >= own->period)
 		send(ctl, own, length);

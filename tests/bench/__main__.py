@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 from support.process import forbid_device_nodes, forget_sudo
+from support.tracer import RECORD
 
 from . import Bench
 
@@ -55,6 +56,7 @@ def parse_arguments(rows):
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to show that rows run")
     parser.add_argument("--repetitions", type=int, default=7, help="of each measurement")
     parser.add_argument("--data", type=Path, metavar="DIR", help="recordings that some rows need")
+    parser.add_argument("--detail", choices=["light", "brief"], help="of every trace; default: full")
     arguments = parser.parse_args()
     known = {name for topic, function in rows for name in (topic, function.row_name)}
     if unknown := set(arguments.names) - known:
@@ -70,6 +72,7 @@ def main():
         print_table([(t, f.row_name, (f.__doc__ or "").split("\n")[0]) for t, f in rows])
         return 0
 
+    RECORD.extend([f"--{arguments.detail}"] if arguments.detail else [])
     forget_sudo()
     forbid_device_nodes()
     lines = [HEADINGS]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from . import network, pytorch, sandbox, sim, synthetic
 from .paths import SIDELIGHT
 from .process import Job, run
-from .tracer import Capture, attach, sidelight
+from .tracer import RECORD, Capture, attach, sidelight
 
 HANG_AFTER = 0.7
 STEPS = 24
@@ -135,7 +135,7 @@ def await_hang(capture, seconds):
 
 
 def _record(out, command, prefix, env):
-    run([*prefix, SIDELIGHT, "record", "-o", out, "--", *command], env=env, status=None)
+    run([*prefix, SIDELIGHT, *RECORD, "-o", out, "--", *command], env=env, status=None)
 
 
 def _record_hang(out, command, prefix, stuck, seconds, env=None):

@@ -6,7 +6,7 @@ from . import lab
 from .injection import Truth, await_hang, report
 from .paths import SIDELIGHT
 from .process import run
-from .tracer import attach
+from .tracer import RECORD, attach
 
 HANG_AFTER = 2
 TIMEOUT = 4
@@ -70,5 +70,5 @@ def diagnose(out, case):
         return _record_hang(out, case)
     command = lab.command(*case.arguments, ranks=case.ranks, release=case.release)
     env = {**lab.environment(case.release), **case.variables}
-    run([SIDELIGHT, "record", "-o", out, "--", *command], env=env, status=None)
+    run([SIDELIGHT, *RECORD, "-o", out, "--", *command], env=env, status=None)
     return report(out)

@@ -11,6 +11,7 @@ from .injection import cpu_cgroup
 from .launchers import ISOLATED, layer, mpich, mpirun
 from .paths import SIDELIGHT, WORKLOADS
 from .process import Job, run
+from .tracer import RECORD
 
 SCRIPTS = WORKLOADS / "slow"
 LAYERS = {
@@ -70,7 +71,7 @@ class SlowJob:
                 prefix += sandbox.in_cgroup(group)
             for _ in range(self.neighbours):
                 stack.enter_context(Job(["sh", "-c", "while :; do :; done"]))
-            tracer = [SIDELIGHT, "record", "-o", out, *options, "--"]
+            tracer = [SIDELIGHT, *RECORD, "-o", out, *options, "--"]
             run(
                 [*ISOLATED, *tracer, *prefix, *self.command],
                 env=self.environment,

@@ -14,6 +14,7 @@ from .launchers import ISOLATED, layer
 from .monitor import Node
 from .paths import SIDELIGHT, WORKLOADS
 from .process import run
+from .tracer import RECORD
 
 SCRIPTS = WORKLOADS / "stopped"
 FAILURES = ("hang", "crash", "oom", "collective_mismatch")
@@ -62,7 +63,7 @@ class StoppedJob:
         traces = Traces(directory / "launched.sltrace")
         with contextlib.ExitStack() as stack:
             node = stack.enter_context(Node(directory))
-            tracer = [SIDELIGHT, "record", "-o", traces.launched, *options, "--"]
+            tracer = [SIDELIGHT, *RECORD, "-o", traces.launched, *options, "--"]
             recorder = self.start(stack, node, *tracer)
             if self.ends:
                 recorder.wait(None)
@@ -73,7 +74,7 @@ class StoppedJob:
             time.sleep(max(standstill / 2, BEFORE_ATTACH))
             inside = [*node.namespace.enter, SIDELIGHT]
             traces.attached = directory / "attached.sltrace"
-            run([*inside, "record", "-o", traces.attached, "-d", 4, *options, "--pid", root])
+            run([*inside, *RECORD, "-o", traces.attached, "-d", 4, *options, "--pid", root])
             traces.stacks = run([*inside, "stacks", "--pid", root]).stdout
             time.sleep(max(end - time.monotonic(), 0))
             recorder.signal(signal.SIGTERM)

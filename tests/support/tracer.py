@@ -10,6 +10,9 @@ from pathlib import Path
 from .paths import SIDELIGHT
 from .process import Job, run, wait_until
 
+# How every trace is made. The benchmarks may add a level of detail.
+RECORD = ["record"]
+
 
 def sidelight(*arguments, **options):
     """Runs any subcommand; the options are those of `run`."""
@@ -69,7 +72,7 @@ class Trace:
 
 def record(path, command, *options, **run_options):
     """Records `command` from start to end; `options` go to `sidelight record`."""
-    done = sidelight("record", "-o", path, *options, "--", *command, **run_options)
+    done = sidelight(*RECORD, "-o", path, *options, "--", *command, **run_options)
     return Trace(path, done.stdout, done.stderr)
 
 
@@ -80,7 +83,7 @@ class Capture(Job):
     """
 
     def __init__(self, path, *arguments, wrapper=(), **options):
-        super().__init__([*wrapper, SIDELIGHT, "record", "-o", path, *arguments], **options)
+        super().__init__([*wrapper, SIDELIGHT, *RECORD, "-o", path, *arguments], **options)
         self.path = path
         self.trace = None
 

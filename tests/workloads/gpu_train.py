@@ -10,6 +10,7 @@ import datetime
 import functools
 import gc
 import os
+import signal
 import statistics
 import time
 
@@ -56,6 +57,7 @@ def parse_arguments():
     add("--kernel-us", type=float, default=250, help="the mean length of a kernel")
     add("--layers", type=int, default=4)
     add("--steps", type=int, default=60)
+    add("--tell-every", type=int, default=0, help="steps between lines with their mean time")
     add("--timeout", type=float, default=600, help="of the process groups, in seconds")
     add("--workers", type=int, default=0, help="of the DataLoader")
     add("--seed", type=int, default=0, help="of the kernels' jitter")
@@ -284,8 +286,27 @@ class CapturedTrainer:
         return self.loss
 
 
+class Profiler:
+    """SIGUSR1 turns torch.profiler on or off. The stand-ins have no CUPTI: it sees the host only."""
+
+    def __init__(self):
+        self.wanted, self.running = False, None
+        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "wanted", not self.wanted))
+
+    def follow_signal(self):
+        if self.wanted and not self.running:
+            self.running = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
+            self.running.start()
+            say("profiler changed")
+        elif self.running and not self.wanted:
+            self.running.stop()
+            self.running = None
+            say("profiler changed")
+
+
 def train(trainer):
     """Returns when each step ended on the host."""
+    profiler = Profiler()
     loader = torch.utils.data.DataLoader(
         Batches(), batch_size=None, num_workers=args.workers, pin_memory=True
     )
@@ -298,6 +319,10 @@ def train(trainer):
         ends.append(time.monotonic())
         if step == 2 and RANK == 0:
             say("training")
+        if args.tell_every and step and step % args.tell_every == 0 and RANK == 0:
+            took = (ends[-1] - ends[-1 - args.tell_every]) / args.tell_every
+            say(f"pid {os.getpid()} took {took * 1e3:.3f} ms")
+            profiler.follow_signal()
     torch.cuda.synchronize()
     return ends
 

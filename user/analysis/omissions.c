@@ -113,9 +113,14 @@ static const char *lack_of(const struct coverage_entry *entry)
 	return NULL;
 }
 
+static bool is_by_choice(const struct coverage_entry *entry)
+{
+	return strcmp(entry->state, STATE_LEFT_OUT) == 0 || strcmp(entry->state, STATE_BRIEF) == 0;
+}
+
 bool coverage_is_lacking(const struct coverage_entry *entry)
 {
-	return lack_of(entry);
+	return lack_of(entry) || is_by_choice(entry);
 }
 
 static void describe_losses(const struct omissions *omissions, struct buffer *out)
@@ -199,11 +204,28 @@ static void describe_lacks(const struct omissions *omissions, struct buffer *out
 	map_clear(&lacks);
 }
 
+static void describe_detail(const struct omissions *omissions, struct buffer *out)
+{
+	const struct coverage_entry *entry;
+	bool is_light = false, is_brief = false;
+
+	map_for_each(entry, &omissions->coverage) {
+		is_light |= is_by_choice(entry);
+		is_brief |= strcmp(entry->state, STATE_BRIEF) == 0;
+	}
+	if (is_light)
+		buffer_printf(
+			out, "a %s, and only the system calls that slept.\n",
+			is_brief ? "brief trace has launches and copies without their durations"
+				 : "light trace has no launches or asynchronous copies");
+}
+
 void omissions_describe(const struct omissions *omissions, struct buffer *out)
 {
 	describe_losses(omissions, out);
 	describe_unprobed(omissions, out);
 	describe_lacks(omissions, out);
+	describe_detail(omissions, out);
 }
 
 static void free_entries(struct map *entries)

@@ -67,7 +67,9 @@ struct budget {
 /* A source's own limit holds where the chosen budget is looser, or there is none. 0 if not. */
 static double own_share(const struct capture_options *options, enum source_id source)
 {
-	double share = options->registry[source]->hot_share;
+	const struct source *limited = options->registry[source];
+	double share = options->detail != DETAIL_FULL && limited->light_share ? limited->light_share
+									      : limited->hot_share;
 
 	if (!(options->sources & ~options->named_sources & SOURCE_BIT(source)))
 		return 0;

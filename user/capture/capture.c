@@ -28,7 +28,7 @@ static int validate_without_bpf(const struct capture_options *options, struct er
 	if (options->scope != SCOPE_COMMAND && options->scope != SCOPE_PIDS)
 		return error_set(err, EINVAL, "--no-bpf takes a command or --pid.");
 	if (options->budget > 0 || options->delay || options->capture_range || options->stacks ||
-	    options->sample || options->step_range)
+	    options->sample || options->step_range || options->detail != DETAIL_FULL)
 		return error_set(
 			err, EINVAL,
 			"--no-bpf sees no calls, ranges or stacks, so options for those do not go with it.");
@@ -69,6 +69,7 @@ static char *describe_target(const struct capture_options *options)
 static void describe(struct capture *capture)
 {
 	static const char *const scopes[] = { "command", "pid", "cgroup", "all", SCOPE_OF_MONITOR };
+	static const char *const details[] = { DETAIL_NAME_FULL, "brief", "light" };
 	const struct capture_options *options = capture->options;
 	struct host *host = &capture->host;
 	const struct attribute attributes[] = {
@@ -83,6 +84,7 @@ static void describe(struct capture *capture)
 				    : capture->kernel.features.multi_uprobe ? "multi-uprobe"
 									    : "perf-event") },
 		{ ATTRIBUTE_BUDGET, xasprintf("%g", options->budget) },
+		{ ATTRIBUTE_DETAIL, xstrdup(details[options->detail]) },
 		{ "syscall_threshold_ns", xasprintf("%" PRId64, options->syscall_threshold) },
 		{ "nvidia_driver", *host->nvidia_driver ? xstrdup(host->nvidia_driver) : NULL },
 	};
@@ -101,10 +103,12 @@ static void describe(struct capture *capture)
 int capture_open(struct capture **opened, const struct capture_options *options, struct error *err)
 {
 	struct capture *capture = xcalloc(1, sizeof(*capture));
-	const struct kernel_options target = { options->scope,	     options->pids,
-					       options->pid_count,   options->cgroup,
-					       options->command_pid, options->sources,
-					       options->ring_size };
+	const struct kernel_options target = {
+		options->scope,	      options->pids,
+		options->pid_count,   options->cgroup,
+		options->command_pid, options->sources,
+		options->ring_size,   options->detail != DETAIL_FULL
+	};
 	int rc;
 
 	capture->options = options;
@@ -200,6 +204,11 @@ static int start_prober(struct capture *capture)
 
 		source->name = options->registry[id]->name;
 		source->pause_reason = budget_pause_reason(options, id);
+		source->brief_classes = options->registry[id]->brief_classes;
+		if (capture_is_light(capture) && options->registry[id]->hot_is_detail)
+			source->hot = options->detail == DETAIL_BRIEF && source->brief_classes
+					      ? HOT_BRIEF
+					      : HOT_LEFT_OUT;
 		if (capture_wants(capture, id))
 			memcpy(source->tables, options->registry[id]->tables,
 			       sizeof(source->tables));
@@ -334,6 +343,17 @@ int64_t capture_call_cost(struct capture *capture)
 void capture_ask_for_stacks(struct capture *capture)
 {
 	capture->wants_stacks = true;
+}
+
+void capture_set_detail(struct capture *capture, enum detail detail)
+{
+	if (capture->options->detail != DETAIL_LIGHT || !capture->prober || capture->stopping)
+		return;
+	capture->kernel.control->few_stacks = detail == DETAIL_LIGHT;
+	for (enum source_id id = 0; id < SOURCE_COUNT; id++) {
+		if (capture->options->registry[id]->brief_classes)
+			prober_leave_out(capture->prober, id, detail == DETAIL_LIGHT);
+	}
 }
 
 size_t capture_process_count(const struct capture *capture)

@@ -31,6 +31,12 @@ bool capture_wants_to_stop(const struct capture *capture);
 /* From any thread: every thread gets a stack dump at the next checkpoint, with reason "request". */
 void capture_ask_for_stacks(struct capture *capture);
 
+/*
+ * From any thread, in a light capture: any other `detail` probes launches and copies, and lets
+ * routine calls have their stacks, until DETAIL_LIGHT is asked for again.
+ */
+void capture_set_detail(struct capture *capture, enum detail detail);
+
 /* How many processes are in scope. It lags behind the kernel by a moment. */
 size_t capture_process_count(const struct capture *capture);
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "capture/state.h"
 #include "capture/window.h"
+#include "probes/prober.h"
 
 bool call_get(const struct call *call, int field, uint64_t *value)
 {
@@ -59,6 +60,16 @@ struct kernel *capture_kernel(struct capture *capture)
 bool capture_wants(const struct capture *capture, enum source_id source)
 {
 	return capture->options->sources & SOURCE_BIT(source);
+}
+
+bool capture_is_light(const struct capture *capture)
+{
+	return capture->options->detail != DETAIL_FULL;
+}
+
+void capture_leave_out_hot(struct capture *capture, enum source_id source, bool left_out)
+{
+	prober_leave_out(capture->prober, source, left_out);
 }
 
 void capture_emit(struct capture *capture, struct traced_thread *thread, struct event *event)

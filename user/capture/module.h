@@ -36,7 +36,7 @@ void call_unset(struct call *call, enum field_id field);
 struct module {
 	const char *name;
 	bool works_without_bpf;
-	bool discovers_code; /* its programs do the work of kernel/discovery.h */
+	bool discovers_code; /* in a full capture, its programs do the work of kernel/discovery.h */
 	size_t state_size;
 
 	/* Before anything is loaded or launched, whatever the sources; failure is wrong usage. */
@@ -78,7 +78,7 @@ struct module {
 				struct traced_process *parent);
 	void (*mapped)(void *state, struct traced_process *process,
 		       const struct traced_mapping *mapping);
-	/* Only for the sources that a budget may pause. */
+	/* Only for the sources that a budget may pause, or a light capture leave out. */
 	void (*probes_changed)(void *state, struct traced_process *process,
 			       const struct probe_change *change);
 	/* See capture_emit_probed(). */
@@ -108,6 +108,9 @@ struct module {
 const struct capture_options *capture_options(const struct capture *capture);
 struct kernel *capture_kernel(struct capture *capture);
 bool capture_wants(const struct capture *capture, enum source_id source);
+bool capture_is_light(const struct capture *capture); /* or brief */
+/* For the whole capture, and only for a source with `hot_is_detail` in a light one. */
+void capture_leave_out_hot(struct capture *capture, enum source_id source, bool left_out);
 
 /* From any thread: the time now, and that of a record. */
 int64_t capture_now(const struct capture *capture);

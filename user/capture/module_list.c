@@ -5,8 +5,8 @@
 #include "capture/state.h"
 #include "kernel/discovery.h"
 
-/* Besides the sources': the budget, process life, deaths, the search for jobs and an extra one. */
-_Static_assert(5 + (SOURCE_COUNT * SOURCE_MODULES) <= MAX_MODULES, "too many modules");
+/* Besides the sources': the budget, process life, deaths, code, jobs and an extra one. */
+_Static_assert(6 + (SOURCE_COUNT * SOURCE_MODULES) <= MAX_MODULES, "too many modules");
 
 int modules_validate(const struct capture_options *options, struct error *err)
 {
@@ -66,10 +66,16 @@ static bool may_pause(const struct capture_options *options)
 	return false;
 }
 
+static bool discovers_code(const struct capture *capture, const struct module *module)
+{
+	return capture_is_light(capture) ? module == &code_module : module->discovers_code;
+}
+
 static bool needs_discovery(const struct capture *capture)
 {
 	for (size_t i = 0; i < capture->module_count; i++) {
-		if (capture->modules[i].module->discovers_code && !capture->modules[i].failure)
+		if (discovers_code(capture, capture->modules[i].module) &&
+		    !capture->modules[i].failure)
 			return false;
 	}
 	return !capture->options->no_bpf;
@@ -84,6 +90,8 @@ int modules_load(struct capture *capture, struct error *err)
 		add_module(capture, &budget_module);
 	add_module(capture, &process_module);
 	add_module(capture, &death_module);
+	if (capture_is_light(capture))
+		add_module(capture, &code_module);
 	for (enum source_id id = 0; id < SOURCE_COUNT; id++) {
 		const struct source *source = options->registry[id];
 

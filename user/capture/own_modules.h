@@ -3,4 +3,4 @@
 
 #include "capture/module.h"
 
-extern const struct module process_module, death_module, jobs_module;
+extern const struct module process_module, death_module, code_module, jobs_module;

@@ -34,7 +34,10 @@ struct source {
 	double hot_share;
 	int64_t hot_burst; /* it may spend this much time's share at once; 0 for the usual */
 	const char *hot_reason;
-	bool fires_when_idle; /* its events do not show that a process is at work */
+	double light_share;	/* the same in a light capture; 0 for `hot_share` */
+	bool hot_is_detail;	/* a light capture leaves its hot probes out... */
+	uint64_t brief_classes; /* ...and a brief one all but the rows of these classes */
+	bool fires_when_idle;	/* its events do not show that a process is at work */
 };
 
 /* A `registry` has SOURCE_COUNT entries, by id. */

@@ -141,6 +141,7 @@ static void emit_open(struct capture *capture, struct buffer *open, int64_t time
 		[RECORD_SYSCALL] = sizeof(struct syscall_record),
 		[RECORD_FILE] = sizeof(struct file_record),
 		[RECORD_SCHED] = sizeof(struct sched_record),
+		[RECORD_THREAD_TIME] = sizeof(struct thread_time_record),
 	};
 	uint64_t now = kernel_time(capture, time);
 

@@ -30,6 +30,7 @@ enum {
 	OPTION_STACKS,
 	OPTION_STEP_RANGE,
 	OPTION_NO_MESSAGES,
+	OPTION_LIGHT,
 };
 
 static const struct option options[] = {
@@ -45,6 +46,7 @@ static const struct option options[] = {
 	{ "stacks", required_argument, NULL, OPTION_STACKS },
 	{ "step-range", required_argument, NULL, OPTION_STEP_RANGE },
 	{ "no-messages", no_argument, NULL, OPTION_NO_MESSAGES },
+	{ "light", no_argument, NULL, OPTION_LIGHT },
 	{ "trace", required_argument, NULL, 't' },
 	{ 0 },
 };
@@ -108,6 +110,8 @@ static int take_option(struct request *request, int option, struct error *err)
 	case OPTION_NO_MESSAGES:
 		capture->no_messages = true;
 		return STATUS_DONE;
+	case OPTION_LIGHT:
+		return take_detail(capture, DETAIL_LIGHT, err);
 	case 't':
 		return take_sources(capture, NULL, err);
 	default:
@@ -203,6 +207,7 @@ const struct command monitor_command = {
 		"  --incident-span TIME       how much an incident keeps; default 5m\n"
 		"  --incident-interval TIME   the least time between two incidents; default 1m\n"
 		"  --expire-after TIME        series and findings outlast their job by this; default 5m\n"
+		"  --light                    as for record: no probe on launches or system calls\n"
 		"  -t, --trace SOURCES        as for record\n"
 		"  --no-messages              as for record\n"
 		"  --stacks WHEN              as for record\n"

@@ -305,6 +305,7 @@ const struct command record_command = {
 		"  --budget PERCENT           sample the probes that would take more of a thread's time\n"
 		"  --nic-metrics              add the nic source\n"
 		"  --stacks WHEN              which events get a stack: default, none, all, or a list\n"
+		"  --no-messages              leave out the messages of exceptions\n"
 		"  --sample cpu|none          also sample native stacks, or not even Python's\n"
 		"  --sample-frequency HZ\n"
 		"  --step-range NAME          number steps by this range, in a job without PyTorch\n"

@@ -76,7 +76,8 @@ static void note_coverage(struct tally *tally, const struct event *event)
 
 	if (strcmp(state, STATE_ABSENT) == 0 && !event->thread)
 		map_intern(&tally->absent, source);
-	if (strcmp(state, STATE_ABSENT) == 0 || strcmp(state, STATE_LIVE) == 0)
+	if (strcmp(state, STATE_ABSENT) == 0 || strcmp(state, STATE_LIVE) == 0 ||
+	    strcmp(state, STATE_LEFT_OUT) == 0 || strcmp(state, STATE_BRIEF) == 0)
 		return;
 	tally->unseen |= event->thread != NULL;
 	line = xasprintf("%s, %s: %s", source, state, event_text(event, FIELD_DETAIL, ""));

@@ -148,7 +148,7 @@ static taker *taker_of(const struct event_type *type)
 		[TYPE_BLOCKED] = take_blocked,	       [TYPE_MAJOR_FAULT] = take_major_fault,
 		[TYPE_CPU_THROTTLED] = take_throttled, [TYPE_AFFINITY] = take_affinity,
 		[TYPE_STACK_DUMP] = take_dump,	       [TYPE_WALL_SAMPLE] = samples_take,
-		[TYPE_FOOTPRINT] = take_footprint,
+		[TYPE_FOOTPRINT] = take_footprint,     [TYPE_THREAD_TIME] = take_thread_time,
 	};
 	static const struct {
 		uint64_t classes;
@@ -189,10 +189,40 @@ static bool can_be_stuck_in(const struct intake *in)
 	       (kind <= KIND_SCHED && (in->thread->drives || in->thread->is_main));
 }
 
+/* Of a system call that a timer interrupted, in a light trace. */
+static bool is_glimpse(const struct event *event)
+{
+	return event->type->kind == KIND_SYSCALL && (event->flags & EVENT_START_UNKNOWN) &&
+	       !(event->flags & EVENT_OPEN) && !event->dur;
+}
+
+/* It stands for as much time as the sample that came with it. */
+static void take_glimpse(const struct intake *in)
+{
+	struct event call = *in->event;
+	struct intake widened = *in;
+
+	call.dur = MIN(in->process->samples.period, call.ts - in->thread->sleep_end);
+	call.dur = MAX(call.dur, 0);
+	call.ts -= call.dur;
+	widened.event = &call;
+	if (event_is(&call, CLASS_IO | CLASS_FILE))
+		take_file_io(&widened);
+}
+
+/* All that a brief trace has of a launch or a copy. */
+static bool is_entry_of_launch(const struct event *event)
+{
+	return (event->flags & EVENT_END_UNKNOWN) && !event->dur &&
+	       event_is(event, CLASS_LAUNCH | CLASS_COPY);
+}
+
 static void take_unended(const struct intake *in)
 {
 	if (event_is(in->event, CLASS_COLLECTIVE | CLASS_P2P | CLASS_COMM))
 		collectives_take(in->model, in->process, in->event);
+	if (is_glimpse(in->event))
+		take_glimpse(in);
 	if ((in->event->flags & EVENT_OPEN) && can_be_stuck_in(in))
 		keep(in, &in->process->incoming);
 }
@@ -263,7 +293,7 @@ static void take_event(const struct intake *in)
 			(struct last_call){ event->type, event->ts };
 		failures_take_call(process, event);
 	}
-	if (event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN))
+	if ((event->flags & (EVENT_OPEN | EVENT_END_UNKNOWN)) && !is_entry_of_launch(event))
 		take_unended(in);
 	else
 		take_ended(in);

@@ -63,6 +63,7 @@ void take_file_io(const struct intake *in);
 void take_sleep(const struct intake *in);
 void take_select(const struct intake *in);
 void take_running(const struct intake *in);
+void take_thread_time(const struct intake *in);
 void take_runnable(const struct intake *in);
 void take_blocked(const struct intake *in);
 void take_major_fault(const struct intake *in);

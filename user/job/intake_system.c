@@ -9,6 +9,7 @@
 #define FAULT_BURST NS_PER_MS
 /* A thread that was asleep in a stack dump and has since run for this long is somewhere else. */
 #define MOVED_ON (50 * NS_PER_MS)
+#define MOST_BYTES (INT64_C(1) << 48)
 
 /* Only a socket that leads to an address counts: a process's own helpers are reached without. */
 static void take_socket(const struct intake *in)
@@ -50,20 +51,42 @@ void take_file_io(const struct intake *in)
 		in->history->written += (uint64_t)event_int(in->event, FIELD_BYTES, 0);
 }
 
-void take_running(const struct intake *in)
+static void note_running(const struct intake *in, int64_t time)
 {
 	struct job_thread *thread = in->thread;
 
 	in->history->has_sched = true;
 	if (!thread->ran)
 		thread->has_main_name = strcmp(in->event->thread->comm, in->process->comm) == 0;
-	thread->ran += in->event->dur;
-	standstill_take_running(in);
-	if (thread->in_dump && (thread->ran_since_dump += in->event->dur) > MOVED_ON &&
+	thread->ran += time;
+	standstill_take_running(in, time);
+	if (thread->in_dump && (thread->ran_since_dump += time) > MOVED_ON &&
 	    !in->process->standstill.over_at) {
 		thread->in_dump = false;
 		keep_event(&in->process->waiting_dump, NULL);
 	}
+}
+
+void take_running(const struct intake *in)
+{
+	note_running(in, in->event->dur);
+}
+
+static int64_t amount(const struct event *event, enum field_id field, int64_t most)
+{
+	return MIN(MAX(event_int(event, field, 0), 0), most);
+}
+
+void take_thread_time(const struct intake *in)
+{
+	const struct event *event = in->event;
+	int64_t written = amount(event, FIELD_WRITTEN_BYTES, MOST_BYTES);
+
+	note_running(in, amount(event, FIELD_RUNNING_NS, event->dur));
+	in->thread->queued += amount(event, FIELD_RUNNABLE_NS, event->dur);
+	standstill_take_bytes(in, amount(event, FIELD_READ_BYTES, MOST_BYTES) + written);
+	if (in->thread->drives)
+		in->history->written += (uint64_t)written;
 }
 
 void take_runnable(const struct intake *in)

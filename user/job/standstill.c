@@ -75,12 +75,20 @@ void standstill_take_sample(const struct intake *in)
 	judge_window(in, worker);
 }
 
-void standstill_take_running(const struct intake *in)
+void standstill_take_running(const struct intake *in, int64_t time)
 {
 	if (in->thread->runs_python || !is_quiet(in))
 		return;
-	window_of(in)->work[WORKER_NATIVE] += MIN(in->event->dur, WINDOW);
+	window_of(in)->work[WORKER_NATIVE] += MIN(time, WINDOW);
 	judge_window(in, WORKER_NATIVE);
+}
+
+void standstill_take_bytes(const struct intake *in, int64_t bytes)
+{
+	if (!bytes || !is_quiet(in))
+		return;
+	window_of(in)->bytes += MIN(bytes, ENOUGH_BYTES);
+	judge_window(in, WORKER_MAIN);
 }
 
 static void note_call(struct repeated_call *call, const struct event *event)

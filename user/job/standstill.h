@@ -56,7 +56,8 @@ struct standstill {
 /* These take samples, times on a CPU, system calls and their counts, ranges, footprints and stack
  * dumps. */
 void standstill_take_sample(const struct intake *in);
-void standstill_take_running(const struct intake *in);
+void standstill_take_running(const struct intake *in, int64_t time);
+void standstill_take_bytes(const struct intake *in, int64_t bytes);
 void standstill_take_syscall(const struct intake *in);
 void standstill_take_range(const struct intake *in);
 void standstill_take_footprint(const struct intake *in);

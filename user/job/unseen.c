@@ -60,6 +60,9 @@ static void take_coverage(struct job_process *process, const struct event *event
 	if (event_says(event, FIELD_STATE, STATE_LIVE)) {
 		process->watched |=
 			(unseen.sources & sources_showing(CLASS_SYNC | CLASS_COLLECTIVE)) != 0;
+	} else if (event_says(event, FIELD_STATE, STATE_LEFT_OUT) ||
+		   event_says(event, FIELD_STATE, STATE_BRIEF)) {
+		add(&process->unseen, unseen);
 	} else if (event_says(event, FIELD_STATE, STATE_PAUSED)) {
 		end_announced(&process->unseen, &unseen);
 		add(&process->unseen, unseen);

@@ -74,7 +74,7 @@ static void choose_programs(struct kernel *kernel, const struct kernel_options *
 	drop_needless_spares(kernel, core->obj);
 	core->rodata->attached_copies = kernel->features.spare_programs ? TRACEPOINT_COPIES : 1;
 	bpf_program__set_autoload(core->progs.watch_pileups,
-				  kernel->features.preemptible_tracepoints);
+				  kernel->features.preemptible_tracepoints && !options->light);
 	bpf_program__set_autoload(core->progs.on_cgroup_attach, options->scope == SCOPE_CGROUP);
 	kernel->enter =
 		(struct uprobe_program){ core->progs.enter_multi, core->progs.enter_single };
@@ -120,6 +120,7 @@ static int configure(struct kernel *kernel, const struct kernel_options *options
 	const uint8_t yes = 1;
 
 	control->sources = options->sources;
+	control->light = control->few_stacks = options->light;
 	control->wake_level = rings_size(kernel->rings) / 4;
 	control->scope = options->scope;
 	control->command_pid = control->watched_pid = (uint32_t)options->command_pid;
@@ -240,7 +241,7 @@ int kernel_attach_core(struct kernel *kernel, struct error *err)
 {
 	int rc = 0;
 
-	if (kernel->features.preemptible_tracepoints) {
+	if (bpf_program__autoload(kernel->skeleton->progs.watch_pileups)) {
 		rc = attach_own(kernel, "watch_pileups", err);
 		kernel->skipped_runs.pileups_fd = bpf_map__fd(kernel->skeleton->maps.pileups);
 	}
@@ -326,7 +327,7 @@ uint64_t kernel_lost(const struct kernel *kernel, enum source_id source)
 	for (int cpu = 0; cpu < cpus; cpu++)
 		total += counts[cpu];
 	free(counts);
-	return total;
+	return total + (source == SOURCE_PROCESS ? kernel->lost_mappings : 0);
 }
 
 void kernel_close(struct kernel *kernel)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -25,6 +26,7 @@ struct kernel_options {
 	pid_t command_pid;
 	uint32_t sources;
 	uint64_t ring_size;
+	bool light;
 };
 
 /* A probe may need either kind of link, so a program comes twice; see bpf/uprobe_program.h. */
@@ -42,6 +44,7 @@ struct kernel {
 	struct rings *rings;
 	struct closer *closer;
 	struct skipped_runs skipped_runs;
+	atomic_uint lost_mappings; /* of kernel/code_feed.h */
 	int cgroup_fd;
 
 	pthread_mutex_t lock; /* for `links` */

@@ -30,6 +30,8 @@ struct rings {
 	fds; /* by CPU; one that is offline has -1, and shares the first ring if it comes up */
 	int first_fd, epoll_fd, poke_fd;
 	struct ring_buffer *consumer;
+	void (*drain_feed)(void *context, struct buffer *records);
+	void *feed;
 	pthread_t thread;
 	bool running;
 	atomic_bool stopping;
@@ -115,7 +117,7 @@ static int copy_record(void *context, void *record, size_t size)
 }
 
 /* Edge-triggered: a ring is readable whenever it holds anything, but wakes us only when told to. */
-static int watch(struct rings *rings, int fd)
+int rings_watch(struct rings *rings, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
 
@@ -151,16 +153,23 @@ int rings_connect(struct rings *rings, struct bpf_map *per_cpu, struct bpf_map *
 	rings->poke_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (!rings->consumer || rings->epoll_fd < 0 || rings->poke_fd < 0)
 		return -errno;
-	rc = watch(rings, rings->poke_fd);
+	rc = rings_watch(rings, rings->poke_fd);
 	if (rc == 0)
-		rc = watch(rings, bpf_map__fd(life));
+		rc = rings_watch(rings, bpf_map__fd(life));
 	vec_for_each(fd, &rings->fds) {
 		if (*fd >= 0 && rc == 0)
 			rc = ring_buffer__add(rings->consumer, *fd, copy_record, rings);
 		if (*fd >= 0 && rc == 0)
-			rc = watch(rings, *fd);
+			rc = rings_watch(rings, *fd);
 	}
 	return rc < 0 ? rc : insert_rings(rings, bpf_map__fd(per_cpu));
+}
+
+void rings_feed(struct rings *rings, void (*drain)(void *context, struct buffer *records),
+		void *context)
+{
+	rings->drain_feed = drain;
+	rings->feed = context;
 }
 
 uint64_t rings_size(const struct rings *rings)
@@ -186,6 +195,8 @@ static void *drain(void *argument)
 		rings->filling.last = last = rings->stopping;
 		rings->filling.drained_at = clock_now();
 		ring_buffer__consume(rings->consumer);
+		if (rings->drain_feed)
+			rings->drain_feed(rings->feed, &rings->filling.records);
 		rings->ready = true;
 		pthread_cond_broadcast(&rings->changed);
 		pthread_mutex_unlock(&rings->lock);

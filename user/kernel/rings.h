@@ -31,6 +31,11 @@ void rings_free(struct rings *rings);
 
 uint64_t rings_size(const struct rings *rings);
 
+/* Before they start: a further origin of records, and a descriptor that says when it has some. */
+void rings_feed(struct rings *rings, void (*drain)(void *context, struct buffer *records),
+		void *context);
+int rings_watch(struct rings *rings, int fd);
+
 int rings_start(struct rings *rings);
 /* Asks for a batch now, rather than at the next interval. */
 void rings_poke(struct rings *rings);

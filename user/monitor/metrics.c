@@ -135,6 +135,8 @@ static void add_sched(int64_t times[SCHED_TIMES], const struct event *event)
 		times[SCHED_RUNNING_TIME] += event->dur;
 	else if (event->type->id == TYPE_RUNNABLE)
 		times[SCHED_RUNNABLE_TIME] += event->dur;
+	times[SCHED_RUNNING_TIME] += event_int(event, FIELD_RUNNING_NS, 0);
+	times[SCHED_RUNNABLE_TIME] += event_int(event, FIELD_RUNNABLE_NS, 0);
 }
 
 static void add_readings(struct prom_set *set, const struct field_metric *readings,
@@ -181,7 +183,7 @@ static void add_ended(struct rank_metrics *rank, const struct event *event)
 
 	if (counts_as_call(type)) {
 		add_call(rank, event);
-	} else if (type->kind == KIND_SCHED) {
+	} else if (type->kind == KIND_SCHED || type->id == TYPE_THREAD_TIME) {
 		add_sched(rank->sched_time, event);
 	} else if (type->kind == KIND_SYSCALL) {
 		rank->syscalls++;

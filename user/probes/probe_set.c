@@ -55,7 +55,8 @@ static void attach(struct probes *probes, struct probed_file *file, const struct
 		.fd = binary_fd(use ? use->binary : file->binary),
 		.image = use ? use->request.image : 0,
 		.serial = ++file->last_serial,
-		.entry_only = endangered || !kernel->features.return_probes,
+		.entry_only = endangered || !kernel->features.return_probes ||
+			      probe_set_is_brief(probes, set),
 		.give_up = is_called_off,
 		.context = &(struct attempt){ probes, file->guard },
 	};
@@ -159,7 +160,7 @@ static bool wants_shared(const struct probes *probes, const struct probed_file *
 {
 	bool ahead = file->predicted && may_probe_unused(probes, file);
 
-	if (!set->crowded || !(demand->users || ahead))
+	if (!set->crowded || !(demand->users || ahead) || probe_set_is_left_out(probes, set))
 		return false;
 	return !demand->paused || demand->sampled_leaderless ||
 	       (demand->sampled && !own_links_are_cheap(probes));
@@ -171,7 +172,8 @@ static bool wants_own(const struct probes *probes, const struct probe_set *set,
 {
 	unsigned traits = use->process->traits;
 
-	if (wish_for(set, use) == WISH_PAUSED || (traits & TRAIT_LEADERLESS) || use->request.ended)
+	if (wish_for(set, use) == WISH_PAUSED || (traits & TRAIT_LEADERLESS) ||
+	    use->request.ended || probe_set_is_left_out(probes, set))
 		return false;
 	if (!set->crowded)
 		return true;

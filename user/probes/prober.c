@@ -11,6 +11,7 @@ enum command_kind {
 	DO_FORK,
 	DO_MARK,
 	DO_STEER,
+	DO_LEAVE_OUT,
 	DO_REVIEW,
 	DO_RELEASE,
 	DO_STOP,
@@ -59,6 +60,9 @@ static void run_command(struct prober *prober, struct command *command)
 	case DO_STEER:
 		probes_steer(&prober->probes, command->request.image, command->source,
 			     command->group, command->wish);
+		break;
+	case DO_LEAVE_OUT:
+		probes_leave_out(&prober->probes, command->source, command->wish == WISH_PAUSED);
 		break;
 	case DO_REVIEW:
 		probes_review(&prober->probes, command->request.time, &command->oldest_calls);
@@ -188,6 +192,12 @@ void prober_steer(struct prober *prober, uint64_t image, enum source_id source,
 {
 	ask(prober, (struct command){
 			    DO_STEER, { image }, .source = source, .group = group, .wish = wish });
+}
+
+void prober_leave_out(struct prober *prober, enum source_id source, bool left_out)
+{
+	ask(prober, (struct command){ DO_LEAVE_OUT, .source = source,
+				      .wish = left_out ? WISH_PAUSED : WISH_LIVE });
 }
 
 void prober_review(struct prober *prober, int64_t now, struct map *oldest_calls)

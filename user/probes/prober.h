@@ -22,6 +22,10 @@ void prober_mark(struct prober *prober, uint64_t image, enum process_trait trait
 void prober_steer(struct prober *prober, uint64_t image, enum source_id source,
 		  enum probe_group group, enum probe_wish wish);
 
+/* Takes the hot probes of a source that is not HOT_PROBED from every process, or brings them back.
+ */
+void prober_leave_out(struct prober *prober, enum source_id source, bool left_out);
+
 /* Answered by a NOTICE_RELEASED. */
 void prober_release(struct prober *prober, uint64_t image);
 

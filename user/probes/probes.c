@@ -24,6 +24,9 @@ struct examined {
 int probes_init(struct probes *probes, const struct prober_setup *setup)
 {
 	probes->setup = *setup;
+	for (enum source_id source = 0; source < SOURCE_COUNT; source++)
+		probes->left_out |=
+			setup->sources[source].hot == HOT_LEFT_OUT ? SOURCE_BIT(source) : 0;
 	planner_init(&probes->planner, &probes->setup);
 	return write_guards_start(&probes->guards, setup->kernel->closer);
 }
@@ -96,7 +99,8 @@ static void take_content(struct probes *probes, struct probed_file *file, struct
 	file->needs_update = true;
 	probe_sets_choose(probes, file);
 	vec_for_each(set, &file->sets) {
-		if (set->source != EVERY && !probes->costs.pair)
+		if (set->source != EVERY && probes->setup.sources[set->source].pause_reason &&
+		    !probes->costs.pair)
 			measure_costs(probes);
 	}
 }
@@ -230,6 +234,16 @@ void probes_steer(struct probes *probes, uint64_t image, enum source_id source,
 	change_process(probes, image)->wishes[source][group] = wish;
 	if (wish == WISH_SAMPLE)
 		*vec_add(&probes->samples) = (struct sample){ image, source, group };
+}
+
+void probes_leave_out(struct probes *probes, enum source_id source, bool left_out)
+{
+	struct probed_file *file;
+
+	probes->left_out &= ~SOURCE_BIT(source);
+	probes->left_out |= left_out ? SOURCE_BIT(source) : 0;
+	map_for_each(file, &probes->files)
+		file->needs_update = true;
 }
 
 static const struct site_list *predict_one(struct probes *probes, struct binary *binary)

@@ -16,6 +16,7 @@ void probes_fork(struct probes *probes, const struct probe_request *request, uin
 void probes_mark(struct probes *probes, uint64_t image, enum process_trait trait);
 void probes_steer(struct probes *probes, uint64_t image, enum source_id source,
 		  enum probe_group group, enum probe_wish wish);
+void probes_leave_out(struct probes *probes, enum source_id source, bool left_out);
 void probes_release(struct probes *probes, uint64_t image);
 void probes_release_all(struct probes *probes);
 

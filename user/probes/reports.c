@@ -30,8 +30,8 @@ static struct set_state state_of_links(const struct attachment *links)
 	};
 }
 
-static struct set_state state_of(const struct probes *probes, const struct file_use *use,
-				 size_t index)
+static struct set_state plain_state_of(const struct probes *probes, const struct file_use *use,
+				       size_t index)
 {
 	const struct probed_file *file = use->file;
 	const struct probe_set *set = &file->sets.items[index];
@@ -62,6 +62,22 @@ static struct set_state state_of(const struct probes *probes, const struct file_
 			"its main thread has exited, so the kernel cannot probe this process alone",
 			.since = part->own.since
 		};
+	return state;
+}
+
+static struct set_state state_of(const struct probes *probes, const struct file_use *use,
+				 size_t index)
+{
+	const struct probe_set *set = &use->file->sets.items[index];
+	struct set_state state = plain_state_of(probes, use, index);
+	bool is_off = strcmp(state.name, STATE_PAUSED) == 0 && probe_set_is_left_out(probes, set);
+
+	if (is_off || (state.live && probe_set_is_brief(probes, set))) {
+		state.name = is_off ? STATE_LEFT_OUT : STATE_BRIEF;
+		state.detail =
+			is_off ? "its most frequent calls are not probed"
+			       : "of its most frequent calls, only the start of each launch and copy is seen";
+	}
 	return state;
 }
 
@@ -140,7 +156,8 @@ static void report_to_budget(struct probes *probes, const struct file_use *use,
 				       state->since,
 				       .links = links,
 				       .stepped = 2 * stepped > sites,
-				       .entry_only = strcmp(state->name, STATE_ENTRY_ONLY) == 0,
+				       .entry_only = strcmp(state->name, STATE_ENTRY_ONLY) == 0 ||
+						     probe_set_is_brief(probes, set),
 				       .costs = probes->costs };
 	mailbox_send(probes->setup.notices, notice);
 }

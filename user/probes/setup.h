@@ -11,10 +11,19 @@ struct site_list;
 
 #define SOURCE_TABLES 2
 
+/* What becomes of a source's hot probes. The last two come and go for all processes at once. */
+enum hot_probes {
+	HOT_PROBED,
+	HOT_LEFT_OUT, /* at first */
+	HOT_BRIEF,    /* only the rows with `brief_classes`, and only their entries */
+};
+
 struct probed_source {
 	const char *name;
 	const struct api_table *tables[SOURCE_TABLES]; /* none if the source is off */
 	const char *pause_reason; /* a literal; NULL if its probes are never paused */
+	enum hot_probes hot;
+	uint64_t brief_classes;
 };
 
 /* The prober keeps a copy. What it points to must outlive the prober. */

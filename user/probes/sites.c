@@ -149,6 +149,7 @@ void site_add_row(struct site_list *list, const struct api_table *table,
 			     .flags = table->flags,
 			     .is_row = true,
 			     .on_return = function->end != END_NONE };
+	const struct probed_source *source = &list->planner->setup->sources[table->source];
 	const struct api_library *library = library_of(list, table);
 	struct row row = row_for_version(table, function, library->major);
 	const struct planned *planned;
@@ -164,6 +165,9 @@ void site_add_row(struct site_list *list, const struct api_table *table,
 		site_add_note(list, table->source, STATE_FAILED, err.text);
 		return;
 	}
+	if (source->hot == HOT_BRIEF && site.group == GROUP_HOT &&
+	    !type_is(&planned->plan.type, source->brief_classes))
+		return;
 	site.cookie = planned->spec | (site.on_return ? 0 : COOKIE_ENTRY_ONLY);
 	*vec_add(&list->sites) = site;
 }

@@ -65,6 +65,7 @@ struct probes {
 	struct prober_setup setup;
 	struct planner planner;
 	struct write_guards *guards;
+	uint32_t left_out;	  /* the sources whose hot probes are off for everyone */
 	bool gap_is_open;	  /* some process runs unprobed until the next probes_apply() */
 	struct map examined;	  /* by file_key */
 	struct map files;	  /* by underlying inode */
@@ -84,3 +85,5 @@ struct probes {
 struct probe_set probe_set_for(const struct probes *probes, const struct site *site);
 bool probe_set_holds(const struct probes *probes, const struct probe_set *set,
 		     const struct site *site);
+bool probe_set_is_left_out(const struct probes *probes, const struct probe_set *set);
+bool probe_set_is_brief(const struct probes *probes, const struct probe_set *set);

@@ -18,7 +18,7 @@
 #define MAPS_LIMIT ((size_t)256 << 20)
 #define DELETED " (deleted)"
 
-static void drop_deleted_mark(char *path)
+void drop_deleted_mark(char *path)
 {
 	if (text_ends_with(path, DELETED))
 		path[strlen(path) - strlen(DELETED)] = '\0';

@@ -14,6 +14,9 @@ struct mapping {
 /* Parses a line of /proc/PID/maps in place. Returns false unless it maps a file's code. */
 bool mapping_parse(char *line, struct mapping *mapping);
 
+/* The kernel adds a mark to the path of a file that has been unlinked. */
+void drop_deleted_mark(char *path);
+
 /* Visits each, in order of address. Returns a negative errno if the process is gone or stuck. */
 int maps_each(pid_t pid, void (*visit)(void *context, const struct mapping *mapping),
 	      void *context);

@@ -166,6 +166,7 @@ enum type_id {
 	TYPE_CPU_THROTTLED,
 	TYPE_AFFINITY,
 	TYPE_SHORT_SYSCALLS,
+	TYPE_THREAD_TIME, /* in a light trace, the time of a thread that no event covers */
 	TYPE_THREAD_USAGE,
 	TYPE_PROCESS_USAGE,
 	TYPE_FOOTPRINT,
@@ -289,6 +290,8 @@ enum type_id {
 #define STATE_LIVE "live" /* of TYPE_COVERAGE */
 #define STATE_ENTRY_ONLY "entry_only"
 #define STATE_PAUSED "paused"
+#define STATE_LEFT_OUT "left_out" /* these two come of --light and --brief */
+#define STATE_BRIEF "brief"
 #define STATE_STRIPPED "stripped"
 #define STATE_FAILED "failed"
 #define STATE_ABSENT "absent"
@@ -324,6 +327,8 @@ enum type_id {
 #define ATTRIBUTE_SCOPE "scope"
 #define ATTRIBUTE_BUDGET "budget"
 #define NO_BUDGET "0"
+#define ATTRIBUTE_DETAIL "detail" /* a trace without it is a full one */
+#define DETAIL_NAME_FULL "full"
 #define SCOPE_OF_MONITOR "jobs"
 #define ROLE_RANK "rank"
 #define ROLE_WORKER "worker"

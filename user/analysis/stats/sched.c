@@ -10,7 +10,7 @@ struct thread_time {
 
 static bool is_sched(const struct event_type *type)
 {
-	return type->kind == KIND_SCHED;
+	return type->kind == KIND_SCHED || type->id == TYPE_THREAD_TIME;
 }
 
 /* A thread that execs goes on as a thread of another process, and stays one row. */
@@ -36,6 +36,11 @@ static void add_state(void *state, const struct event *event)
 	if (id == TYPE_RUNNING) {
 		time->running = add_saturating(time->running, event->dur);
 		time->switches++;
+	} else if (id == TYPE_THREAD_TIME) {
+		time->running =
+			add_saturating(time->running, event_int(event, FIELD_RUNNING_NS, 0));
+		time->runnable =
+			add_saturating(time->runnable, event_int(event, FIELD_RUNNABLE_NS, 0));
 	} else if (id == TYPE_RUNNABLE) {
 		time->runnable = add_saturating(time->runnable, event->dur);
 		time->longest_wait = MAX(time->longest_wait, event->dur);

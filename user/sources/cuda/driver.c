@@ -36,7 +36,7 @@ static const struct api_function functions[] = {
 	RARE("cuLibraryUnload",        CATEGORY_MODULE, PTR(FIELD_MODULE)),
 	RARE("cuLinkComplete",         CATEGORY_MODULE, NOTHING),
 
-	HOT("cuGraphLaunch",           CATEGORY_GRAPH, PTR(FIELD_GRAPH), STREAM),
+	WAIT("cuGraphLaunch",          CATEGORY_GRAPH, PTR(FIELD_GRAPH), STREAM),
 	RARE("cuGraphUpload",          CATEGORY_GRAPH, PTR(FIELD_GRAPH), STREAM),
 	RARE("cuGraphInstantiate_v2",  CATEGORY_GRAPH, OUT_PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),
 	RARE("cuGraphInstantiateWithFlags", CATEGORY_GRAPH, OUT_PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),

@@ -1,132 +1,72 @@
 /* The CUDA module: kernels' names, the profiler's range, and runtimes that cannot be probed. */
 #include "capture/module.h"
 #include "base/text.h"
+#include "sources/cuda/brief.h"
 #include "sources/cuda/cuda.h"
 #include "sources/registry.h"
 
-#define HANDLES_LIMIT (1 << 18)
-#define ALIAS_DEPTH 4
 #define CONSTANTS_LIMIT ((size_t)16 << 20)
 
-/* A host stub, a handle of the driver's, or the address of a caller. */
-struct handle {
-	char *name; /* NULL if it has none, or is the same as another */
-	uint64_t same;
-	bool mangled;
-};
-
-struct kernels {
-	struct map handles;
-	struct map
-		unnamed; /* by tid: the handle of a nested launch, which the outer one will name */
+struct cuda_process {
+	struct kernels kernels;
+	struct brief_process brief;
 };
 
 struct cuda {
 	struct capture *capture;
 	struct map processes; /* by image */
+	struct brief brief;
 
 	/* On the prober's thread, of the file that it is examining. */
 	bool shows_runtime, calls_dlopen;
 };
-
-static void forget_handles(struct kernels *kernels)
-{
-	struct handle *handle;
-
-	map_for_each(handle, &kernels->handles)
-		free(handle->name);
-	map_clear(&kernels->handles);
-	map_clear(&kernels->unnamed);
-}
-
-/* The driver reuses a handle once its module is unloaded, so this replaces what was known. */
-static void define(struct kernels *kernels, uint64_t address, const char *mangled, uint64_t same)
-{
-	struct handle *handle = map_obtain_id(&kernels->handles, address, sizeof(*handle), NULL);
-
-	free(handle->name);
-	*handle = (struct handle){ mangled ? xstrdup(mangled) : NULL, same, mangled != NULL };
-}
-
-static const char *name_of(struct kernels *kernels, const struct traced_process *process,
-			   uint64_t address)
-{
-	struct handle *handle = NULL;
-	struct binary *binary;
-	uint64_t linked;
-	bool is_new;
-
-	for (int i = 0; i < ALIAS_DEPTH && (!handle || handle->same); i++) {
-		address = handle ? handle->same : address;
-		handle = map_obtain_id(&kernels->handles, address, sizeof(*handle), &is_new);
-		if (is_new && (binary = process_locate(process, address, &linked)))
-			handle->name = binary_function_at(binary, linked);
-	}
-	if (handle->mangled) {
-		char *plain = demangle(handle->name);
-
-		free(handle->name);
-		*handle = (struct handle){ plain };
-	}
-	return handle->name;
-}
-
-static void name_launch(struct kernels *kernels, struct call *call, uint64_t function)
-{
-	const struct traced_process *process = call->thread->process;
-	const char *name = name_of(kernels, process, function);
-	uint64_t tid = (uint64_t)call->thread->thread.tid, caller;
-	uint64_t *unnamed = map_find_id(&kernels->unnamed, tid);
-
-	if (unnamed && !(call->event.flags & EVENT_OPEN)) {
-		if (name && call->table == &cuda_runtime_table && *unnamed != function)
-			define(kernels, *unnamed, NULL, function);
-		map_remove(&kernels->unnamed, unnamed);
-	}
-	if (!name && (call->event.flags & (EVENT_NESTED | EVENT_OPEN)) == EVENT_NESTED)
-		*(uint64_t *)map_obtain_id(&kernels->unnamed, tid, sizeof(function), NULL) =
-			function;
-	/* The handle was made before the probes were live. */
-	if (!name && call_get(call, CUDA_CALLER, &caller) &&
-	    (name = name_of(kernels, process, caller - 1)))
-		call_set(call, FIELD_KERNEL_FROM_CALLER, (union value){ .u = 1 });
-	if (name)
-		call_set(call, FIELD_KERNEL, (union value){ .text = name });
-}
 
 static bool is_cuda(const struct call *call)
 {
 	return call->table == &cuda_runtime_table || call->table == &cuda_driver_table;
 }
 
+static struct cuda_process *process_of(struct cuda *cuda, const struct traced_process *process)
+{
+	return map_obtain_id(&cuda->processes, process->image, sizeof(struct cuda_process), NULL);
+}
+
 static bool on_call(void *state, struct call *call)
 {
 	struct cuda *cuda = state;
 	int tag = call->function->tag;
-	struct kernels *kernels;
-	uint64_t function, same;
+	bool is_brief = capture_options(cuda->capture)->detail == DETAIL_BRIEF &&
+			call->function->group == GROUP_HOT;
+	struct cuda_process *process;
 
-	if (!tag || !is_cuda(call))
+	if (!(tag || is_brief) || !is_cuda(call))
 		return true;
 	if ((tag == CUDA_PROFILER_START || tag == CUDA_PROFILER_STOP) &&
 	    !(call->event.flags & EVENT_OPEN))
 		capture_range_edge(cuda->capture, call->thread->process, call->table->source,
 				   tag == CUDA_PROFILER_START, event_end(&call->event));
-	if (!call_get(call, FIELD_FUNCTION, &function) || call->thread->process->ended)
+	if (call->thread->process->ended)
 		return true;
-	kernels = map_obtain_id(&cuda->processes, call->thread->process->image, sizeof(*kernels),
-				NULL);
-	if (map_count(&kernels->handles) > HANDLES_LIMIT)
-		forget_handles(kernels);
-	if (tag == CUDA_LAUNCHES)
-		name_launch(kernels, call, function);
-	else if (tag == CUDA_NAMES)
-		define(kernels, function, event_text(&call->event, FIELD_SYMBOL, NULL), 0);
-	else if (call_get(call, CUDA_SAME, &same) && same != function &&
-		 (!map_find_id(&kernels->handles, function) ||
-		  name_of(kernels, call->thread->process, same)))
-		define(kernels, function, NULL, same);
+	process = process_of(cuda, call->thread->process);
+	if (is_brief && !brief_take_call(&cuda->brief, &process->brief, &process->kernels, call))
+		return false;
+	kernels_take_call(&process->kernels, call);
 	return true;
+}
+
+static void on_probes_changed(void *state, struct traced_process *process,
+			      const struct probe_change *change)
+{
+	if (change->source == SOURCE_CUDA_RUNTIME && change->group == GROUP_HOT && !process->ended)
+		brief_take_change(&process_of(state, process)->brief, change);
+}
+
+static void on_checkpoint(void *state, int64_t now, bool last)
+{
+	struct cuda *cuda = state;
+
+	if (!last)
+		brief_steer(&cuda->brief, cuda->capture, now);
 }
 
 static void on_symbol(void *state, struct binary *binary, const struct symbol *symbol)
@@ -173,15 +113,16 @@ static void find_sites(void *state, struct binary *binary, struct site_list *sit
 	cuda->shows_runtime = cuda->calls_dlopen = false;
 }
 
+static void forget(struct cuda *cuda, struct cuda_process *process)
+{
+	kernels_clear(&process->kernels);
+	brief_process_clear(&process->brief);
+	map_remove(&cuda->processes, process);
+}
+
 static void on_process_ended(void *state, struct traced_process *process, int64_t time)
 {
-	struct cuda *cuda = state;
-	struct kernels *kernels = map_find_id(&cuda->processes, process->image);
-
-	if (kernels) {
-		forget_handles(kernels);
-		map_remove(&cuda->processes, kernels);
-	}
+	forget(state, process_of(state, process));
 }
 
 static int start(void *state, struct capture *capture, struct error *err)
@@ -193,10 +134,10 @@ static int start(void *state, struct capture *capture, struct error *err)
 static void free_state(void *state)
 {
 	struct cuda *cuda = state;
-	struct kernels *kernels;
+	struct cuda_process *process;
 
-	map_for_each(kernels, &cuda->processes)
-		forget_handles(kernels);
+	map_for_each(process, &cuda->processes)
+		forget(cuda, process);
 	map_clear(&cuda->processes);
 }
 
@@ -208,6 +149,8 @@ static const struct module cuda_module = {
 	.symbol = on_symbol,
 	.find_sites = find_sites,
 	.call = on_call,
+	.probes_changed = on_probes_changed,
+	.checkpoint = on_checkpoint,
 	.process_ended = on_process_ended,
 };
 
@@ -220,6 +163,8 @@ const struct source cuda_runtime_source = {
 	.job_libraries = (const char *const[]){ "libcudart*.so*", NULL },
 	.on_gpu = true,
 	.capture_range = "cudaProfilerApi",
+	.hot_is_detail = true,
+	.brief_classes = CLASS_LAUNCH | CLASS_COPY,
 };
 
 const struct source cuda_driver_source = {
@@ -231,6 +176,8 @@ const struct source cuda_driver_source = {
 	.job_libraries = (const char *const[]){ "libcuda.so*", NULL },
 	.on_gpu = true,
 	.capture_range = "cudaProfilerApi",
+	.hot_is_detail = true,
+	.brief_classes = CLASS_LAUNCH | CLASS_COPY,
 };
 
 const struct source cuda_poll_source = {

@@ -38,7 +38,7 @@ static const struct api_function functions[] = {
 	RARE("cudaLibraryLoadData",      CATEGORY_MODULE, OUT_PTR(FIELD_MODULE)),
 	RARE("cudaLibraryUnload",        CATEGORY_MODULE, PTR(FIELD_MODULE)),
 
-	HOT("cudaGraphLaunch",           CATEGORY_GRAPH, PTR(FIELD_GRAPH), STREAM),
+	WAIT("cudaGraphLaunch",          CATEGORY_GRAPH, PTR(FIELD_GRAPH), STREAM),
 	RARE("cudaGraphUpload",          CATEGORY_GRAPH, PTR(FIELD_GRAPH), STREAM),
 	RARE("cudaGraphInstantiate",     CATEGORY_GRAPH, OUT_PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),
 	RARE("cudaGraphInstantiateWithFlags", CATEGORY_GRAPH, OUT_PTR(FIELD_GRAPH), PTR(FIELD_TEMPLATE)),

@@ -81,4 +81,7 @@ const struct source nvtx_source = {
 	.ranges = &nvtx_ranges,
 	.modules = { &range_module },
 	.capture_range = "nvtx",
+	.light_share = 0.005,
+	.hot_reason =
+		"ranges were sampled, since they were too many for a light capture; -t default,nvtx keeps them all",
 };

@@ -155,7 +155,8 @@ static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread
 	struct event event =
 		event_of_record(syscalls->capture, type_of(syscalls, record->head.detail),
 				&record->head, record->start);
-	bool returned = !(record->head.flags & (RECORD_OPEN | RECORD_END_UNKNOWN));
+	bool returned =
+		!(record->head.flags & (RECORD_OPEN | RECORD_END_UNKNOWN | RECORD_NO_RESULT));
 	char late[SYSCALL_PATH_SIZE];
 	char *peer =
 		description->spec.connects && size > sizeof(*record) ? peer_given(record) : NULL;
@@ -242,7 +243,7 @@ static void on_checkpoint(void *state, int64_t now, bool last)
 	struct syscalls *syscalls = state;
 	uint32_t position;
 
-	for (int rc = 0, first = 1; rc == 0; first = 0) {
+	for (int rc = 0, first = 1; rc == 0 && syscalls->bpf; first = 0) {
 		uint32_t count = COUNTERS_A_READ;
 
 		rc = bpf_map_lookup_batch(syscalls->counters_fd, first ? NULL : &position,
@@ -262,6 +263,12 @@ static int load(void *state, struct capture *capture, struct error *err)
 	kernel->control->syscall_threshold = (uint64_t)capture_options(capture)->syscall_threshold;
 	for (int number = 0; number < SYSCALL_SLOTS; number++)
 		kernel->control->syscalls[number] = syscall_describe(number)->spec;
+	if (capture_is_light(capture) && !capture_wants(capture, SOURCE_SCHED))
+		return error_set(
+			err, EINVAL,
+			"a light capture sees system calls through the sched source, which is off.");
+	if (capture_is_light(capture))
+		return 0;
 	syscalls->bpf = syscalls_bpf__open();
 	if (!syscalls->bpf)
 		return error_set_errno(err, errno, "cannot open the BPF programs of system calls");
@@ -272,12 +279,18 @@ static int start(void *state, struct capture *capture, struct error *err)
 {
 	struct kernel *kernel = capture_kernel(capture);
 	struct syscalls *syscalls = state;
-	struct bpf_object *object = syscalls->bpf->obj;
-	int rc = kernel_attach(kernel, object, "on_sys_exit", SOURCE_SYSCALL,
-			       TRACEPOINT_SYSCALL_EXIT, err);
+	int rc;
 
+	if (!syscalls->bpf) {
+		capture_cover(
+			capture, SOURCE_SYSCALL, STATE_LEFT_OUT,
+			"only the calls that a thread slept in are seen, without their results");
+		return 0;
+	}
+	rc = kernel_attach(kernel, syscalls->bpf->obj, "on_sys_exit", SOURCE_SYSCALL,
+			   TRACEPOINT_SYSCALL_EXIT, err);
 	if (rc == 0)
-		rc = kernel_attach(kernel, object, "on_sys_enter", SOURCE_SYSCALL,
+		rc = kernel_attach(kernel, syscalls->bpf->obj, "on_sys_enter", SOURCE_SYSCALL,
 				   TRACEPOINT_SYSCALL_ENTRY, err);
 	if (rc < 0)
 		return rc;

@@ -104,6 +104,7 @@ const struct source verbs_source = {
 	.job_libraries = (const char *const[]){ "lib*-rdmav*.so", "libmlx[45].so*", "libefa.so*",
 						"libmana.so*", NULL },
 	/* At full rate, tracing the posts of NCCL's proxy thread would take all of that thread. */
+	.hot_is_detail = true,
 	.hot_share = 0.02,
 	.hot_reason =
 		"posts were sampled, since tracing them took over 2% of a thread; -t default,verbs keeps them all",
