@@ -49,6 +49,7 @@ class Bench:
     repetitions: int
     directory: Path  # scratch space, removed after the row
     data: Optional[Path] = None  # public recordings, which are no part of the project
+    released: Optional[Path] = None  # an earlier build, as a peer
 
     def size(self, full, quick):
         return quick if self.quick else full

@@ -57,6 +57,7 @@ def parse_arguments(rows):
     parser.add_argument("--repetitions", type=int, default=7, help="of each measurement")
     parser.add_argument("--data", type=Path, metavar="DIR", help="recordings that some rows need")
     parser.add_argument("--detail", choices=["light", "brief"], help="of every trace; default: full")
+    parser.add_argument("--released", type=Path, metavar="FILE", help="a build to compare with")
     arguments = parser.parse_args()
     known = {name for topic, function in rows for name in (topic, function.row_name)}
     if unknown := set(arguments.names) - known:
@@ -80,9 +81,9 @@ def main():
         print(f"measuring {function.row_name}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="sidelight-bench-") as directory:
             try:
-                for result in function(
-                    Bench(arguments.quick, arguments.repetitions, Path(directory), arguments.data)
-                ):
+                sizes = arguments.quick, arguments.repetitions
+                bench = Bench(*sizes, Path(directory), arguments.data, arguments.released)
+                for result in function(bench):
                     lines.append(cells(function.row_name, result, arguments.quick))
             except Exception:
                 traceback.print_exc()

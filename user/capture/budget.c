@@ -154,9 +154,9 @@ static void put_off(struct meter *meter, int64_t now)
 
 static double full_credit(const struct budget *budget, unsigned limit)
 {
-	int64_t burst = limit == LIMIT_CHOSEN ? 0 : budget->registry[limit]->hot_burst;
+	double burst = limit == LIMIT_CHOSEN ? 0 : (double)budget->registry[limit]->hot_burst;
 
-	return budget->shares[limit] * (double)MAX(burst, CREDIT_SPAN);
+	return MAX(burst, budget->shares[limit] * CREDIT_SPAN);
 }
 
 static void earn(struct budget *budget, struct account *account, unsigned limit, int64_t now)

@@ -6,6 +6,9 @@
 #include "capture/window.h"
 #include "probes/prober.h"
 
+/* The last ten bits of each time are noise, and would be a third of a light trace. */
+#define LIGHT_RESOLUTION INT64_C(1024)
+
 bool call_get(const struct call *call, int field, uint64_t *value)
 {
 	int at = plan_field(call->plan, field);
@@ -49,7 +52,9 @@ int64_t capture_now(const struct capture *capture)
 
 int64_t capture_time(const struct capture *capture, uint64_t kernel_time)
 {
-	return (int64_t)kernel_time + capture->host.monotonic_offset - capture->epoch;
+	int64_t time = (int64_t)kernel_time + capture->host.monotonic_offset - capture->epoch;
+
+	return capture->options->detail == DETAIL_LIGHT ? time & -LIGHT_RESOLUTION : time;
 }
 
 struct kernel *capture_kernel(struct capture *capture)

@@ -32,7 +32,7 @@ struct source {
 	 * time, even without a budget. The reason goes in the trace when they are paused.
 	 */
 	double hot_share;
-	int64_t hot_burst; /* it may spend this much time's share at once; 0 for the usual */
+	int64_t hot_burst; /* it may take this many ns at once; 0 for the usual */
 	const char *hot_reason;
 	double light_share;	/* the same in a light capture; 0 for `hot_share` */
 	bool hot_is_detail;	/* a light capture leaves its hot probes out... */

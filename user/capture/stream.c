@@ -57,7 +57,7 @@ void stream_dispatch(struct capture *capture, const struct record *record, size_
 
 static uint64_t kernel_time(const struct capture *capture, int64_t time)
 {
-	return (uint64_t)(time - capture_time(capture, 0));
+	return (uint64_t)(time + capture->epoch - capture->host.monotonic_offset);
 }
 
 static void dispatch_until(struct stream *stream, uint64_t limit)

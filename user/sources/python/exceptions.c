@@ -387,7 +387,7 @@ const struct source exception_source = {
 	.modules = { &exception_module },
 	.hot_share = 0.02,
 	.light_share = 0.005,
-	.hot_burst = 10 * NS_PER_S, /* imports raise thousands */
+	.hot_burst = 200 * NS_PER_MS, /* imports raise thousands */
 	.hot_reason = "exceptions were raised so often that following each would slow the job",
 	.fires_when_idle = true,
 };
