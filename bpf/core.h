@@ -44,7 +44,8 @@ struct thread_state {
 	 */
 	struct thread_times times;
 	__u64 written_when_sent;
-	__u32 is_followed; /* it is a main thread, runs Python or has made a traced call */
+	__u64 next_attempt; /* to lock or connect, that is worth sending */
+	__u32 is_followed;  /* it is a main thread, runs Python or has made a traced call */
 	struct task_ref waker;
 	__u32 has_waker;
 	__u32 last_serial; /* of the probe that took the thread's latest trap... */

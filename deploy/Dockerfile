@@ -9,4 +9,4 @@ FROM debian:12-slim
 COPY --from=build /build/sidelight /usr/local/bin/sidelight
 # GPU readings need `docker run --gpus all`, and Xid errors `--device /dev/kmsg`.
 ENTRYPOINT ["sidelight"]
-CMD ["monitor", "--dir", "/var/lib/sidelight"]
+CMD ["monitor", "--light", "--dir", "/var/lib/sidelight"]

@@ -23,7 +23,7 @@ spec:
       containers:
         - name: sidelight
           image: sidelight:0.3.0 # built from deploy/Dockerfile, in a registry of yours
-          args: [monitor, --dir, /var/lib/sidelight, --max-disk, 1G, --listen, ":9464"]
+          args: [monitor, --light, --dir, /var/lib/sidelight, --max-disk, 1G, --listen, ":9464"]
           env: # NVIDIA's runtime then adds nvidia-smi, without reserving a GPU
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}

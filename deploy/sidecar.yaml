@@ -13,7 +13,7 @@ spec:
     - name: sidelight
       restartPolicy: Always # a sidecar: it starts before the job and is stopped after it
       image: sidelight:0.3.0 # built from deploy/Dockerfile, in a registry of yours
-      args: [monitor, --dir, /recorder, --max-disk, 200M, --listen, ":9464"]
+      args: [monitor, --light, --dir, /recorder, --max-disk, 200M, --listen, ":9464"]
       ports:
         - {name: metrics, containerPort: 9464}
       resources:

@@ -21,6 +21,7 @@ enum {
 enum exception_probe {
 	PROBE_TRACEBACK, /* it is passing a frame */
 	PROBE_PRINT,	 /* it has left them all */
+	PROBE_TERMINATE, /* a call that C++ makes while it says why it aborts */
 };
 
 enum exception_link {

@@ -5,6 +5,7 @@
  * program catches one and then exits.
  */
 #include "python/codes.h"
+#include "python/last_words.h"
 #include "uprobe_program.h"
 
 #define python_bound(variable) pin(variable)
@@ -167,20 +168,20 @@ static __always_inline bool can_pay(__u64 *paid_until, __u64 now)
 	return true;
 }
 
-static __always_inline int on_exception(struct pt_regs *regs)
+static __always_inline int on_exception(struct pt_regs *regs, struct thread_state *thread,
+					enum exception_probe probe)
 {
-	__u64 cookie = bpf_get_attach_cookie(regs), frame = 0, now;
-	struct thread_state *thread = entering_thread(regs, cookie);
-	const struct python_runtime *runtime = thread ? current_runtime(thread) : NULL;
+	__u64 frame = 0, now;
+	const struct python_runtime *runtime = current_runtime(thread);
 	struct exception_work *work = runtime ? current_work(BPF_LOCAL_STORAGE_GET_F_CREATE) : NULL;
 	struct python_cursor cursor;
 	int link = LINK_ESCAPED;
 
 	if (runtime && !work)
 		count_lost(SOURCE_EXCEPTION);
-	if (!thread || !runtime || !work)
+	if (!runtime || !work)
 		return 0;
-	if ((__u32)cookie == PROBE_TRACEBACK) {
+	if (probe == PROBE_TRACEBACK) {
 		frame = python_frame_in(NULL, &runtime->layout, PT_REGS_PARM1(regs));
 		link = is_bootstrap(&runtime->layout, frame) ? LINK_ESCAPED : LINK_PASSING;
 		work->record.traps++;
@@ -204,4 +205,17 @@ static __always_inline int on_exception(struct pt_regs *regs)
 	return 0;
 }
 
-UPROBE_PROGRAMS("uprobe", exception, on_exception)
+static __always_inline int on_probe(struct pt_regs *regs)
+{
+	__u64 cookie = bpf_get_attach_cookie(regs);
+	struct thread_state *thread = entering_thread(regs, cookie);
+
+	if (!thread)
+		return 0;
+	if ((__u32)cookie != PROBE_TERMINATE)
+		return on_exception(regs, thread, cookie);
+	note_handlers_call(regs, thread);
+	return 0;
+}
+
+UPROBE_PROGRAMS("uprobe", exception, on_probe)

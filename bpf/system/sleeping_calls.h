@@ -41,7 +41,6 @@ static __always_inline void send_syscall(const struct control *ctl, struct threa
 	struct syscall_record *call = &thread->syscall;
 	const struct syscall_spec *spec = syscall_spec_of(ctl, call);
 
-	call->head.flags |= RECORD_NO_RESULT;
 	call->head.time = end;
 	if (spec->fd_argument)
 		call->file = name_file(ctl, task, call, syscall_argument(call, spec->fd_argument));
@@ -61,6 +60,7 @@ static __always_inline void end_sleep_in_syscall(const struct control *ctl,
 	const struct syscall_spec *spec = syscall_spec_of(ctl, &thread->syscall);
 	__u64 length = end - thread->syscall.start;
 
+	thread->syscall.head.flags |= RECORD_NO_RESULT;
 	if (thread->is_followed && length >= ctl->syscall_threshold &&
 	    (length >= SHORTEST_PLAIN_CALL_NS ||
 	     (spec->fd_argument | spec->path_argument | spec->sleeps | spec->polls)))

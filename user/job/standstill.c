@@ -114,6 +114,10 @@ void standstill_take_syscall(const struct intake *in)
 	    (event->type->kind == KIND_SYSCALL && !in->thread->runs_python && !in->thread->is_main))
 		return;
 	window = window_of(in);
+	/* A light trace has no result for it, and a connection that is made is seldom made again.
+	 */
+	if (event_is(event, CLASS_CONNECT) && !event_has(event, FIELD_RET))
+		result = -1;
 	if (result < 0 && in->thread->is_main)
 		note_call(&in->process->standstill.tried, event);
 	else if (in->thread->is_main && event_is(event, CLASS_FILE) && !event_has(event, FIELD_FD))

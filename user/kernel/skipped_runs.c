@@ -61,6 +61,8 @@ static struct misses read_misses(struct skipped_runs *runs, uint64_t lost[SOURCE
 		case TRACEPOINT_EVENT:
 			lost[program->source] += missed;
 			break;
+		case TRACEPOINT_HINT:
+			break;
 		case TRACEPOINT_SYSCALL_ENTRY:
 			misses.entries = missed;
 			misses.traces_syscalls = true;

@@ -13,6 +13,7 @@
 
 enum tracepoint_role {
 	TRACEPOINT_EVENT, /* each run is an event */
+	TRACEPOINT_HINT,  /* few runs are, and what they tell comes again */
 	TRACEPOINT_SYSCALL_ENTRY,
 	TRACEPOINT_SYSCALL_EXIT, /* it must also discover code: bpf/discovery/mappings.h */
 };

@@ -43,11 +43,31 @@ static void add_value(struct buffer *out, const struct python_value *value, cons
 	}
 }
 
+static bool holds_errno(const struct python_exception *copy)
+{
+	return copy->first.kind == VALUE_OF_NUMBER && copy->second.kind == VALUE_OF_TEXT;
+}
+
+int exception_errno(const struct exception_record *record, struct buffer *path)
+{
+	const struct python_exception *copy = &record->exception;
+	int number = (int)copy->first.number;
+	const char *meaning = holds_errno(copy) ? strerrordesc_np(number) : NULL;
+
+	/* Any exception may have a number and a text. */
+	if (!meaning || copy->second.size != strlen(meaning) ||
+	    memcmp(copy->second_text, meaning, copy->second.size) != 0)
+		return 0;
+	if (copy->file.kind == VALUE_OF_TEXT)
+		add_value(path, &copy->file, copy->file_text, sizeof(copy->file_text));
+	return number;
+}
+
 /* As str() has it, for the exceptions that do not write their own. */
 static char *message_of(const char *type, const struct exception_record *record, size_t size)
 {
 	const struct python_exception *copy = &record->exception;
-	bool has_errno = copy->first.kind == VALUE_OF_NUMBER && copy->second.kind == VALUE_OF_TEXT;
+	bool has_errno = holds_errno(copy);
 	struct buffer first = { 0 }, out = { 0 };
 
 	if (size > sizeof(*record))

@@ -19,6 +19,9 @@ struct exception {
 void exception_describe(struct exception *exception, struct python_reader *reader,
 			const struct exception_record *record, size_t size);
 
+/* That of an OSError, or 0. Its file name, if it has one, is added to `path`. */
+int exception_errno(const struct exception_record *record, struct buffer *path);
+
 /*
  * Workers, pools and launchers pass an exception on as the text of its traceback, in the message of
  * another. Returns whether `message` holds one; of several, this is the first, which led to the

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "capture/module.h"
 #include "exceptions.skel.h"
+#include "sources/python/os_errors.h"
+#include "sources/python/terminate.h"
 #include "sources/registry.h"
 #include "target/memory.h"
 #include "target/python_build.h"
@@ -28,7 +30,7 @@ struct raiser {
 	const struct traced_process *process;
 	struct python_reader reader;
 	struct exception caught; /* the last that the user's own code caught, or an empty one */
-	int64_t caught_at;
+	int64_t caught_at, os_error_at;
 	uint32_t chain_tid; /* whose next link is expected... */
 	enum chain {
 		CHAIN_DROPPED,
@@ -46,11 +48,15 @@ struct exceptions {
 	struct exceptions_bpf *bpf; /* the prober's thread loads it with the first interpreter */
 	struct error failure;
 	uint64_t addresses[ARRAY_SIZE(probed)]; /* in the file that it is examining */
-	struct map raisers;			/* by image */
+	uint64_t terminate_handler;
+	struct os_errors os_errors;
+	struct map raisers; /* by image */
 };
 
 static void take_symbol(void *state, struct binary *binary, const struct symbol *symbol)
 {
+	if (symbol->defined && symbol->function && strcmp(symbol->name, TERMINATE_HANDLER) == 0)
+		((struct exceptions *)state)->terminate_handler = symbol->address;
 	for (size_t i = 0; symbol->defined && strchr("P_", *symbol->name) && i < ARRAY_SIZE(probed);
 	     i++) {
 		if (strcmp(symbol->name, probed[i]) == 0)
@@ -74,6 +80,34 @@ static bool is_loaded(struct exceptions *exceptions)
 	return kernel_load(kernel, bpf->obj, &exceptions->failure) == 0;
 }
 
+static void add_site(struct exceptions *exceptions, struct site_list *sites, uint64_t address,
+		     enum exception_probe probe)
+{
+	site_add_custom(sites,
+			&(struct custom_site){
+				SOURCE_EXCEPTION, probe == PROBE_TRACEBACK ? GROUP_HOT : GROUP_RARE,
+				address, .cookie = probe, .exact = probe == PROBE_TERMINATE,
+				.stands_alone = probe != PROBE_TRACEBACK,
+				.multi = exceptions->bpf->progs.exception_multi,
+				.single = exceptions->bpf->progs.exception_single });
+}
+
+/* Many libraries carry a copy of the handler, but the system's runtime is the one that runs. */
+static void find_terminate(struct exceptions *exceptions, struct binary *binary,
+			   struct site_list *sites)
+{
+	address_list calls = { 0 };
+
+	if (exceptions->terminate_handler && capture_is_light(exceptions->capture) &&
+	    text_starts_with(path_basename(binary_path(binary)), "libstdc++") &&
+	    is_loaded(exceptions))
+		terminate_find_calls(binary, exceptions->terminate_handler, &calls);
+	vec_for_each(call, &calls)
+		add_site(exceptions, sites, *call, PROBE_TERMINATE);
+	vec_free(&calls);
+	exceptions->terminate_handler = 0;
+}
+
 static void find_sites(void *state, struct binary *binary, struct site_list *sites)
 {
 	struct exceptions *exceptions = state;
@@ -87,16 +121,11 @@ static void find_sites(void *state, struct binary *binary, struct site_list *sit
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(probed); i++) {
 		if (wanted && exceptions->addresses[i])
-			site_add_custom(
-				sites, &(struct custom_site){
-					       SOURCE_EXCEPTION, i ? GROUP_RARE : GROUP_HOT,
-					       exceptions->addresses[i],
-					       .cookie = i ? PROBE_PRINT : PROBE_TRACEBACK,
-					       .stands_alone = i > 0,
-					       .multi = exceptions->bpf->progs.exception_multi,
-					       .single = exceptions->bpf->progs.exception_single });
+			add_site(exceptions, sites, exceptions->addresses[i],
+				 i ? PROBE_PRINT : PROBE_TRACEBACK);
 		exceptions->addresses[i] = 0;
 	}
+	find_terminate(exceptions, binary, sites);
 }
 
 static size_t read_process(void *context, uint64_t address, void *to, size_t size)
@@ -239,6 +268,10 @@ static void take_exception(struct exceptions *exceptions, struct traced_thread *
 	if (record->traps)
 		capture_count_traps(exceptions->capture, thread->process, SOURCE_EXCEPTION,
 				    record->traps, time);
+	if (capture_is_light(exceptions->capture) &&
+	    capture_wants(exceptions->capture, SOURCE_SYSCALL))
+		os_errors_take(&exceptions->os_errors, exceptions->capture, thread, record,
+			       &raiser->os_error_at);
 	if (link == LINK_PASSING) {
 		note_caught(raiser, record, size, time);
 		return;
@@ -360,6 +393,7 @@ static void free_exceptions(void *state)
 
 	map_for_each(raiser, &exceptions->raisers)
 		forget(exceptions, raiser);
+	os_errors_free(&exceptions->os_errors);
 	exceptions_bpf__destroy(exceptions->bpf);
 }
 

@@ -23,9 +23,10 @@ struct range_row {
 	uint8_t choice;	  /* of a family's rows, those of the lowest choice that a file has are used
 			   */
 	const char *file; /* a pattern for the file's name, if it matters */
-	/* Optional, on the prober's thread: fits the operands to one file's function, or fails. */
+	/* Optional, on the prober's thread: fits operands and place to one file's function, or
+	 * fails. */
 	bool (*fit)(const struct binary *binary, struct code_span function,
-		    struct range_operand *operands);
+		    struct range_operand *operands, uint64_t *place);
 };
 
 /* The group of a range that is a collective. */

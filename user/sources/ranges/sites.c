@@ -203,16 +203,17 @@ static void plan_match(struct range_sites *sites, const struct binary *binary,
 				    .multi = sites->multi,
 				    .single = sites->single };
 	struct exits places = { 0 };
+	uint64_t place = match->address;
 
-	if (row->fit &&
-	    !row->fit(binary, (struct code_span){ match->address, match->size }, spec.operands))
+	if (row->fit && !row->fit(binary, (struct code_span){ match->address, match->size },
+				  spec.operands, &place))
 		return;
 	if (!find_spec(sites, spec, &site.cookie))
 		return;
 	if (row->role == RANGE_BEGIN && has_unknown_end(sites, binary, match))
 		return;
 	if (!row->at_exits)
-		*vec_add(&places.addresses) = match->address;
+		*vec_add(&places.addresses) = place;
 	else if (!find_exits(sites, binary, match, &places))
 		return;
 	plan->has[row->role] = true;

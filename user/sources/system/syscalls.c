@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <stdio.h>
 
+#include "attempts.skel.h"
 #include "capture/module.h"
 #include "kernel/paths.h"
 #include "sources/registry.h"
@@ -51,6 +52,7 @@ struct syscalls {
 	struct named_file files[FILE_SLOTS]; /* slot for slot as BPF's table */
 	struct named_file open_file;	     /* of the open call that a checkpoint gives next */
 	struct syscalls_bpf *bpf;
+	struct attempts_bpf *attempts; /* in its place, in a light capture */
 	int counters_fd;
 	struct map reported; /* by syscall_key: the totals that are in the trace already */
 	int64_t counted_at;
@@ -267,12 +269,31 @@ static int load(void *state, struct capture *capture, struct error *err)
 		return error_set(
 			err, EINVAL,
 			"a light capture sees system calls through the sched source, which is off.");
-	if (capture_is_light(capture))
-		return 0;
+	if (capture_is_light(capture)) {
+		syscalls->attempts = attempts_bpf__open();
+		return syscalls->attempts
+			       ? kernel_load(kernel, syscalls->attempts->obj, err)
+			       : error_set_errno(err, errno, "cannot open its BPF programs");
+	}
 	syscalls->bpf = syscalls_bpf__open();
 	if (!syscalls->bpf)
 		return error_set_errno(err, errno, "cannot open the BPF programs of system calls");
 	return kernel_load(kernel, syscalls->bpf->obj, err);
+}
+
+static int start_lightly(struct syscalls *syscalls, struct error *err)
+{
+	static const char *const programs[] = { "on_flock", "on_posix_lock", "on_tcp_state" };
+	int rc = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(programs) && rc == 0; i++)
+		rc = kernel_attach(capture_kernel(syscalls->capture), syscalls->attempts->obj,
+				   programs[i], SOURCE_SYSCALL, TRACEPOINT_HINT, err);
+	if (rc == 0)
+		capture_cover(
+			syscalls->capture, SOURCE_SYSCALL, STATE_LEFT_OUT,
+			"only the calls that a thread slept in are seen, without their results");
+	return rc;
 }
 
 static int start(void *state, struct capture *capture, struct error *err)
@@ -281,12 +302,8 @@ static int start(void *state, struct capture *capture, struct error *err)
 	struct syscalls *syscalls = state;
 	int rc;
 
-	if (!syscalls->bpf) {
-		capture_cover(
-			capture, SOURCE_SYSCALL, STATE_LEFT_OUT,
-			"only the calls that a thread slept in are seen, without their results");
-		return 0;
-	}
+	if (syscalls->attempts)
+		return start_lightly(syscalls, err);
 	rc = kernel_attach(kernel, syscalls->bpf->obj, "on_sys_exit", SOURCE_SYSCALL,
 			   TRACEPOINT_SYSCALL_EXIT, err);
 	if (rc == 0)
@@ -310,6 +327,7 @@ static void free_state(void *state)
 	map_clear(&syscalls->errors.seen);
 	file_locks_free(&syscalls->locks);
 	syscalls_bpf__destroy(syscalls->bpf);
+	attempts_bpf__destroy(syscalls->attempts);
 }
 
 static const struct module syscall_module = {

@@ -5,6 +5,7 @@
 #include "sources/torch/c10d.h"
 #include "sources/torch/gloo_groups.h"
 #include "target/code.h"
+#include "target/decode.h"
 
 #define LARGEST_HOLDER_OFFSET 256
 
@@ -17,17 +18,36 @@ static bool note_first_call(void *context, const struct code_step *step)
 	return false;
 }
 
+struct straight_line {
+	size_t turns; /* instructions that do not simply go on */
+	uint64_t last_jump;
+};
+
+static void note_turn(void *context, const struct instruction *instruction)
+{
+	struct straight_line *line = context;
+
+	line->turns += instruction->flow != FLOW_ON;
+	line->last_jump = instruction->flow == FLOW_JUMP ? instruction->address : line->last_jump;
+}
+
 /*
  * The exit function gets the holder of a RecordFunction, and only calls end() on what it holds.
- * That lies at offset 24 up to PyTorch 2.2, and at 16 in later releases.
+ * That lies at offset 24 up to PyTorch 2.2, and at 16 in later releases. Where that call is
+ * a jump, the probe goes there: the kernel emulates a jump, but would single-step the load before.
  */
 static bool find_record_function(const struct binary *binary, struct code_span function,
-				 struct range_operand *operands)
+				 struct range_operand *operands, uint64_t *place)
 {
+	struct straight_line line = { 0 };
 	int64_t offset = -1;
 
 	code_walk(binary, function.address, function.size, note_first_call, &offset);
 	operands[RANGE_KEY].offsets[1] = (int16_t)offset;
+	if (decode_each(binary, function, note_turn, &line) && line.turns == 1 && line.last_jump) {
+		operands[RANGE_KEY] = (struct range_operand)ARG(0);
+		*place = line.last_jump;
+	}
 	return offset > 0 && offset <= LARGEST_HOLDER_OFFSET;
 }
 
