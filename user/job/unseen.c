@@ -62,6 +62,8 @@ static void take_coverage(struct job_process *process, const struct event *event
 			(unseen.sources & sources_showing(CLASS_SYNC | CLASS_COLLECTIVE)) != 0;
 	} else if (event_says(event, FIELD_STATE, STATE_LEFT_OUT) ||
 		   event_says(event, FIELD_STATE, STATE_BRIEF)) {
+		unseen.reasons =
+			unseen.reasons == UNSEEN_LAUNCHES ? UNSEEN_LEFT_OUT : unseen.reasons;
 		add(&process->unseen, unseen);
 	} else if (event_says(event, FIELD_STATE, STATE_PAUSED)) {
 		end_announced(&process->unseen, &unseen);

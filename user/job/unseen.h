@@ -17,6 +17,7 @@ enum unseen_reason {
 	UNSEEN_UNPROBED = 1 << 1,  /* so the kernel's counts of calls have fallen behind too */
 	UNSEEN_LAUNCHES = 1 << 2,  /* only CUDA's most frequent calls were unprobed */
 	UNSEEN_ANNOUNCED = 1 << 3, /* a pause whose end is yet to be read; only for unseen.c */
+	UNSEEN_LEFT_OUT = 1 << 4,  /* those calls were never wanted, as in a light trace */
 	UNSEEN_WAITS = UNSEEN_LOST | UNSEEN_UNPROBED,
 	UNSEEN_ANY = UNSEEN_WAITS | UNSEEN_LAUNCHES,
 };

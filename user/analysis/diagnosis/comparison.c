@@ -115,7 +115,8 @@ static void find_unseen(struct diagnosis_context *context)
 		context->partial |= unseen_within(rank->process, sources_showing(CLASS_LIFE),
 						  UNSEEN_LOST, INT64_MIN, INT64_MAX);
 		unseen_times(rank->process, sources, UNSEEN_WAITS, &rank->unseen);
-		unseen_times(rank->process, ALL_SOURCES, UNSEEN_LAUNCHES, &rank->launches_unseen);
+		unseen_times(rank->process, ALL_SOURCES, UNSEEN_LAUNCHES | UNSEEN_LEFT_OUT,
+			     &rank->launches_unseen);
 	}
 	context->waits_untraced = (context->ranks.count > 1 || context->missing.count) &&
 				  (double)communicating < COMMUNICATING_SHARE * (double)steps;
