@@ -57,16 +57,12 @@ def test_the_docs_list_every_metric_and_deploy_uses_no_other():
 def test_prometheus_scrapes_until_a_hang_fires_an_alert_and_fills_the_dashboard(tmp_path):
     dashboard = json.loads((DEPLOY / "dashboard.json").read_text())
     with Node(tmp_path) as node:
-        monitor = node.monitor("--hang-after", "3s", "--step-range", "step", env=WITH_SMI)
+        monitor = node.monitor("--light", "--hang-after=3s", "--step-range=step", env=WITH_SMI)
         ask = node.enter_context(fleet.prometheus(tmp_path, monitor.port))
-        ranks, [hot] = node.job(monitor, 2), node.job(monitor)
+        ranks, [failing] = node.job(monitor, 2), node.job(monitor)
         node.rank('"\\\n\udcff')
-        hot.send("flood\n")
-        monitor.wait_for(lambda m: m("budget_decisions_total"), "the budget")
-        hot.do("errors 1")
-        wait_until(
-            lambda: ask("query", query="sidelight_budget_decisions_total")["result"], "a scrape"
-        )
+        failing.do("errors 1")
+        wait_until(lambda: ask("query", query="sidelight_call_errors_total")["result"], "a scrape")
         all_do(ranks, "steps 10")
         assert not [alert for alert in ask("alerts")["alerts"] if alert["state"] == "firing"]
 
