@@ -110,6 +110,12 @@ static __always_inline struct thread_state *thread_of(struct task_struct *task)
 	return thread && thread->image ? thread : NULL;
 }
 
+/* The same at a context switch, where the task is often the idle one, which needs no look-up. */
+static __always_inline struct thread_state *switched_thread(struct task_struct *task)
+{
+	return task->flags & PF_KTHREAD ? NULL : thread_of(task);
+}
+
 static __always_inline struct thread_state *current_thread(void)
 {
 	return thread_of(bpf_get_current_task_btf());

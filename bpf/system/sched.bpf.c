@@ -33,7 +33,7 @@ SEC("tp_btf/sched_waking")
 int BPF_PROG(on_waking, struct task_struct *task)
 {
 	struct task_struct *waker = bpf_get_current_task_btf();
-	struct thread_state *thread = thread_of(task);
+	struct thread_state *thread = switched_thread(task);
 	const struct control *ctl;
 
 	if (!thread || !(ctl = running_control()) || (ctl->light && !thread->is_followed))
@@ -47,7 +47,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {
-	struct thread_state *thread = thread_of(task);
+	struct thread_state *thread = switched_thread(task);
 	const struct control *ctl;
 
 	if (!thread || thread->sched.head.detail != SCHED_BLOCKED || !(ctl = running_control()))
@@ -114,7 +114,7 @@ static __always_inline void switch_in(const struct control *ctl, struct thread_s
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
-	struct thread_state *leaving = thread_of(previous), *coming = thread_of(next);
+	struct thread_state *leaving = switched_thread(previous), *coming = switched_thread(next);
 	const struct control *ctl;
 	__u64 now;
 

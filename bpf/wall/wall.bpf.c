@@ -343,7 +343,7 @@ static __always_inline __u64 place_of(struct task_struct *task, const struct pyt
 
 static __always_inline void leave_cpu(struct task_struct *task, __u16 state)
 {
-	struct thread_state *thread = thread_of(task);
+	struct thread_state *thread = switched_thread(task);
 	struct python_thread *own;
 	struct scratch *scratch;
 	__u64 now, place;
@@ -412,6 +412,7 @@ int BPF_PROG(wall_switch, bool preempted, struct task_struct *previous, struct t
 		forget(previous);
 	else
 		leave_cpu(previous, sleep ? WALL_BLOCKED : WALL_RUNNABLE);
-	come_back(ctl, next);
+	if (!(next->flags & PF_KTHREAD))
+		come_back(ctl, next);
 	return 0;
 }
