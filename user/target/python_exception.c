@@ -1,5 +1,6 @@
 #include "target/python_exception.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -48,12 +49,33 @@ static bool holds_errno(const struct python_exception *copy)
 	return copy->first.kind == VALUE_OF_NUMBER && copy->second.kind == VALUE_OF_TEXT;
 }
 
+/* Native code quotes strerror() in its message, and shared memory by its name, as in </torch_7>. */
+static int errno_in_message(const struct python_exception *copy, struct buffer *path)
+{
+	static const int numbers[] = { ENOSPC, EDQUOT, EMFILE, ENFILE };
+	struct buffer message = { 0 };
+	const char *name;
+	int number = 0;
+
+	add_value(&message, &copy->first, copy->first_text, sizeof(copy->first_text));
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		number = strstr(buffer_text(&message), strerrordesc_np(numbers[i])) ? numbers[i]
+										    : number;
+	name = number ? strstr(buffer_text(&message), "</") : NULL;
+	if (name && name[2 + strcspn(name + 2, "/>")] == '>')
+		buffer_printf(path, "/dev/shm/%.*s", (int)strcspn(name + 2, ">"), name + 2);
+	buffer_free(&message);
+	return number;
+}
+
 int exception_errno(const struct exception_record *record, struct buffer *path)
 {
 	const struct python_exception *copy = &record->exception;
 	int number = (int)copy->first.number;
 	const char *meaning = holds_errno(copy) ? strerrordesc_np(number) : NULL;
 
+	if (copy->first.kind == VALUE_OF_TEXT && !copy->first.is_cut)
+		return errno_in_message(copy, path);
 	/* Any exception may have a number and a text. */
 	if (!meaning || copy->second.size != strlen(meaning) ||
 	    memcmp(copy->second_text, meaning, copy->second.size) != 0)

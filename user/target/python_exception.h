@@ -19,7 +19,7 @@ struct exception {
 void exception_describe(struct exception *exception, struct python_reader *reader,
 			const struct exception_record *record, size_t size);
 
-/* That of an OSError, or 0. Its file name, if it has one, is added to `path`. */
+/* That of an OSError or of a message, or 0. Its file name, if it has one, is added to `path`. */
 int exception_errno(const struct exception_record *record, struct buffer *path);
 
 /*

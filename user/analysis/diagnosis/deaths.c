@@ -37,11 +37,12 @@ static bool mentions(const struct event *exception, const char *const *phrases)
 	return false;
 }
 
-static bool has_lost_peer(const struct event *exception)
+bool has_lost_peer(const struct event *exception)
 {
 	return mentions(exception,
 			(const char *const[]){ "closed by peer", "reset by peer",
-					       "remote process exited", "DistNetworkError", NULL });
+					       "remote process exited", "DistNetworkError",
+					       "BrokenPipeError", NULL });
 }
 
 /* `end` is its exit, or the signal or the exception that it is dying of. */

@@ -35,6 +35,8 @@ static inline bool is_among(uint64_t signals, int64_t number)
 }
 
 /* deaths.c */
+/* `exception` may be NULL. */
+bool has_lost_peer(const struct event *exception);
 bool is_ancestor(const struct job_process *process, int64_t pid);
 /* Its process is NULL if none has died in a way that matters. */
 struct death first_death(const struct diagnosis_context *context);

@@ -124,6 +124,8 @@ static const char *explain(struct report *report, struct finding *finding,
 	fact_number(finding, "limit_bytes", event_int(error, FIELD_LIMIT_BYTES, -1));
 	if (strcmp(remedy->cause, "descriptors") == 0)
 		detail = explain_descriptors(report, finding, victim);
+	else if (event_says(error, FIELD_MOUNT, event_label(error, FIELD_PATH)))
+		detail = say_mount(report, error);
 	else
 		detail = say(report, " for %s%s", event_label(error, FIELD_PATH),
 			     say_mount(report, error));

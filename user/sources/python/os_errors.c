@@ -33,6 +33,7 @@ void os_errors_take(struct os_errors *errors, struct capture *capture, struct tr
 {
 	int64_t time = capture_time(capture, record->head.time);
 	bool has_escaped = record->head.detail != LINK_PASSING;
+	bool is_os_error = strncmp(record->exception.type, "OSError", sizeof("OSError")) == 0;
 	pid_t pid = thread->process->process.pid;
 	struct buffer given = { 0 };
 	int number = exception_errno(record, &given);
@@ -40,8 +41,9 @@ void os_errors_take(struct os_errors *errors, struct capture *capture, struct tr
 	char full[PATH_MAX];
 	struct event call;
 
+	/* A library that writes with fwrite() may have no number for its OSError. */
 	if (has_escaped && !path && (!number || number == ENOSPC) &&
-	    (full_file_of(pid, full) || (number && full_mount_of(pid, full)))) {
+	    (full_file_of(pid, full) || ((number || is_os_error) && full_mount_of(pid, full)))) {
 		number = ENOSPC;
 		path = full;
 	}

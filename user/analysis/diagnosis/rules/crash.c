@@ -254,8 +254,8 @@ static void follow_hang(const struct diagnosis_context *context, const struct de
 
 	if (!hang || !crash || death->time <= context->hung_since + context->longest_wait)
 		return;
-	if (death->exception && hang->pid == death->process->pid &&
-	    crash->severity == SEVERITY_ERROR) {
+	if (death->exception && !has_lost_peer(death->exception) &&
+	    hang->pid == death->process->pid && crash->severity == SEVERITY_ERROR) {
 		crash->summary = say(report, "%s Before that, %s", crash->summary, hang->summary);
 		hang->severity = SEVERITY_INFO;
 		return;
