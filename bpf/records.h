@@ -41,6 +41,7 @@ enum record_flag {
 	RECORD_NESTED = 1 << 2,
 	RECORD_START_UNKNOWN = 1 << 3,
 	RECORD_NO_RESULT = 1 << 4, /* only a sleep or a moment of this system call was seen */
+	RECORD_READY = 1 << 5,	   /* and its socket had data when it woke */
 };
 
 struct record {

@@ -152,7 +152,12 @@ struct sock_common {
 	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
 };
 
+struct sk_buff_head {
+	__u32 qlen;
+};
+
 struct sock {
+	struct sk_buff_head sk_receive_queue;
 	struct sock_common __sk_common;
 };
 

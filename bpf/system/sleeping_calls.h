@@ -52,6 +52,14 @@ static __always_inline void send_syscall(const struct control *ctl, struct threa
 		emit(ctl, SOURCE_SYSCALL, call, sizeof(*call));
 }
 
+/* The kernel's count of the bytes that a thread reads leaves out recv(). */
+static __always_inline bool has_received(struct task_struct *task, __u32 fd)
+{
+	struct sock *sock = sock_of(file_of(task, fd));
+
+	return sock && BPF_CORE_READ(sock, sk_receive_queue.qlen);
+}
+
 /* The thread has a CPU again, after a sleep in the call that read_syscall() saw. */
 static __always_inline void end_sleep_in_syscall(const struct control *ctl,
 						 struct thread_state *thread,
@@ -60,11 +68,15 @@ static __always_inline void end_sleep_in_syscall(const struct control *ctl,
 	const struct syscall_spec *spec = syscall_spec_of(ctl, &thread->syscall);
 	__u64 length = end - thread->syscall.start;
 
-	thread->syscall.head.flags |= RECORD_NO_RESULT;
 	if (thread->is_followed && length >= ctl->syscall_threshold &&
 	    (length >= SHORTEST_PLAIN_CALL_NS ||
-	     (spec->fd_argument | spec->path_argument | spec->sleeps | spec->polls)))
+	     (spec->fd_argument | spec->path_argument | spec->sleeps | spec->polls))) {
+		thread->syscall.head.flags |= RECORD_NO_RESULT;
+		if (spec->fd_argument &&
+		    has_received(task, syscall_argument(&thread->syscall, spec->fd_argument)))
+			thread->syscall.head.flags |= RECORD_READY;
 		send_syscall(ctl, thread, task, end);
+	}
 	thread->syscall.start = 0;
 }
 

@@ -107,6 +107,8 @@ void standstill_take_syscall(const struct intake *in)
 	const struct event *event = in->event;
 	const char *path = event_label(event, FIELD_PATH);
 	int64_t result = event_int(event, FIELD_RET, 0);
+	bool is_ready =
+		event_int(event, FIELD_READY, 0) && event_is(event, CLASS_READ | CLASS_SELECT);
 	struct work_window *window;
 	uint64_t hash;
 
@@ -124,14 +126,14 @@ void standstill_take_syscall(const struct intake *in)
 		note_call(&in->process->standstill.found, event);
 	window->has_slept |= in->thread->is_main && (event_is(event, CLASS_SLEEP) ||
 						     event_int(event, FIELD_COUNT, -1) == 0);
-	if (result < 0 ||
-	    !(event_is(event, CLASS_IO | CLASS_FILE) || event->type->id == TYPE_SHORT_SYSCALLS))
+	if (result < 0 || !(is_ready || event_is(event, CLASS_IO | CLASS_FILE) ||
+			    event->type->id == TYPE_SHORT_SYSCALLS))
 		return;
 	hash = hash_bytes(path, strlen(path));
 	window->bytes += MIN(MAX(event_int(event, FIELD_BYTES, 0), 0), ENOUGH_BYTES);
-	window->answers +=
-		in->thread->is_main && (*path == '/' ? hash != window->last_path
-						     : event_is(event, CLASS_READ) && result > 0);
+	window->answers += in->thread->is_main &&
+			   (*path == '/' ? hash != window->last_path
+					 : is_ready || (event_is(event, CLASS_READ) && result > 0));
 	window->last_path = *path == '/' ? hash : window->last_path;
 	judge_window(in, WORKER_MAIN);
 }

@@ -82,6 +82,7 @@
 	X(FIELD_THROTTLED_PERIODS, "throttled_periods") X(FIELD_QUOTA_NS, "quota_ns") \
 	X(FIELD_CPUS, "cpus") X(FIELD_PREVIOUS, "previous") \
 	/* Usage, from /proc */ \
+	X(FIELD_READY, "ready") \
 	X(FIELD_RUNNING_NS, "running_ns") X(FIELD_RUNNABLE_NS, "runnable_ns") \
 	X(FIELD_WAITING_IN, "waiting_in") X(FIELD_READ_BYTES, "read_bytes") \
 	X(FIELD_WRITTEN_BYTES, "written_bytes") X(FIELD_DISK_READ_BYTES, "disk_read_bytes") \

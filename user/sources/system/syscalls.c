@@ -21,6 +21,7 @@
 #define RESULT_FIELD FIELD(FIELD_RET, VALUE_ENUM, syscall_errors)
 #define FILE_FIELDS  RESULT_FIELD, FIELD(FIELD_FD, VALUE_INT), FIELD(FIELD_PATH, VALUE_TEXT)
 #define PEER_FIELD   FIELD(FIELD_PEER, VALUE_TEXT)
+#define READY_FIELD  FIELD(FIELD_READY, VALUE_BOOL)
 
 static const struct {
 	const char *category;
@@ -29,11 +30,11 @@ static const struct {
 } shapes[] = {
 	[SHAPE_PLAIN] = { "",            1, { RESULT_FIELD } },
 	[SHAPE_EPOLL] = { "",            1, { RESULT_FIELD } },
-	[SHAPE_IO]    = { CATEGORY_IO,   5, { FILE_FIELDS, FIELD(FIELD_BYTES, VALUE_UINT), PEER_FIELD } },
+	[SHAPE_IO]    = { CATEGORY_IO,   6, { FILE_FIELDS, FIELD(FIELD_BYTES, VALUE_UINT), PEER_FIELD, READY_FIELD } },
 	[SHAPE_FILE]  = { CATEGORY_FILE, 4, { FILE_FIELDS, PEER_FIELD } },
 	[SHAPE_LOCK]  = { CATEGORY_FILE, 6, { FILE_FIELDS, PEER_FIELD, FIELD(FIELD_HOLDER_PID, VALUE_INT),
 	                                      FIELD(FIELD_HOLDER_COMM, VALUE_TEXT) } },
-	[SHAPE_SELECT] = { "",           5, { FILE_FIELDS, PEER_FIELD, FIELD(FIELD_COUNT, VALUE_UINT) } },
+	[SHAPE_SELECT] = { "",           6, { FILE_FIELDS, PEER_FIELD, FIELD(FIELD_COUNT, VALUE_UINT), READY_FIELD } },
 	[SHAPE_IOCTL] = { "",            4, { FILE_FIELDS, FIELD(FIELD_REQUEST, VALUE_HEX) } },
 	[SHAPE_FUTEX] = { "",            3, { RESULT_FIELD, FIELD(FIELD_ADDRESS, VALUE_HEX),
 	                                      FIELD(FIELD_OP, VALUE_ENUM, futex_operations) } },
@@ -183,6 +184,8 @@ static void emit_syscall(struct syscalls *syscalls, struct traced_thread *thread
 		event_set_text(&event, FIELD_PATH, path_of(syscalls, record, size, late));
 		event_set_text(&event, FIELD_PEER, peer ? peer : file_of(syscalls, record)->peer);
 	}
+	if (record->head.flags & RECORD_READY)
+		event_set_number(&event, FIELD_READY, true);
 	if (description->shape == SHAPE_IOCTL)
 		event_set_number(&event, FIELD_REQUEST, (uint32_t)record->arguments[1]);
 	if (description->shape == SHAPE_LOCK && returned &&
