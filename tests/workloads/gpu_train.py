@@ -10,7 +10,6 @@ import datetime
 import functools
 import gc
 import os
-import signal
 import statistics
 import time
 
@@ -57,7 +56,7 @@ def parse_arguments():
     add("--kernel-us", type=float, default=250, help="the mean length of a kernel")
     add("--layers", type=int, default=4)
     add("--steps", type=int, default=60)
-    add("--tell-every", type=int, default=0, help="steps between lines with their mean time")
+    add("--turn", type=int, default=0, help="run so many steps for each line of the input")
     add("--timeout", type=float, default=600, help="of the process groups, in seconds")
     add("--workers", type=int, default=0, help="of the DataLoader")
     add("--seed", type=int, default=0, help="of the kernels' jitter")
@@ -287,21 +286,16 @@ class CapturedTrainer:
 
 
 class Profiler:
-    """SIGUSR1 turns torch.profiler on or off. The stand-ins have no CUPTI: it sees the host only."""
+    """The stand-ins have no CUPTI, so torch.profiler sees only the host."""
 
-    def __init__(self):
-        self.wanted, self.running = False, None
-        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "wanted", not self.wanted))
+    running = None
 
-    def follow_signal(self):
-        if self.wanted and not self.running:
+    def follow(self, line):
+        if line == "profile":
             self.running = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
             self.running.start()
-            say("profiler changed")
-        elif self.running and not self.wanted:
+        elif line == "stop":
             self.running.stop()
-            self.running = None
-            say("profiler changed")
 
 
 def train(trainer):
@@ -319,10 +313,11 @@ def train(trainer):
         ends.append(time.monotonic())
         if step == 2 and RANK == 0:
             say("training")
-        if args.tell_every and step and step % args.tell_every == 0 and RANK == 0:
-            took = (ends[-1] - ends[-1 - args.tell_every]) / args.tell_every
+        if args.turn and step and step % args.turn == 0:
+            # The first step of a turn finds the caches cold.
+            took = (ends[-1] - ends[-args.turn]) / (args.turn - 1)
             say(f"pid {os.getpid()} took {took * 1e3:.3f} ms")
-            profiler.follow_signal()
+            profiler.follow(input())
     torch.cuda.synchronize()
     return ends
 

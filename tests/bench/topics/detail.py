@@ -7,119 +7,129 @@ import signal
 import statistics
 import time
 from functools import partial
+from pathlib import Path
 
 from bench import Result, row
-from support import Job, attach, build, lab, provision, sim, stacks
+from support import Job, attach, build, lab, provision, sim
 
 from .record import timed
 
 LEVELS = {"--light": ["--light"], "--brief": ["--brief"], "default": []}
-SETTLING = {"--brief": 2.5}  # seconds in which it learns the names of a running job's kernels
+SETTLING = 2.5  # seconds, in which --brief learns the names of a running job's kernels
 
 
-class Windows:
-    """One running job of the lab, whose mean step is taken under one tracer after another."""
+def take_turn(job, line=""):
+    """Returns the mean step of the turn."""
+    count = job.stdout.count("took") + 1
+    job.send(f"{line}\n")
+    return float(job.expect("took", count=count).split()[3])
 
-    def __init__(self, bench, job, lines):
-        self.bench, self.job, self.lines = bench, job, bench.size(lines, 1)
+
+class Twins:
+    """Two equal jobs that take turns of a few steps. One is traced, in windows of many turns.
+
+    A shared machine's speed changes by a third within seconds, and for each CPU apart. So both run
+    on one CPU, and each turn is compared with the untraced twin's next.
+    """
+
+    def __init__(self, bench, job, twin, turns):
+        self.bench, self.job, self.twin, self.turns = bench, job, twin, bench.size(turns, 2)
         self.path = bench.directory / "job.sltrace"
-        self.pid = int(job.expect("took", count=2).split()[1])
-        self.said, self.rates = {}, {}
+        self.pid, twins_pid = (int(each.expect("took").split()[1]) for each in (job, twin))
+        for pid in self.pid, twins_pid:
+            for thread in Path(f"/proc/{pid}/task").iterdir():
+                os.sched_setaffinity(int(thread.name), {max(os.sched_getaffinity(0))})
+        self.plain, self.said = [], {}
 
-    def step_ms(self):
-        count = self.job.stdout.count("took") + 1 + self.lines
-        self.job.expect("took", count=count)
-        times = re.findall(r"took (\S+)", self.job.stdout)[count - self.lines : count]
-        return statistics.mean(map(float, times))
+    def ratio(self):
+        pairs = [(take_turn(self.job), take_turn(self.twin)) for _ in range(self.turns)]
+        self.plain += [plain for _, plain in pairs]
+        return statistics.median(traced / plain for traced, plain in pairs)
+
+    def run_for(self, seconds):
+        end = time.monotonic() + self.bench.size(seconds, 0.1)
+        while time.monotonic() < end:
+            take_turn(self.job)
 
     def recorded(self, level):
         with attach(self.path, self.pid, "-f", *LEVELS[level]) as capture:
-            stacks.wait_for_event(capture, bool, "sample", "snapshot")
-            time.sleep(SETTLING.get(level, 0.5))
-            start, size = time.monotonic(), self.path.stat().st_size
-            step = self.step_ms()
-            rate = (self.path.stat().st_size - size) / (time.monotonic() - start)
-        self.rates.setdefault(level, []).append(rate)
-        said = re.search(r"about ([\d.]+)% longer", capture.trace.stderr)
+            self.run_for(SETTLING)
+            ratio = self.ratio()
+        said = re.search(r"about ([\d.]+)% to", capture.trace.stderr)
         self.said.setdefault(level, []).append(float(said[1]) if said else 0)
-        return step
+        return ratio
+
+    def under(self, command, is_live, stream):
+        with Job([*command, "-o", self.path, "--pid", self.pid]) as tracer:
+            tracer.expect(is_live, stream=stream)
+            self.run_for(SETTLING / 2)
+            ratio = self.ratio()
+            tracer.signal(signal.SIGINT)
+            tracer.wait(None)
+        return ratio
 
     def released(self):
-        command = [self.bench.released, "record", "-f", "-o", self.path, "--pid", self.pid]
-        with Job(command) as tracer:
-            tracer.expect("recording", stream="stderr")
-            time.sleep(1.5)
-            step = self.step_ms()
-            tracer.signal(signal.SIGINT)
-            tracer.wait()
-        return step
+        return self.under([self.bench.released, "record", "-f"], "recording", "stderr")
 
     def py_spy(self):
         spy = provision.pypi("py-spy", "py-spy==0.4.4") / "bin/py-spy"
-        with Job([spy, "record", "-f", "raw", "-o", self.path, "--pid", self.pid]) as tracer:
-            tracer.expect("Sampling")
-            step = self.step_ms()
-            tracer.signal(signal.SIGINT)
-            tracer.wait(None)
-        return step
-
-    def toggle_profiler(self):
-        count = self.job.stdout.count("profiler changed") + 1
-        os.kill(self.pid, signal.SIGUSR1)
-        self.job.expect("profiler changed", count=count)
+        return self.under([spy, "record", "-f", "raw"], "Sampling", "stdout")
 
     def profiled(self):
-        self.toggle_profiler()
-        step = self.step_ms()
-        self.toggle_profiler()
-        return step
+        take_turn(self.job, "profile")
+        ratio = self.ratio()
+        take_turn(self.job, "stop")
+        return ratio
 
-    def ratios(self, tracers, rounds):
-        """Each window against the untraced ones on both sides of it. Returns medians."""
-        ratios, plain = {name: [] for name in tracers}, [self.step_ms()]
-        for _ in range(self.bench.size(rounds, 1)):
-            for name, measure in tracers.items():
-                step = measure()
-                plain.append(self.step_ms())
-                ratios[name].append(step / statistics.mean(plain[-2:]))
-        return {name: statistics.median(r) for name, r in ratios.items()}, statistics.median(plain)
+    def results(self, tracers, targets):
+        """The twins differ a little by themselves, which windows without a tracer show."""
+        ratios = self.bench.interleave({None: self.ratio, **tracers})
+        plain = statistics.median(self.plain)
+        for name in tracers:
+            step = plain * ratios[name] / ratios[None]
+            yield Result(name, step, "ms", "untraced", plain, at_most=targets.get(name))
+        for level, said in self.said.items():
+            measured = 100 * (ratios[level] / ratios[None] - 1)
+            bounds = [] if level == "--light" else [1.25, 0.75]
+            what = f"the cost that {level} reports"
+            yield Result(what, statistics.median(said), "%", "measured", measured, *bounds)
+
+    def light_size(self):
+        """While the job runs without a pause, once its first stacks have been stored."""
+        with attach(self.path, self.pid, "-f", "--light"):
+            self.job.send("\n" * 10_000)
+            time.sleep(self.bench.size(5, 0.1))
+            start, size = time.monotonic(), self.path.stat().st_size
+            time.sleep(self.bench.size(10, 0.5))
+            rate = (self.path.stat().st_size - size) / (time.monotonic() - start)
+        return Result("the trace of --light", rate / 1000, "KB a second", at_most=10)
 
 
 @contextlib.contextmanager
-def windows(bench, *options, lines):
-    with lab.running("--steps=100000000", "--spin", *options, ranks=1) as job:
-        yield Windows(bench, job, lines)
+def twins(bench, *options, turns):
+    options = ["--steps=100000000", "--spin", *options]
+    with lab.running(*options, ranks=1) as job, lab.running(*options, ranks=1) as twin:
+        yield Twins(bench, job, twin, turns)
 
 
 @row
 def detail_step(bench):
     """A host-bound PyTorch step in the lab, at each level of detail and under its peers."""
-    with windows(bench, "--kernel-us=1", "--layers=8", "--tell-every=10", lines=5) as job:
+    with twins(bench, "--kernel-us=1", "--layers=8", "--turn=3", turns=30) as job:
         tracers = {level: partial(job.recorded, level) for level in LEVELS}
         tracers |= {"py-spy": job.py_spy, "torch.profiler": job.profiled}
         tracers |= {"the released build": job.released} if bench.released else {}
-        ratios, plain = job.ratios(tracers, bench.repetitions)
-    for name, ratio in ratios.items():
-        most = {"--light": 1.02, "--brief": 1.2}.get(name)
-        yield Result(name, plain * ratio, "ms", "untraced", plain, at_most=most)
-    for level, said in job.said.items():
-        measured, bounds = 100 * (ratios[level] - 1), [] if level == "--light" else [1.25, 0.75]
-        what = f"the cost that {level} reports"
-        yield Result(what, statistics.median(said), "%", "measured", measured, *bounds)
-    rate = statistics.median(job.rates["--light"]) / 1000
-    yield Result("the trace of --light", rate, "KB a second", at_most=10)
+        yield from job.results(tracers, {"--light": 1.02, "--brief": 1.2})
+        yield job.light_size()
 
 
 @row
 def detail_long_step(bench):
-    """A PyTorch step of 150 ms in the lab, of which the GPU's model takes nearly all."""
-    with windows(bench, "--kernel-us=500", "--tell-every=2", lines=6) as job:
+    """A host-bound PyTorch step of about 150 ms in the lab."""
+    with twins(bench, "--kernel-us=1", "--layers=72", "--turn=2", turns=10) as job:
         tracers = {"--light": partial(job.recorded, "--light"), "py-spy": job.py_spy}
-        ratios, plain = job.ratios(tracers, bench.repetitions)
-    yield Result("--light", plain * ratios["--light"], "ms", "untraced", plain, at_most=1.003)
-    yield Result("py-spy", plain * ratios["py-spy"], "ms", "untraced", plain)
-    rate = statistics.median(job.rates["--light"]) / 1000
-    yield Result("the trace of --light", rate, "KB a second", at_most=10)
+        yield from job.results(tracers, {"--light": 1.003})
+        yield job.light_size()
 
 
 @row
