@@ -58,6 +58,7 @@ struct python_exception {
 struct exception_record {
 	struct record head; /* detail: enum exception_link */
 	__u32 traps;	    /* since the thread's last record */
+	__u32 repeats;	    /* further traps, at places that were copied a moment ago */
 	__u32 has_more;	    /* the next link follows */
 	struct python_exception exception;
 };

@@ -14,10 +14,13 @@
 #define NS_PER_COPY 10000000ULL
 #define BURST_NS 1000000000ULL
 #define MOST_STATES 512
+#define PLACES 32
+#define REPEATS_APART_BITS 27		/* of the clock: about an eighth of a second */
 #define BOOTSTRAP 0x727473746f6f625fULL /* "_bootstr": how threads and processes begin */
 
 struct exception_work {
-	__u64 paid_until[2]; /* for those that are passing, and for those that have escaped */
+	__u64 paid_until[2];  /* for those that are passing, and for those that have escaped */
+	__u32 copied[PLACES]; /* hashes of a place and a time */
 	__u64 state, thread_pointer;
 	__u64 objects[3];
 	struct raised raised;
@@ -148,7 +151,7 @@ __weak __noinline int exception_send(__u64 frame, int link)
 	record->has_more = next != LINK_PASSING;
 	if (!record->exception.first.is_cut || !exception_send_long())
 		emit(ctl, SOURCE_EXCEPTION, record, sizeof(*record));
-	record->traps = 0;
+	record->traps = record->repeats = 0;
 	return next;
 }
 
@@ -168,9 +171,24 @@ static __always_inline bool can_pay(__u64 *paid_until, __u64 now)
 	return true;
 }
 
+/* Frameworks raise and catch at the same few places in every step, and a copy takes long. */
+static __always_inline bool is_repeat(struct exception_work *work,
+				      const struct python_layout *layout, __u64 frame, __u64 now)
+{
+	__u64 position = python_word(NULL, frame + layout->frame_position) ^
+			 python_word(NULL, frame + layout->frame_code) << 16;
+	__u64 hash = position * 0x9e3779b97f4a7c15ULL >> 32;
+	__u32 *copied = &work->copied[hash % PLACES], mark = hash + (now >> REPEATS_APART_BITS);
+	bool is_same = *copied == mark;
+
+	*copied = mark;
+	return is_same;
+}
+
 static __always_inline int on_exception(struct pt_regs *regs, struct thread_state *thread,
 					enum exception_probe probe)
 {
+	const struct control *ctl = running_control();
 	__u64 frame = 0, now;
 	const struct python_runtime *runtime = current_runtime(thread);
 	struct exception_work *work = runtime ? current_work(BPF_LOCAL_STORAGE_GET_F_CREATE) : NULL;
@@ -179,14 +197,18 @@ static __always_inline int on_exception(struct pt_regs *regs, struct thread_stat
 
 	if (runtime && !work)
 		count_lost(SOURCE_EXCEPTION);
-	if (!runtime || !work)
+	if (!ctl || !runtime || !work)
 		return 0;
 	if (probe == PROBE_TRACEBACK) {
 		frame = python_frame_in(NULL, &runtime->layout, PT_REGS_PARM1(regs));
 		link = is_bootstrap(&runtime->layout, frame) ? LINK_ESCAPED : LINK_PASSING;
-		work->record.traps++;
 	}
 	now = bpf_ktime_get_ns();
+	if (link == LINK_PASSING && ctl->light && is_repeat(work, &runtime->layout, frame, now)) {
+		work->record.repeats++;
+		return 0;
+	}
+	work->record.traps += probe == PROBE_TRACEBACK;
 	if (!can_pay(link == LINK_ESCAPED ? &work->paid_until[1] : &work->paid_until[0], now))
 		return 0;
 	record_init(&work->record.head, RECORD_EXCEPTION, thread, now);

@@ -106,13 +106,16 @@ const char *sites_version(const struct site_list *list, enum source_id source)
 	return "";
 }
 
-static bool place_site(const struct binary *binary, uint64_t address, bool exact, struct site *site)
+static bool place_site(const struct binary *binary, uint64_t address, bool exact,
+		       unsigned read_arguments, struct site *site)
 {
 #if defined(__x86_64__)
 	uint8_t code[PROLOGUE_BYTES];
 	size_t size = binary_read(binary, address, code, sizeof(code));
 	size_t skip = exact ? 0 : prologue_skip_x86(code, size);
 
+	if (!exact && read_arguments && !is_emulated_x86(code + skip, size - skip))
+		skip = prologue_skip_unread_x86(code, size, read_arguments);
 	address += skip;
 	/* An exact site is a nop, which is emulated too. */
 	site->stepped = !exact && !is_emulated_x86(code + skip, size - skip);
@@ -158,7 +161,7 @@ void site_add_row(struct site_list *list, const struct api_table *table,
 
 	/* Aliases, and a symbol that is in both tables, are one function. */
 	map_obtain_id(&list->addresses, address, 0, &is_new);
-	if (!is_new || library->forwards || !place_site(list->binary, address, false, &site))
+	if (!is_new || library->forwards || !place_site(list->binary, address, false, 0, &site))
 		return;
 	planned = plan_for(list->planner, &row, library, site.stepped, &err);
 	if (!planned) {
@@ -189,7 +192,7 @@ void site_add_custom(struct site_list *list, const struct custom_site *custom)
 	if (custom->semaphore &&
 	    !binary_offset_of(list->binary, custom->semaphore, &site.semaphore))
 		return;
-	if (place_site(list->binary, custom->address, custom->exact, &site))
+	if (place_site(list->binary, custom->address, custom->exact, custom->read_arguments, &site))
 		*vec_add(&list->sites) = site;
 }
 

@@ -72,7 +72,8 @@ struct custom_site {
 	uint64_t address;
 	uint64_t semaphore; /* of a USDT probe, or 0 */
 	uint32_t cookie;
-	bool exact; /* it must not move past a costly instruction */
+	bool exact;		/* it must not move past a costly instruction */
+	uint8_t read_arguments; /* one bit each, or 0 if it may read any register */
 	bool on_return;
 	bool stands_alone; /* it is of use while the module's other probes are paused */
 	struct bpf_program *multi, *single;

@@ -17,3 +17,9 @@
 size_t prologue_skip_x86(const uint8_t *code, size_t size);
 
 bool is_emulated_x86(const uint8_t *code, size_t size);
+
+/*
+ * The same for a probe that reads only some arguments, one bit each: it may also pass instructions
+ * that set the flags, a scratch register or another argument.
+ */
+size_t prologue_skip_unread_x86(const uint8_t *code, size_t size, unsigned read_arguments);

@@ -23,6 +23,16 @@ static void test_a_probe_moves_only_over_known_code_to_an_emulated_instruction(v
 	assert_int_equal(SKIPPED(CMP_GLOBAL), 0);
 }
 
+static void test_a_probe_passes_a_write_only_to_a_register_that_it_does_not_read(void **state)
+{
+	const uint8_t load_fourth[] = { 0x8b, 0x4a, 0x10, 0x85, 0xc9, 0x74, 0x71 };
+	const uint8_t store[] = { 0x89, 0x4a, 0x10, 0x85, 0xc9, 0x74, 0x71 };
+
+	assert_int_equal(prologue_skip_unread_x86(load_fourth, sizeof(load_fourth), 0x5), 5);
+	assert_int_equal(prologue_skip_unread_x86(load_fourth, sizeof(load_fourth), 0x9), 0);
+	assert_int_equal(prologue_skip_unread_x86(store, sizeof(store), 0x1), 0);
+}
+
 static void assert_path(const char *names, size_t size, bool rooted, uint32_t magic,
 			const char *expected)
 {
@@ -82,6 +92,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(
 			test_a_probe_moves_only_over_known_code_to_an_emulated_instruction),
+		cmocka_unit_test(
+			test_a_probe_passes_a_write_only_to_a_register_that_it_does_not_read),
 		cmocka_unit_test(test_paths_read_as_in_proc),
 		cmocka_unit_test(test_records_come_out_once_and_in_order_across_batches),
 	};

@@ -267,7 +267,7 @@ static void take_exception(struct exceptions *exceptions, struct traced_thread *
 
 	if (record->traps)
 		capture_count_traps(exceptions->capture, thread->process, SOURCE_EXCEPTION,
-				    record->traps, time);
+				    record->traps + record->repeats, time);
 	if (capture_is_light(exceptions->capture) &&
 	    capture_wants(exceptions->capture, SOURCE_SYSCALL))
 		os_errors_take(&exceptions->os_errors, exceptions->capture, thread, record,

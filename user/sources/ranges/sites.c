@@ -11,6 +11,7 @@
 #define MAX_SYMBOL 1024
 #define NVTX_STUB_SUFFIX "_impl_init_v3"
 #define MAX_PARTS 4
+#define ARGUMENT_REGISTERS 6
 #define MAX_MATCHES 4096 /* unoptimised code has a copy of NVTX in every translation unit */
 
 void range_sites_want(struct range_sites *sites, const struct range_table *table)
@@ -190,6 +191,19 @@ static bool has_unknown_end(const struct range_sites *sites, const struct binary
 	return unknown;
 }
 
+static uint8_t arguments_read(const struct range_spec *spec)
+{
+	uint8_t read = 0;
+
+	for (int argument = 0; argument < ARGUMENT_REGISTERS; argument++) {
+		for (size_t i = 0; i < RANGE_OPERANDS; i++)
+			read |= (spec->operands[i].used &&
+				 spec->operands[i].place == PLACE(argument))
+				<< argument;
+	}
+	return read;
+}
+
 static void plan_match(struct range_sites *sites, const struct binary *binary,
 		       const struct range_match *match, struct plan *plan)
 {
@@ -210,6 +224,7 @@ static void plan_match(struct range_sites *sites, const struct binary *binary,
 		return;
 	if (!find_spec(sites, spec, &site.cookie))
 		return;
+	site.read_arguments = arguments_read(&spec);
 	if (row->role == RANGE_BEGIN && has_unknown_end(sites, binary, match))
 		return;
 	if (!row->at_exits)
