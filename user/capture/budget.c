@@ -219,7 +219,8 @@ static void charge(struct budget *budget, struct account *account, struct meter 
 	meter->last_call = now;
 	meter->spent += cost;
 	account->unreported++;
-	account->unreported_cost += cost;
+	account->unreported_cost +=
+		cost + account->process->cold_traps * (double)budget->costs.cold;
 	if (meter->probes.group == GROUP_HOT && event->ts > account->resumed_at)
 		account->look_after = 0;
 	if (meter->state == METER_LIVE) {

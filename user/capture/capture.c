@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "capture/budget.h"
+#include "capture/cost.h"
 #include "capture/coverage.h"
 #include "capture/mappings.h"
 #include "capture/module_list.h"
@@ -338,6 +339,12 @@ int64_t capture_call_cost(struct capture *capture)
 	int rc = probe_costs_measure(&capture->kernel, &costs);
 
 	return rc < 0 ? rc : costs.pair;
+}
+
+bool capture_estimate_cost(struct capture *capture, struct capture_cost *cost)
+{
+	return capture->modules->module == &cost_module &&
+	       cost_estimate(capture->modules->state, &capture->kernel, cost);
 }
 
 void capture_ask_for_stacks(struct capture *capture)

@@ -1,12 +1,13 @@
 #include "capture/module_list.h"
 
 #include "capture/budget.h"
+#include "capture/cost.h"
 #include "capture/own_modules.h"
 #include "capture/state.h"
 #include "kernel/discovery.h"
 
-/* Besides the sources': the budget, process life, deaths, code, jobs and an extra one. */
-_Static_assert(6 + (SOURCE_COUNT * SOURCE_MODULES) <= MAX_MODULES, "too many modules");
+/* Besides the sources': the cost, the budget, life, deaths, code, jobs and an extra one. */
+_Static_assert(7 + (SOURCE_COUNT * SOURCE_MODULES) <= MAX_MODULES, "too many modules");
 
 int modules_validate(const struct capture_options *options, struct error *err)
 {
@@ -81,11 +82,12 @@ static bool needs_discovery(const struct capture *capture)
 	return !capture->options->no_bpf;
 }
 
-/* Hooks run in this order. The budget is first, to count calls before another module drops them. */
+/* Hooks run in this order. The first two count calls before another module drops them. */
 int modules_load(struct capture *capture, struct error *err)
 {
 	const struct capture_options *options = capture->options;
 
+	add_module(capture, &cost_module);
 	if (may_pause(options))
 		add_module(capture, &budget_module);
 	add_module(capture, &process_module);

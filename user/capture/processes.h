@@ -21,6 +21,7 @@ struct traced_thread {
 	struct traced_process *process;
 	char comm[COMM_SIZE];
 	bool ended;
+	bool has_trapped;
 };
 
 struct traced_process {
@@ -40,6 +41,7 @@ struct traced_process {
 	bool lingered;	    /* a checkpoint has passed since it ended */
 	bool confirmed;	    /* the latest search found it */
 	bool has_open_call; /* in the checkpoint under way; `oldest_call` is when the first began */
+	double cold_traps;  /* how many of its latest event's found the CPU's caches cold */
 	int64_t end, missed_at, oldest_call;
 };
 

@@ -11,51 +11,7 @@
 
 #define PROBLEMS_SHOWN 6
 #define FILES_SHOWN 2
-#define THREADS_LIMIT 4096
-#define SHORTEST_SPAN (200 * NS_PER_MS)
-#define WORTH_MEASURING 1000 /* calls a second */
 #define HIGH_COST 0.05
-
-struct thread_calls {
-	uint32_t index;
-	int32_t pid;
-	uint64_t calls;
-	int64_t first, last;
-};
-
-static double rate_of(const struct thread_calls *thread)
-{
-	return (double)thread->calls * NS_PER_S /
-	       (double)MAX(thread->last - thread->first, SHORTEST_SPAN);
-}
-
-static struct thread_calls busiest_thread(const struct tally *tally)
-{
-	struct thread_calls busiest = { 0 }, *thread;
-
-	map_for_each(thread, &tally->threads) {
-		if (rate_of(thread) > rate_of(&busiest))
-			busiest = *thread;
-	}
-	return busiest;
-}
-
-static void count_call(struct tally *tally, const struct event *event)
-{
-	struct thread_calls *thread = tally->last_thread;
-	uint32_t index = event->thread->index;
-	bool is_new = false;
-
-	if (!thread || thread->index != index)
-		thread = tally->last_thread =
-			map_obtain_id(&tally->threads, index, sizeof(*thread), &is_new);
-	if (is_new)
-		*thread = (struct thread_calls){ index, event->thread->process->pid,
-						 .first = event->ts };
-	thread->calls++;
-	thread->last = event_end(event);
-	tally->calls++;
-}
 
 /* Files with the same lack share a line. */
 static void note_problem(struct tally *tally, const char *line, const char *path)
@@ -120,7 +76,7 @@ void tally_event(struct tally *tally, const struct event *event)
 	tally->counted++;
 	tally->ranges += kind == KIND_RANGE;
 	if (kind == KIND_CALL && event->thread) {
-		count_call(tally, event);
+		tally->calls++;
 	} else if (event->type->id == TYPE_LOST) {
 		count_loss(tally, event);
 	} else if (event->type->id == TYPE_FILTERED) {
@@ -137,14 +93,6 @@ void tally_flush(struct tally *tally, int64_t now, uint64_t bytes, bool last)
 	tally->end = now;
 	if (!last)
 		tally->open_calls = tally->open_events = 0;
-	if (map_count(&tally->threads) > THREADS_LIMIT) {
-		struct thread_calls busiest = busiest_thread(tally);
-
-		map_clear(&tally->threads);
-		tally->last_thread =
-			map_obtain_id(&tally->threads, busiest.index, sizeof(busiest), NULL);
-		*tally->last_thread = busiest;
-	}
 }
 
 void tally_free(struct tally *tally)
@@ -155,7 +103,6 @@ void tally_free(struct tally *tally)
 		map_clear(files);
 	map_clear(&tally->problems);
 	map_clear(&tally->absent);
-	map_clear(&tally->threads);
 }
 
 void progress_show(struct progress *progress, const char *format, ...)
@@ -184,19 +131,14 @@ void progress_clear(struct progress *progress)
 	progress->shown = false;
 }
 
-static void warn_of_cost(const struct tally *tally, struct capture *capture)
+static void warn_of_cost(const struct capture_cost *cost, bool is_light)
 {
-	struct thread_calls busiest = busiest_thread(tally);
-	double rate = rate_of(&busiest);
-	int64_t cost = rate >= WORTH_MEASURING ? capture_call_cost(capture) : 0;
-	double share = MIN(rate * (double)cost / NS_PER_S, 1);
-
-	if (share >= HIGH_COST)
-		log_warning(
-			"the cost of tracing was high: about %.0f%% of a thread's time in process %d, at %s calls a second and %s a call.\n"
-			"Durations include it. Fewer sources cost less: -t cuda-driver sees each launch once.",
-			share * 100, busiest.pid, format_count((uint64_t)rate).text,
-			format_duration(cost).text);
+	log_warning(
+		"the cost of tracing was high: it added about %.0f%% to the CPU time of process %d, at %s calls a second and %s a call.\n"
+		"Durations include it.%s",
+		cost->added * 100, cost->pid, format_count((uint64_t)cost->calls_a_second).text,
+		format_duration(cost->call_ns).text,
+		is_light ? "" : " --light keeps what a diagnosis needs, for far less.");
 }
 
 static void describe_problems(const struct tally *tally, struct buffer *text)
@@ -265,6 +207,8 @@ void tally_print(const struct tally *tally, struct capture *capture, const char 
 	bool plain = !path[strspn(
 		path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-")];
 	const char *quote = plain ? "" : strchr(path, '\'') ? "\"" : "'";
+	struct capture_cost cost = { 0 };
+	bool is_priced = capture_estimate_cost(capture, &cost);
 	struct buffer text = { 0 };
 
 	buffer_printf(&text, "wrote %s: %s events, %s lost, %s in %s.", path,
@@ -283,11 +227,15 @@ void tally_print(const struct tally *tally, struct capture *capture, const char 
 			tally->unseen
 				? ", but some may have been made where nothing was covered."
 				: ": no traced process made one of the chosen sources in this time.");
+	if (is_priced && cost.added < HIGH_COST)
+		buffer_printf(&text, "\nTracing added about %.1f%% to the CPU time of process %d.",
+			      cost.added * 100, cost.pid);
 	buffer_printf(&text, "\nNext: sidelight %s %s%s%s",
 		      tally->calls || tally->ranges || capture_options(capture)->no_bpf ? "stats"
 											: "info",
 		      quote, path, quote);
 	log_note("%s", buffer_text(&text));
 	buffer_free(&text);
-	warn_of_cost(tally, capture);
+	if (cost.added >= HIGH_COST)
+		warn_of_cost(&cost, capture_options(capture)->detail == DETAIL_LIGHT);
 }

@@ -16,8 +16,6 @@ struct tally {
 	bool unseen;	     /* some process ran code that was not covered */
 	struct map problems; /* by a line about coverage: a map of the files that it is about */
 	struct map absent;   /* names of sources */
-	struct map threads;  /* by index: how busy each that made calls was */
-	struct thread_calls *last_thread;
 };
 
 void tally_event(struct tally *tally, const struct event *event);

@@ -8,6 +8,9 @@
 
 #define ROUNDS 5
 #define CALLS_A_ROUND 100
+/* In warm traps. A loop cannot measure this, so it is fitted to a PyTorch step; see performance.md.
+ */
+#define COLD_TRAP 6
 #define PROGRAM_SHARE 0.2 /* the programs' own work, on top of the traps */
 #define LINK_SHARE 0.05	  /* each further link that a trap has to walk past */
 
@@ -85,6 +88,7 @@ int probe_costs_measure(struct kernel *kernel, struct probe_costs *costs)
 		costs->pair = time_calls(sidelight_probe_me);
 		costs->entry = time_calls(sidelight_probe_entry);
 		costs->step = MAX(stepped - costs->entry, 0);
+		costs->cold = COLD_TRAP * costs->entry;
 	}
 	closer_add(kernel->closer, &links);
 	close(target.fd);

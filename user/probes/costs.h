@@ -11,6 +11,8 @@ struct probe_costs {
 	int64_t entry; /* a call that is seen on entry only */
 	int64_t pair;  /* a call that is seen at both ends */
 	int64_t step;  /* what is added where the displaced instruction is single-stepped */
+	int64_t cold;  /* what is added where the trap and the job take the CPU's caches from each
+			  other */
 };
 
 /* Takes some milliseconds. Returns a negative errno if no probe can be attached. */

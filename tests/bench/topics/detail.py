@@ -124,9 +124,16 @@ def detail_step(bench):
 
 
 @row
+def detail_other_step(bench):
+    """A host-bound FSDP2 step, which the estimate of the cost was not fitted to."""
+    with twins(bench, "--kernel-us=1", "--parallel=fsdp", "--turn=3", turns=30) as job:
+        yield from job.results({level: partial(job.recorded, level) for level in LEVELS}, {})
+
+
+@row
 def detail_long_step(bench):
-    """A host-bound PyTorch step of about 150 ms in the lab."""
-    with twins(bench, "--kernel-us=1", "--layers=72", "--turn=2", turns=10) as job:
+    """The job of detail-step with kernels so long that a step takes about 150 ms."""
+    with twins(bench, "--kernel-us=265", "--layers=8", "--turn=2", turns=8) as job:
         tracers = {"--light": partial(job.recorded, "--light"), "py-spy": job.py_spy}
         yield from job.results(tracers, {"--light": 1.003})
         yield job.light_size()
