@@ -59,7 +59,7 @@ file(CONFIGURE OUTPUT ${generated}/syscall_names.inc CONTENT "${syscall_names}")
 
 file(GLOB_RECURSE capture_sources CONFIGURE_DEPENDS
   user/kernel/*.c user/probes/*.c user/capture/*.c user/sources/*.c user/target/*.c
-  user/monitor/*.c)
+  user/monitor/*.c user/remote/*.c)
 add_library(capture OBJECT ${capture_sources} ${skeletons})
 target_compile_definitions(capture PUBLIC _GNU_SOURCE)
 target_include_directories(capture PUBLIC bpf)
