@@ -13,8 +13,6 @@
 #include "target/memory.h"
 #include "target/procfs.h"
 
-#define LAUNCHER_WITHIN 4 /* generations, for the shells in between */
-
 struct jobs {
 	struct capture *capture;
 	int roots_fd;
@@ -34,7 +32,7 @@ static pid_t root_of(pid_t pid)
 	struct task_stat stat;
 	pid_t root = pid;
 
-	for (int i = 0; i < LAUNCHER_WITHIN && task_stat_read(pid, 0, &stat); i++) {
+	for (int i = 0; i < IDENTITY_LAUNCHER_WITHIN && task_stat_read(pid, 0, &stat); i++) {
 		pid = stat.ppid;
 		if (target_read_file(&text, IDENTITY_COMMAND_LIMIT, pid, "cmdline") < 0)
 			break;

@@ -259,7 +259,7 @@ void rank_finder_add(struct rank_finder *finder, struct traced_process *process,
 void rank_finder_note_file(struct rank_finder *finder, struct traced_process *process,
 			   const char *name)
 {
-	bool is_mpi = text_starts_with(name, "libmpi"), is_torch = is_torch_library(name);
+	bool is_mpi = is_mpi_library(name), is_torch = is_torch_library(name);
 	struct watch *watch = watch_of(finder, process);
 
 	if (!watch)

@@ -22,6 +22,11 @@ uint32_t sources_default(void)
 	return sources;
 }
 
+bool sources_mark_job(const char *library)
+{
+	return source_of_library(source_registry, library);
+}
+
 struct lookup {
 	const char *name, *similar;
 	uint32_t sources;

@@ -30,6 +30,11 @@ bool is_c_library(const char *name)
 	       text_starts_with(name, "ld-musl-");
 }
 
+bool is_mpi_library(const char *name)
+{
+	return text_starts_with(name, "libmpi");
+}
+
 bool is_torch_library(const char *name)
 {
 	return text_starts_with(name, "libtorch_cpu");

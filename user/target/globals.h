@@ -18,6 +18,7 @@ struct globals {
 };
 
 bool is_c_library(const char *name);
+bool is_mpi_library(const char *name);
 bool is_torch_library(const char *name);
 
 /* Returns false if the process is gone, or may not be read. */

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "target/secrets.h"
 
+#define COMM_LENGTH 15 /* the kernel cuts a longer name */
+
 enum variable_role {
 	IS_KEPT,
 	IS_RANK,
@@ -126,6 +128,18 @@ static bool names_launcher(const char *argument)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
 		if (strcmp(path_basename(argument), launchers[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool is_management_tool(const char *comm)
+{
+	static const char *const tools[] = { "nvidia-smi", "nv-hostengine", "dcgm-exporter",
+					     "nvidia-device-plugin", "gpu-feature-discovery" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tools); i++) {
+		if (strncmp(comm, tools[i], COMM_LENGTH) == 0)
 			return true;
 	}
 	return false;

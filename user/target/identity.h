@@ -13,6 +13,7 @@
 #define IDENTITY_COMMAND_LIMIT 4096
 #define IDENTITY_ENVIRONMENT_LIMIT (1 << 20)
 #define IDENTITY_VALUE_LIMIT 512
+#define IDENTITY_LAUNCHER_WITHIN 4 /* generations, for the shells in between */
 
 /* What the variables say of the rank, which rank_tree.h weighs against other evidence. */
 struct rank_hint {
@@ -42,6 +43,9 @@ const char *identity_get(const struct identity *identity, const char *key); /* o
 void identity_take_command(struct identity *identity, struct buffer *arguments);
 /* May come again, with later values. Returns whether any is new. */
 bool identity_take_environment(struct identity *identity, struct buffer *environment);
+
+/* NVIDIA's tools may load libcuda too, and are no jobs. */
+bool is_management_tool(const char *comm);
 
 /* Whether an entry that starts like this, as far as its "=", is on the allowlist. */
 bool identity_keeps(const char *entry);

@@ -306,29 +306,14 @@ struct gpu_state {
 	struct map jobs; /* the images of the processes that work on a GPU; no values */
 };
 
-/*
- * NVIDIA's tools may load libcuda too, and are no jobs. Else `nvidia-smi --gpu-reset` would start
- * the very process that makes it fail.
- */
-static bool is_management_tool(const struct traced_process *process)
-{
-	static const char *const tools[] = { "nvidia-smi", "nv-hostengine", "dcgm-exporter",
-					     "nvidia-device-plugin", "gpu-feature-discovery" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(tools); i++) {
-		if (strncmp(process->comm, tools[i], sizeof(process->comm) - 1) == 0)
-			return true;
-	}
-	return false;
-}
-
 static void on_mapped(void *state, struct traced_process *process,
 		      const struct traced_mapping *mapping)
 {
 	const struct source *source =
 		source_of_library(source_registry, path_basename(binary_path(mapping->binary)));
 
-	if (!process->ended && source && source->on_gpu && !is_management_tool(process))
+	/* Else `nvidia-smi --gpu-reset` would start the very process that makes it fail. */
+	if (!process->ended && source && source->on_gpu && !is_management_tool(process->comm))
 		map_obtain_id(&((struct gpu_state *)state)->jobs, process->image, 0, NULL);
 }
 
