@@ -9,10 +9,10 @@
 
 static const struct command *const commands[] = {
 #if SIDELIGHT_CAPTURE
-	&record_command,  &profile_command,  &stacks_command, &check_command,  &status_command,
-	&monitor_command, &snapshot_command, &top_command,
+	&why_command,	 &record_command,  &profile_command,  &stacks_command, &check_command,
+	&status_command, &monitor_command, &snapshot_command, &top_command,    &agent_command,
 #endif
-	&info_command,	  &stats_command,    &report_command, &export_command, &diff_command,
+	&info_command,	 &stats_command,   &report_command,   &export_command, &diff_command,
 };
 
 static void print_help(FILE *out)
@@ -20,8 +20,10 @@ static void print_help(FILE *out)
 	fputs("Sidelight shows why a GPU job is slow, hung or dead, from outside the job.\n\n"
 	      "usage: sidelight COMMAND [OPTIONS]\n\n",
 	      out);
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (commands[i]->summary)
+			fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+	}
 	if (!SIDELIGHT_CAPTURE)
 		fputs("\nThis build only reads traces.\n", out);
 	fputs("\n'sidelight COMMAND --help' lists a command's options.\n", out);
@@ -39,7 +41,7 @@ static const struct command *find_command(const char *name, struct error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (strcmp(commands[i]->name, name) == 0)
 			return commands[i];
-		if (text_distance(commands[i]->name, name) <= 2)
+		if (commands[i]->summary && text_distance(commands[i]->name, name) <= 2)
 			similar = commands[i]->name;
 	}
 	usage_error(err, "unknown command '%s'.%s", name,

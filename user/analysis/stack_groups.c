@@ -16,6 +16,7 @@ void stack_groups_add(struct stack_groups *groups, const struct event *sample)
 		.tid = sample->thread->tid,
 		.rank = process->rank,
 		.comm = xstrdup(sample->thread->comm),
+		.host = sample->capture ? sample->capture->host : NULL,
 		.is_rank = process->rank >= 0 && !process_is_worker(process),
 		.sample = event_clone(sample),
 	};
@@ -70,6 +71,8 @@ static int compare_threads(const void *left, const void *right)
 
 	if (a->rank != b->rank)
 		return COMPARE((uint32_t)a->rank, (uint32_t)b->rank);
+	if (a->host != b->host && a->host && b->host)
+		return strcmp(a->host, b->host);
 	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->tid, b->tid);
 }
 
@@ -113,7 +116,8 @@ static void gather(struct stack_groups *groups, struct seen_thread *thread, stru
 	*vec_add(&group->threads) = thread;
 	thread->group = group;
 	groups->ranks += group->of_ranks;
-	groups->processes += thread == groups->threads.items || thread[-1].pid != thread->pid;
+	groups->processes += thread == groups->threads.items || thread[-1].pid != thread->pid ||
+			     thread[-1].host != thread->host;
 }
 
 void stack_groups_finish(struct stack_groups *groups)

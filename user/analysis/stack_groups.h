@@ -8,6 +8,7 @@
 struct seen_thread {
 	int32_t pid, tid, rank;
 	char *comm;
+	const char *host; /* borrowed from the reader; NULL in a live capture */
 	bool is_rank; /* of the process that was started as a rank, rather than of its workers */
 	struct event *sample; /* only its fields and its stack may be used */
 	struct stack_group *group;

@@ -12,7 +12,7 @@ enum {
 
 struct command {
 	const char *name;
-	const char *summary; /* one line of `sidelight --help` */
+	const char *summary; /* one line of `sidelight --help`, or NULL to be left out there */
 	const char *help;    /* all of `sidelight NAME --help`, which main.c answers */
 	/* argv[0] is the name. Returns the exit status; main.c prints err if it was set. */
 	int (*run)(int argc, char **argv, struct error *err);
@@ -60,6 +60,8 @@ int quantity_error(struct error *err, enum quantity quantity, const char *format
 
 #define EMPTY_PGREP_ADVICE "If the pids were to come from $(pgrep ...), it matched no process."
 
+extern const struct command why_command;
+extern const struct command agent_command;
 extern const struct command record_command;
 extern const struct command profile_command;
 extern const struct command check_command;

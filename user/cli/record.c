@@ -2,7 +2,6 @@
 #include "cli/record.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -51,16 +50,6 @@ static int find_command(struct recording *recording, struct error *err)
 		return STATUS_CANNOT_RUN;
 	}
 	return STATUS_DONE;
-}
-
-/* If stderr is closed, the trace must not get its number, and with it our messages. */
-static void occupy_standard_descriptors(void)
-{
-	int fd;
-
-	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
-		continue;
-	close(fd);
 }
 
 /* Everything that can be found wrong before the kernel is touched. Returns an exit status. */
@@ -257,6 +246,8 @@ int record_run_named(int argc, char **argv, output_namer namer, void *context, s
 	struct recording recording = { 0 };
 	int status = record_parse(&recording.request, argc, argv, err);
 
+	if (status == STATUS_DONE && names_nodes(&recording.request.nodes))
+		return record_nodes(&recording.request, argv, err);
 	if (status == STATUS_DONE)
 		status = prepare(&recording, err);
 	if (status == STATUS_DONE)
@@ -283,6 +274,7 @@ const struct command record_command = {
 	.summary = "trace a command, running processes, a cgroup or the machine into a file",
 	.help = "usage: sidelight record [OPTIONS] [--] COMMAND...\n"
 		"       sidelight record [OPTIONS] --pid PID... | --cgroup DIR | --all\n"
+		"       sidelight record [OPTIONS] --slurm JOB | --hosts LIST | --hostfile FILE\n"
 		"\n"
 		"Traces processes, with their threads and descendants, into one file. Needs root.\n"
 		"\n"
@@ -311,6 +303,7 @@ const struct command record_command = {
 		"  --delay SECS               keep nothing of the first seconds\n"
 		"  --capture-range KIND       keep only what lies in a cudaProfilerApi or nvtx range\n"
 		"  --nvtx-capture NAME        that range's name\n"
-		"  --capture-range-end WHAT   stop, repeat[:N] or none\n",
+		"  --capture-range-end WHAT   stop, repeat[:N] or none\n"
+		"\n" NODES_HELP,
 	.run = run,
 };

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "capture/options.h"
 #include "cli/command.h"
+#include "cli/nodes_options.h"
 #include "target/account.h"
 
 /* Names the output, once the command's pid (or 0) is known. The namer owns the string. */
@@ -16,6 +17,7 @@ int record_run_named(int argc, char **argv, output_namer namer, void *context, s
 struct record_request {
 	struct capture_options options;
 	VEC(pid_t) pids;
+	struct nodes_options nodes;
 	const char *output, *run_as;
 	bool force;
 	int64_t duration; /* 0 for no limit */
@@ -23,6 +25,15 @@ struct record_request {
 
 /* Returns an exit status: STATUS_DONE to go on. */
 int record_parse(struct record_request *request, int argc, char **argv, struct error *err);
+
+/* The same for an agent, which launches nothing. With no scope given, it is to find the pids. */
+int record_parse_order(struct record_request *request, int argc, char **argv, struct error *err);
+
+/* Records on the nodes that the request names, each of which gets `argv`. */
+int record_nodes(const struct record_request *request, char **argv, struct error *err);
+
+/* If stderr is closed, the trace must not get its number, and with it our messages. */
+void occupy_standard_descriptors(void);
 
 /* The argument_test of the commands that launch one. */
 bool is_program(const char *word);

@@ -66,6 +66,7 @@ static const struct option options[] = {
 	{ "sample", required_argument, NULL, OPTION_SAMPLE },
 	{ "sample-frequency", required_argument, NULL, OPTION_FREQUENCY },
 	{ "step-range", required_argument, NULL, OPTION_STEP_RANGE },
+	NODES_OPTIONS,
 	{ 0 },
 };
 
@@ -73,6 +74,7 @@ struct parser {
 	struct record_request *request;
 	unsigned scopes; /* one bit for each kind that was given */
 	const char *nic_metrics;
+	bool is_order; /* of an agent */
 };
 
 static int check_pid(pid_t pid, struct buffer *status, struct error *err)
@@ -222,7 +224,8 @@ static int take_option(struct parser *parser, int option, struct error *err)
 	default:
 		if (text)
 			*text = optarg;
-		return text ? STATUS_DONE : STATUS_USAGE;
+		return text || take_nodes_option(&request->nodes, option) ? STATUS_DONE
+									  : STATUS_USAGE;
 	}
 }
 
@@ -230,9 +233,19 @@ static int finish(struct parser *parser, struct error *err)
 {
 	struct record_request *request = parser->request;
 	struct capture_options *capture = &request->options;
+	bool is_remote = parser->is_order || names_nodes(&request->nodes);
 
 	parser->scopes |= (capture->cgroup ? 1U << SCOPE_CGROUP : 0) |
 			  (capture->command ? 1U << SCOPE_COMMAND : 0);
+	if (check_nodes_options(&request->nodes, capture->pid_count, err) != STATUS_DONE)
+		return STATUS_USAGE;
+	if (is_remote && capture->command)
+		return usage_error(
+			err,
+			"on other nodes, record attaches to a running job, and launches no command such as '%s'.",
+			*capture->command);
+	if (is_remote && !parser->scopes)
+		parser->scopes = 1U << SCOPE_PIDS;
 	if (!parser->scopes)
 		return usage_error(err,
 				   "nothing to record: give a command, --pid, --cgroup or --all.");
@@ -258,9 +271,9 @@ static int finish(struct parser *parser, struct error *err)
 	return capture_validate(capture, err) < 0 ? STATUS_USAGE : STATUS_DONE;
 }
 
-int record_parse(struct record_request *request, int argc, char **argv, struct error *err)
+static int parse(struct parser parser, int argc, char **argv, struct error *err)
 {
-	struct parser parser = { request };
+	struct record_request *request = parser.request;
 	int option, status = STATUS_DONE;
 
 	*request = (struct record_request){ .options = { .registry = source_registry,
@@ -276,4 +289,14 @@ int record_parse(struct record_request *request, int argc, char **argv, struct e
 	if (optind < argc)
 		request->options.command = argv + optind;
 	return status == STATUS_DONE ? finish(&parser, err) : status;
+}
+
+int record_parse(struct record_request *request, int argc, char **argv, struct error *err)
+{
+	return parse((struct parser){ request }, argc, argv, err);
+}
+
+int record_parse_order(struct record_request *request, int argc, char **argv, struct error *err)
+{
+	return parse((struct parser){ request, .is_order = true }, argc, argv, err);
 }

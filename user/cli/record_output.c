@@ -14,6 +14,15 @@ static bool is_stream(const struct stat *status)
 	       (S_ISFIFO(status->st_mode) && (status->st_uid == 0 || status->st_uid == geteuid()));
 }
 
+void occupy_standard_descriptors(void)
+{
+	int fd;
+
+	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	close(fd);
+}
+
 static int already_exists(const char *path, struct error *err)
 {
 	return error_set(err, EEXIST,

@@ -24,9 +24,7 @@ enum {
 
 struct request {
 	struct input input;
-	int64_t hang_after;
-	const char *html;
-	bool json, everything;
+	struct report_output output;
 };
 
 void report_from_input(struct input *input, int64_t hang_after, bool pictures,
@@ -62,7 +60,7 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	describe_clocks(model, &report->not_covered);
 }
 
-static int print_report(const struct request *request, const struct report *report,
+static int print_report(const struct report_output *request, const struct report *report,
 			struct error *err)
 {
 	struct sink sink;
@@ -77,9 +75,8 @@ static int print_report(const struct request *request, const struct report *repo
 	return sink_commit(&sink, err);
 }
 
-static int write_report(struct request *request, struct error *err)
+int report_write(struct input *input, const struct report_output *request, struct error *err)
 {
-	struct input *input = &request->input;
 	struct sink_options output = { request->html, false, input->paths, input->path_count };
 	struct report report;
 	struct sink page;
@@ -91,8 +88,12 @@ static int write_report(struct request *request, struct error *err)
 	if (request->html)
 		give_to_invoking_user(&page);
 	report_from_input(input, request->hang_after, request->html != NULL, &report);
+	if (request->amend)
+		rc = request->amend(request->context, &report, err);
 	input_warn_of_files(input);
-	if (request->html) {
+	if (request->html && rc < 0) {
+		sink_discard(&page);
+	} else if (request->html) {
 		report_print_html(&report, &page.buffer);
 		rc = sink_commit(&page, err);
 	}
@@ -107,17 +108,17 @@ static int write_report(struct request *request, struct error *err)
 
 static int take_option(struct request *request, int option, struct error *err)
 {
-	int64_t *hang_after = &request->hang_after;
+	int64_t *hang_after = &request->output.hang_after;
 
 	switch (option) {
 	case OPTION_JSON:
-		request->json = true;
+		request->output.json = true;
 		return STATUS_DONE;
 	case OPTION_ALL:
-		request->everything = true;
+		request->output.everything = true;
 		return STATUS_DONE;
 	case OPTION_HTML:
-		request->html = optarg;
+		request->output.html = optarg;
 		return *optarg ? STATUS_DONE : usage_error(err, "--html needs the name of a file.");
 	case OPTION_HANG_AFTER:
 		join_quantity(QUANTITY_DURATION, is_file);
@@ -145,13 +146,13 @@ static int run_report(int argc, char **argv, struct error *err)
 
 	while (status == STATUS_DONE && (option = next_option(argc, argv, "", options, err)) != -1)
 		status = take_option(&request, option, err);
-	if (status == STATUS_DONE && request.html && optind == argc)
+	if (status == STATUS_DONE && request.output.html && optind == argc)
 		status =
 			usage_error(err, "--html takes the page's name, and the traces follow it.");
 	if (status == STATUS_DONE)
 		status = input_open(&request.input, argv + optind, argc - optind, err);
 	if (status == STATUS_DONE)
-		status = write_report(&request, err);
+		status = report_write(&request.input, &request.output, err);
 	input_close(&request.input);
 	return status;
 }

@@ -10,3 +10,15 @@
  */
 void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 		       struct report *report);
+
+struct report_output {
+	int64_t hang_after;
+	const char *html;
+	bool json, everything;
+	/* May be NULL. It has the last word on the report, and if it fails none is written. */
+	int (*amend)(void *context, struct report *report, struct error *err);
+	void *context;
+};
+
+/* Diagnoses an opened input, and prints the report. Returns an exit status. */
+int report_write(struct input *input, const struct report_output *request, struct error *err);

@@ -6,6 +6,8 @@
 #include "analysis/diagnosis/diagnosis.h"
 #include "base/clock.h"
 #include "capture/capture.h"
+#include "cli/input.h"
+#include "cli/nodes.h"
 #include "cli/record.h"
 #include "export/stacks_text.h"
 #include "kernel/rings.h"
@@ -28,6 +30,7 @@ static int parse(struct survey *survey, int argc, char **argv, struct error *err
 		{ "pid", required_argument, NULL, 'P' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "all", no_argument, NULL, 'a' },
+		NODES_OPTIONS,
 		{ 0 },
 	};
 	int option, status = STATUS_DONE;
@@ -38,23 +41,28 @@ static int parse(struct survey *survey, int argc, char **argv, struct error *err
 			survey->json = true;
 		else if (option == 'a')
 			survey->all = true;
-		else
+		else if (!take_nodes_option(&survey->request.nodes, option))
 			status = option == 'P' ? take_pids(&survey->request, err) : STATUS_USAGE;
 	}
 	if (status == STATUS_DONE && optind < argc && survey->request.pids.count)
 		return usage_error(err, "--pid takes process ids, and '%s' is not one.",
 				   argv[optind]);
+	if (status == STATUS_DONE)
+		status = check_nodes_options(&survey->request.nodes, survey->request.pids.count,
+					     err);
+	if (status == STATUS_DONE && names_nodes(&survey->request.nodes))
+		return optind < argc ? usage_error(err, "stacks takes no argument such as '%s'.",
+						   argv[optind])
+				     : STATUS_DONE;
 	if (status == STATUS_DONE && !survey->request.pids.count)
 		return usage_error(err, "give the job as --pid P, such as the pid of torchrun.");
 	return status;
 }
 
-static void take_event(void *context, const struct event *event)
+static void note_event(struct survey *survey, const struct event *event)
 {
-	struct survey *survey = context;
 	char *note;
 
-	model_add(&survey->model, event);
 	survey->now = MAX(survey->now, event->ts);
 	if (event->type->id == TYPE_STACK_DUMP)
 		stack_groups_add(&survey->groups, event);
@@ -67,12 +75,20 @@ static void take_event(void *context, const struct event *event)
 	free(note);
 }
 
+static void take_event(void *context, const struct event *event)
+{
+	struct survey *survey = context;
+
+	model_add(&survey->model, event);
+	note_event(survey, event);
+}
+
 static int flush_nothing(void *context, int64_t now, bool last)
 {
 	return 0;
 }
 
-static int print(struct survey *survey, struct error *err)
+static int print(struct survey *survey, struct model *model, struct error *err)
 {
 	struct buffer out = { 0 }, waits = { 0 };
 	const void *note;
@@ -82,8 +98,8 @@ static int print(struct survey *survey, struct error *err)
 		return error_set(err, ESRCH,
 				 "no thread could be read; the job may have just ended.");
 	stack_groups_finish(&survey->groups);
-	model_checkpoint(&survey->model);
-	describe_waits(&survey->model, survey->now, &waits);
+	model_checkpoint(model);
+	describe_waits(model, survey->now, &waits);
 	if (survey->json)
 		stacks_json(&out, &survey->groups, buffer_text(&waits), &survey->notes);
 	else
@@ -112,10 +128,57 @@ static int take_survey(struct survey *survey, struct error *err)
 	if (result == 0) {
 		capture_settle(capture, NOTES_TIMEOUT);
 		capture_stop(capture);
-		result = print(survey, err);
+		result = print(survey, &survey->model, err);
 	}
 	capture_close(capture);
 	return result;
+}
+
+static int print_traces(struct survey *survey, const struct nodes *nodes, struct error *err)
+{
+	char *source = node_files_source(&nodes->files);
+	struct input input = { .in_full = true };
+	struct buffer text = { 0 };
+	int status = input_open(&input, &source, 1, err);
+
+	/* On a terminal, nodes_finish() has told of these. */
+	vec_for_each(node, &nodes->cluster.nodes) {
+		text.size = 0;
+		describe_node(&text, node);
+		if (survey->json && node->state > NODE_REPEATED)
+			map_intern(&survey->notes, buffer_text(&text));
+	}
+	buffer_free(&text);
+	if (status == STATUS_DONE) {
+		input_preload(&input);
+		for (const struct event *event; (event = input_next(&input));)
+			note_event(survey, event);
+		status = print(survey, input.model, err) < 0 ? STATUS_FAILED : STATUS_DONE;
+	}
+	input_close(&input);
+	return status;
+}
+
+static int survey_nodes(struct survey *survey, struct error *err)
+{
+	static char *const command[] = { "stacks",	    "--trace=none",
+					 "--stacks=attach", "--buffer-size=64K",
+					 "--duration=1ns",  NULL };
+	struct nodes nodes = { 0 };
+	int status = nodes_open(&nodes, &survey->request.nodes, err);
+
+	if (status == STATUS_DONE && nodes_start(&nodes, command, false, err) < 0)
+		status = STATUS_FAILED;
+	while (status == STATUS_DONE && nodes_serve(&nodes))
+		progress_show(
+			&nodes.progress, "%s answered",
+			nodes_say_count(&nodes, cluster_count(&nodes.cluster, NODE_DONE, NODE_DONE))
+				.text);
+	if (status == STATUS_DONE)
+		status = nodes_finish(&nodes, err) < 0 ? STATUS_FAILED
+						       : print_traces(survey, &nodes, err);
+	nodes_close(&nodes, false);
+	return status;
 }
 
 static int run(int argc, char **argv, struct error *err)
@@ -127,7 +190,9 @@ static int run(int argc, char **argv, struct error *err)
 						      .stacks = "attach" } };
 	int status = parse(&survey, argc, argv, err);
 
-	if (status == STATUS_DONE && take_survey(&survey, err) < 0)
+	if (status == STATUS_DONE && names_nodes(&survey.request.nodes))
+		status = survey_nodes(&survey, err);
+	else if (status == STATUS_DONE && take_survey(&survey, err) < 0)
 		status = STATUS_FAILED;
 	stack_groups_free(&survey.groups);
 	model_free(&survey.model);
@@ -140,6 +205,7 @@ const struct command stacks_command = {
 	.name = "stacks",
 	.summary = "show where every rank is right now",
 	.help = "Usage: sidelight stacks [--all] [--json] --pid P[,P...]\n"
+		"       sidelight stacks [--all] [--json] --slurm JOB | --hosts LIST | --hostfile FILE\n"
 		"\n"
 		"Says where each rank is and what it waits for. Then it shows the Python and native\n"
 		"stack of each thread of the processes and their descendants. Threads that are in the\n"
@@ -147,6 +213,7 @@ const struct command stacks_command = {
 		"\n"
 		"  --pid P[,P...]   the job, as in $(pgrep python); the pid of torchrun is enough\n"
 		"  --all            also the threads that sleep inside a library\n"
-		"  --json           one JSON object, with every thread\n",
+		"  --json           one JSON object, with every thread\n"
+		"\n" NODES_HELP,
 	.run = run,
 };

@@ -316,6 +316,24 @@ static void put_omissions(struct json *json, const struct report *report)
 	buffer_free(&lines);
 }
 
+static void put_nodes(struct json *json, const struct report *report)
+{
+	json_begin_array(json, "nodes");
+	vec_for_each(node, &report->nodes) {
+		json_begin_object(json, NULL);
+		json_text(json, "name", node->name);
+		json_text(json, "state", fate_name(node->fate));
+		put_text(json, "reason", node->trouble);
+		if (node->clock_bound >= 0)
+			json_int(json, "clock_offset_ns", node->clock_offset);
+		else
+			json_null(json, "clock_offset_ns");
+		json_known(json, "clock_uncertainty_ns", node->clock_bound);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
 void report_to_json(const struct report *report, struct json *json)
 {
 	json_begin_object(json, NULL);
@@ -332,6 +350,8 @@ void report_to_json(const struct report *report, struct json *json)
 		put_table(json, table);
 	json_end_array(json);
 	put_omissions(json, report);
+	if (report->nodes.count)
+		put_nodes(json, report);
 	if (report->pictures)
 		put_pictures(json, report);
 	json_end_object(json);

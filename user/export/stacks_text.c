@@ -91,8 +91,13 @@ static void add_group(struct buffer *out, const struct stack_group *group)
 	buffer_add_text(out, ": ");
 	add_state(out, first);
 	buffer_printf(out, "%s\n  tid", group->odd ? "  <-- the odd one out" : "");
-	for (size_t i = 0; i < MIN(count, MAX_LISTED); i++)
-		buffer_printf(out, " %d", group->threads.items[i]->tid);
+	for (size_t i = 0; i < MIN(count, MAX_LISTED); i++) {
+		const struct seen_thread *thread = group->threads.items[i];
+
+		buffer_add_text(out, " ");
+		text_escape(out, thread->host ? thread->host : "");
+		buffer_printf(out, "%s%d", thread->host ? ":" : "", thread->tid);
+	}
 	buffer_add_text(out, count > MAX_LISTED ? " ...\n" : "\n");
 	for (uint32_t i = 0; i < stack->frame_count; i++) {
 		buffer_add_text(out, stack->frames[i].python ? "  py  " : "      ");
@@ -169,6 +174,8 @@ void stacks_text(struct buffer *out, const struct stack_groups *groups, const ch
 static void json_thread(struct json *json, const struct seen_thread *thread)
 {
 	json_begin_object(json, NULL);
+	if (thread->host)
+		json_text(json, "host", thread->host);
 	json_int(json, "pid", thread->pid);
 	json_int(json, "tid", thread->tid);
 	json_known(json, "rank", thread->rank);

@@ -87,6 +87,12 @@ void cluster_stop(struct cluster *cluster)
 		node_stop(node);
 }
 
+void cluster_abandon(struct cluster *cluster)
+{
+	vec_for_each(node, &cluster->nodes)
+		node_abandon(node);
+}
+
 static void reap_all(struct cluster *cluster, int signal, int64_t patience)
 {
 	int64_t deadline = clock_now() + patience;
@@ -104,9 +110,7 @@ static void reap_all(struct cluster *cluster, int signal, int64_t patience)
 
 void cluster_close(struct cluster *cluster)
 {
-	cluster_stop(cluster);
-	vec_for_each(node, &cluster->nodes)
-		close_once(&node->channel.out);
+	cluster_abandon(cluster);
 	reap_all(cluster, 0, DETACH_PATIENCE);
 	reap_all(cluster, SIGTERM, SIGNAL_PATIENCE);
 	reap_all(cluster, SIGKILL, SIGNAL_PATIENCE);

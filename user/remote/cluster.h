@@ -26,6 +26,8 @@ size_t cluster_count(const struct cluster *cluster, enum node_state first, enum 
 
 void cluster_set_detail(struct cluster *cluster, int detail);
 void cluster_stop(struct cluster *cluster);
+/* Hangs up on the nodes that have not ended. */
+void cluster_abandon(struct cluster *cluster);
 
 /* Waits for the agents to detach, and ends the transports that are left. */
 void cluster_close(struct cluster *cluster);

@@ -329,6 +329,12 @@ void node_serve(struct node *node, const struct pollfd streams[NODE_STREAMS])
 	}
 }
 
+void node_abandon(struct node *node)
+{
+	if (!node_has_ended(node))
+		end(node, NODE_SLOW, "it had not finished when the wait was interrupted.");
+}
+
 void node_stop(struct node *node)
 {
 	if (node_has_ended(node) || node->told_to_stop)

@@ -70,6 +70,7 @@ void node_serve(struct node *node, const struct pollfd streams[NODE_STREAMS]);
 
 /* Has an agent finish its trace. A node that has no agent at work is given up as slow. */
 void node_stop(struct node *node);
+void node_abandon(struct node *node);
 
 /* Whether the transport has ended. If not, it gets `signal`, unless that is 0. */
 bool node_reap(struct node *node, int signal);

@@ -7,6 +7,14 @@ const char *severity_name(enum severity severity)
 	return names[severity];
 }
 
+const char *fate_name(enum node_fate fate)
+{
+	static const char *const names[] = { "traced",	    "no_job", "refused",
+					     "unreachable", "slow",   "lost" };
+
+	return names[fate];
+}
+
 const char *verdict_name(enum verdict verdict)
 {
 	static const char *const names[] = { "problem", "healthy", "cannot_judge" };
@@ -103,6 +111,7 @@ void report_free(struct report *report)
 	vec_free(&report->unjudged);
 	vec_free(&report->tables);
 	vec_free(&report->missing_hosts);
+	vec_free(&report->nodes);
 	vec_free(&report->series);
 	vec_free(&report->places);
 	buffer_free(&report->not_covered);

@@ -165,6 +165,23 @@ struct missing_host {
 	const char *ranks;
 };
 
+enum node_fate {
+	FATE_TRACED,
+	FATE_NO_JOB,
+	FATE_REFUSED,
+	FATE_UNREACHABLE,
+	FATE_SLOW,
+	FATE_LOST,
+};
+
+/* A node that was asked for its trace, by the name that the user gave. */
+struct node_row {
+	const char *name;
+	enum node_fate fate;
+	const char *trouble, *advice;
+	int64_t clock_offset, clock_bound; /* the bound is -1 if the offset was not measured */
+};
+
 struct chart_point {
 	int64_t time;
 	double value;
@@ -193,6 +210,7 @@ struct report {
 	VEC(struct unjudged) unjudged;
 	VEC(struct step_table) tables;
 	VEC(struct missing_host) missing_hosts;
+	VEC(struct node_row) nodes;
 	VEC(struct series) series;
 	VEC(struct place) places;
 	struct buffer not_covered; /* a line each; the holder may add its own */
@@ -204,6 +222,7 @@ const char *action_name(enum action action);
 const char *phase_name(enum phase phase);
 const char *bound_name(enum bound bound);
 const char *bound_sentence(enum bound bound); /* "" if it is unknown */
+const char *fate_name(enum node_fate fate);
 const char *verdict_name(enum verdict verdict);
 
 /*

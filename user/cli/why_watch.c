@@ -1,0 +1,130 @@
+#include "cli/why_watch.h"
+
+#include <pthread.h>
+
+#include "cli/report.h"
+#include "cli/why_plan.h"
+
+/* The nodes flush about this often. A long diagnosis is followed by as long a rest. */
+#define REST_AT_LEAST (400 * NS_PER_MS)
+
+/* One diagnosis. It has a thread of its own, so that the nodes are served meanwhile. */
+struct round {
+	pthread_t thread;
+	bool runs;
+	int64_t began;
+	bool lacked_nodes;
+	struct input input;
+	struct report report;
+};
+
+struct watch {
+	struct nodes *nodes;
+	struct round round;
+	struct why_plan plan;
+	enum why_move move;
+	int64_t attached, next_round;
+	size_t steps;
+};
+
+static void *diagnose_input(void *argument)
+{
+	struct round *round = argument;
+
+	report_from_input(&round->input, 0, false, &round->report);
+	return NULL;
+}
+
+/* The reader takes the files as they are when it opens them, which is between two writes. */
+static void begin_round(struct watch *watch)
+{
+	char *source = node_files_source(&watch->nodes->files);
+	struct round *round = &watch->round;
+	struct job_capture *capture;
+	struct error ignored;
+
+	*round = (struct round){
+		.began = clock_now(),
+		.lacked_nodes = cluster_count(&watch->nodes->cluster, NODE_WAITING, NODE_ATTACHING),
+		.input.no_progress = true,
+	};
+	watch->next_round = round->began + REST_AT_LEAST;
+	if (input_open(&round->input, &source, 1, &ignored) == STATUS_DONE) {
+		/* These captures have no end because they are still running. */
+		map_for_each(capture, &round->input.model->captures)
+			capture->is_cut_off = false;
+		round->runs = pthread_create(&round->thread, NULL, diagnose_input, round) == 0;
+	}
+	if (!round->runs)
+		input_close(&round->input);
+}
+
+static void free_round(struct round *round)
+{
+	report_free(&round->report);
+	input_close(&round->input);
+	round->runs = false;
+}
+
+static void end_round(struct watch *watch)
+{
+	struct round *round = &watch->round;
+	enum why_move before = watch->move;
+
+	watch->move = why_plan_next(&watch->plan, &round->report, round->began - watch->attached,
+				    round->lacked_nodes);
+	watch->steps = why_steps_seen(&round->report);
+	watch->next_round = MAX(watch->next_round, 2 * clock_now() - round->began);
+	free_round(round);
+	if (watch->move == before || watch->move == WHY_ANSWER)
+		return;
+	cluster_set_detail(&watch->nodes->cluster,
+			   watch->move == WHY_LOOK_CLOSER ? DETAIL_FULL : DETAIL_LIGHT);
+	progress_clear(&watch->nodes->progress);
+	if (watch->move == WHY_LOOK_CLOSER)
+		log_note("tracing every call for a few steps, to see where the time goes");
+}
+
+static void show_progress(const struct watch *watch)
+{
+	struct nodes *nodes = watch->nodes;
+	size_t tracing = cluster_count(&nodes->cluster, NODE_TRACING, NODE_DONE);
+
+	if (!watch->attached)
+		progress_show(&nodes->progress, "attaching");
+	else
+		progress_show(&nodes->progress, "watching%s%s: %.0f s, %zu steps",
+			      nodes->are_named ? " " : "",
+			      nodes->are_named ? nodes_say_count(nodes, tracing).text : "",
+			      (double)(clock_now() - watch->attached) / NS_PER_S, watch->steps);
+}
+
+struct why_outcome why_watch(struct nodes *nodes, int64_t limit)
+{
+	struct watch watch = { nodes };
+	struct why_outcome outcome = { 0 };
+
+	while (!outcome.is_sure && !outcome.ran_out && nodes_serve(nodes)) {
+		if (!watch.attached && cluster_count(&nodes->cluster, NODE_TRACING, NODE_TRACING)) {
+			watch.attached = clock_now();
+			progress_clear(&nodes->progress);
+			log_note("watching lightly until the answer is clear, for at most %s",
+				 format_duration(limit).text);
+		}
+		if (watch.round.runs && pthread_tryjoin_np(watch.round.thread, NULL) == 0)
+			end_round(&watch);
+		else if (watch.attached && !watch.round.runs && clock_now() >= watch.next_round)
+			begin_round(&watch);
+		show_progress(&watch);
+		outcome.watched = watch.attached ? clock_now() - watch.attached : 0;
+		outcome.is_sure = watch.move == WHY_ANSWER;
+		outcome.ran_out = !outcome.is_sure && outcome.watched >= limit;
+	}
+	cluster_stop(&nodes->cluster);
+	if (watch.round.runs) {
+		while (pthread_tryjoin_np(watch.round.thread, NULL) != 0)
+			nodes_serve(nodes);
+		free_round(&watch.round);
+	}
+	return outcome;
+}

@@ -1,0 +1,12 @@
+/* Diagnoses the nodes' traces again and again as they grow, and does what why_plan.h says. */
+#pragma once
+
+#include "cli/nodes.h"
+
+struct why_outcome {
+	int64_t watched; /* since probes were in place on the first node */
+	bool is_sure, ran_out;
+};
+
+/* Returns when it is sure, after `limit` ns of watching, or when nodes_serve() says so. */
+struct why_outcome why_watch(struct nodes *nodes, int64_t limit);
