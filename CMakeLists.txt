@@ -47,7 +47,7 @@ include(cmake/html.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS user/cli/*.c)
 if(NOT SIDELIGHT_CAPTURE)
-  list(FILTER cli_sources EXCLUDE REGEX "/(record|profile|check|status|stacks|monitor|snapshot|top)[^/]*$")
+  list(FILTER cli_sources EXCLUDE REGEX "/(record|profile|check|status|stacks|monitor|snapshot|top|why)[^/]*$")
 endif()
 add_executable(sidelight user/main.c ${cli_sources})
 target_compile_definitions(sidelight PRIVATE SIDELIGHT_CAPTURE=$<BOOL:${SIDELIGHT_CAPTURE}>)

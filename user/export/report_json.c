@@ -316,9 +316,8 @@ static void put_omissions(struct json *json, const struct report *report)
 	buffer_free(&lines);
 }
 
-void report_to_json(const struct report *report, struct json *json)
+void report_json_members(const struct report *report, struct json *json)
 {
-	json_begin_object(json, NULL);
 	json_text(json, "verdict", verdict_name(report->verdict));
 	json_begin_array(json, "findings");
 	vec_for_each(finding, &report->findings)
@@ -334,6 +333,12 @@ void report_to_json(const struct report *report, struct json *json)
 	put_omissions(json, report);
 	if (report->pictures)
 		put_pictures(json, report);
+}
+
+void report_to_json(const struct report *report, struct json *json)
+{
+	json_begin_object(json, NULL);
+	report_json_members(report, json);
 	json_end_object(json);
 }
 

@@ -107,7 +107,7 @@ static void add_lines(struct buffer *out, const char *label, const char *text, b
 	free(copy);
 }
 
-static void add_finding(struct buffer *out, const struct finding *finding, bool everything)
+void finding_print_text(const struct finding *finding, bool everything, struct buffer *out)
 {
 	struct buffer text = { 0 };
 	const char *key = "";
@@ -215,7 +215,7 @@ void report_print_text(const struct report *report, bool everything, struct buff
 
 	add_verdict(out, report, everything);
 	for (size_t i = 0; i < shown; i++)
-		add_finding(out, &report->findings.items[i], everything);
+		finding_print_text(&report->findings.items[i], everything, out);
 	if (shown < count)
 		buffer_printf(out, "--all shows %zu more findings.\n\n", count - shown);
 	vec_for_each(table, &report->tables)

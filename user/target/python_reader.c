@@ -225,6 +225,22 @@ bool python_reader_waits_for_gil(struct python_reader *reader, uint64_t futex)
 	return gil && futex - gil < PYTHON_GIL_SIZE;
 }
 
+/* The interpreter lists its threads from the newest to the oldest. */
+uint64_t python_reader_first_thread(struct python_reader *reader)
+{
+	struct python_cursor cursor;
+	uint64_t oldest = 0;
+
+	python_begin(reader, &reader->runtime, 0, &cursor);
+	for (int i = 0; cursor.state && i < PYTHON_STEPS; i++) {
+		oldest = cursor.state;
+		cursor.state = python_word(reader, oldest + PYTHON_THREAD_NEXT);
+	}
+	return oldest && !cursor.state
+		       ? python_word(reader, oldest + reader->runtime.layout.thread_id)
+		       : 0;
+}
+
 void python_reader_walk(struct python_reader *reader, uint64_t thread_pointer,
 			struct python_frames *frames)
 {

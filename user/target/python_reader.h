@@ -25,7 +25,10 @@ void python_reader_free(struct python_reader *reader);
 /* Whether a thread that sleeps on this address is waiting for the GIL. */
 bool python_reader_waits_for_gil(struct python_reader *reader, uint64_t futex);
 
-/* Walks a thread that is not running. */
+/* Stands for the thread pointer of the thread that started the interpreter; 0 if there is none. */
+uint64_t python_reader_first_thread(struct python_reader *reader);
+
+/* Walks a thread. If it is running, the frames may be from more than one moment. */
 void python_reader_walk(struct python_reader *reader, uint64_t thread_pointer,
 			struct python_frames *frames);
 

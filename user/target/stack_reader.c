@@ -168,6 +168,15 @@ struct stack *stack_reader_resolve(struct stack_reader *reader, const struct sta
 	return pack(&merge, !whole || merge.python->truncated);
 }
 
+struct stack *stack_reader_resolve_python(struct stack_reader *reader,
+					  const struct python_frames *python)
+{
+	struct merge merge = { .reader = reader, .python = python };
+
+	add_python_frames(&merge, python->count);
+	return pack(&merge, python->truncated);
+}
+
 struct stack *stack_reader_resolve_record(struct stack_reader *reader,
 					  const struct stack_record *record, size_t size)
 {

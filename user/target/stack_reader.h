@@ -24,6 +24,10 @@ void stack_reader_map(struct stack_reader *reader, uint64_t start, uint64_t end,
 struct stack *stack_reader_resolve(struct stack_reader *reader, const struct stack_copy *copy,
 				   struct stack_slice slice);
 
+/* The same where no registers are known. */
+struct stack *stack_reader_resolve_python(struct stack_reader *reader,
+					  const struct python_frames *python);
+
 /* The same for a record of `size` bytes that BPF sent. */
 struct stack *stack_reader_resolve_record(struct stack_reader *reader,
 					  const struct stack_record *record, size_t size);
