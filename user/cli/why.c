@@ -3,7 +3,7 @@
 #include "cli/record.h"
 #include "cli/report.h"
 #include "cli/why_unprivileged.h"
-#include "cli/why_watch.h"
+#include "cli/why_rounds.h"
 #include "export/sink.h"
 #include "kernel/requirements.h"
 #include "sources/registry.h"
@@ -236,7 +236,7 @@ static int investigate(struct why *why, struct error *err)
 	if (node_files_create(&nodes->files, request->output, request->force, err) < 0 ||
 	    check_page(why, err) < 0 || start(why, err) < 0)
 		return STATUS_FAILED;
-	why->outcome = why_watch(nodes, request->duration);
+	why->outcome = why_rounds(nodes, request->duration);
 	if (nodes_finish(nodes, err) < 0)
 		return STATUS_FAILED;
 	why->keeps_trace = true;

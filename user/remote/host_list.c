@@ -174,19 +174,6 @@ static int add_line(struct host_list *list, char *line, struct error *err)
 	return host_list_add(list, hosts, err);
 }
 
-/* Host names are ASCII, so of UTF-16, which PowerShell writes, the low bytes are enough. */
-static void narrow(struct buffer *text, size_t low)
-{
-	size_t kept = 0;
-
-	for (size_t at = 2; at + 1 < text->size; at += 2) {
-		uint8_t byte = text->data[at + low];
-
-		text->data[kept++] = text->data[at + 1 - low] ? '?' : byte == 0xa0 ? ' ' : byte;
-	}
-	text->size = kept;
-}
-
 static int read_text(const char *path, struct buffer *text, struct error *err)
 {
 	FILE *file = fopen(path, "re");
@@ -200,12 +187,9 @@ static int read_text(const char *path, struct buffer *text, struct error *err)
 		fclose(file);
 	if (failure)
 		return error_set_errno(err, failure, "cannot read the hostfile %s", path);
-	if (text_starts_with(buffer_text(text), "\xff\xfe") ||
-	    text_starts_with(buffer_text(text), "\xfe\xff"))
-		narrow(text, *text->data == 0xfe);
 	if (text->size > FILE_LIMIT || strlen(buffer_text(text)) != text->size)
 		return error_set(err, EINVAL,
-				 "%s is not a hostfile, which is text with a host on each line.",
+				 "%s is not a hostfile, which is text with a host on each line.\nIf it is UTF-16, save it as UTF-8.",
 				 path);
 	return 0;
 }
