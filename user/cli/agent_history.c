@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "monitor/control.h"
 #include "monitor/segments.h"

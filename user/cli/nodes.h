@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "cli/nodes_files.h"
 #include "cli/nodes_options.h"
-#include "cli/record_tally.h"
+#include "cli/record_progress.h"
 #include "remote/cluster.h"
 #include "remote/slurm.h"
 

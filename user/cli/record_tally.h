@@ -1,10 +1,11 @@
-/* What `record` tells the person at the terminal: progress, and a summary at the end. */
+/* What `record` tells the person at the terminal: counts as it goes, and a summary at the end. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "base/map.h"
 #include "capture/capture.h"
+#include "cli/record_progress.h"
 
 /* All zeros is an empty one. */
 struct tally {
@@ -23,13 +24,5 @@ struct tally {
 void tally_event(struct tally *tally, const struct event *event);
 void tally_flush(struct tally *tally, int64_t now, uint64_t bytes, bool last);
 void tally_free(struct tally *tally);
-
-/* Beside a launched command, progress goes to the terminal's title and leaves its text alone. */
-struct progress {
-	bool in_title, shown;
-};
-
-void progress_show(struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
-void progress_clear(struct progress *progress);
 
 void tally_print(const struct tally *tally, struct capture *capture, const char *path);

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "capture/options.h"
+#include "cli/command.h"
 #include "cli/report.h"
 #include "cli/why_plan.h"
 
