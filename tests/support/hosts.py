@@ -97,9 +97,6 @@ class Host(Job):
 
         wait_until(lambda: not left(), lambda: f"the end of {left()} on {self.name}")
 
-    def listens(self, port):
-        return f":{port} " in self.run("ss", "-ltn").stdout
-
 
 def as_user(name):
     uid = USERS[name]
@@ -219,10 +216,11 @@ class Cluster(contextlib.ExitStack):
             files = ["--pid-file=/run/munge/pid", "--seed-file=/run/munge/seed"]
             self.enter_context(host.start("munged", "-Ff", f"--key-file={directory}/munge.key", *files))
             wait_until(lambda h=host: (h.root / "run/munge/munge.socket.2").exists(), "munged")
-        self.enter_context(self.head.start("slurmctld", "-Dc"))
-        wait_until(lambda: self.head.listens(6817), "slurmctld")
+        controller = self.enter_context(self.head.start("slurmctld-wlm", "-Dc"))
+        controller.expect("Running as primary controller", stream="stderr")
         for node in self.nodes.values():
-            self.enter_context(node.start("slurmd", "-D", "-d", servers() / "usr/sbin/slurmstepd"))
+            daemon = node.start("slurmd-wlm", "-D", "-d", servers() / "usr/sbin/slurmstepd-wlm")
+            self.enter_context(daemon).expect(" started on ", stream="stderr")
         states = ["sinfo", "--noheader", "--format=%T"]
         wait_until(lambda: self.head.run(*states).stdout == "idle\n", "idle nodes")
 
