@@ -134,8 +134,8 @@ static void obey(struct agent *agent)
 	if (options->scope == SCOPE_PIDS && !options->pid_count) {
 		send_history(agent);
 		uplink_finish(&agent->uplink, MESSAGE_NO_JOB,
-			      agent->slurm_job ? "the job has no task there."
-					       : "no training or serving job runs there.");
+			      agent->slurm_job ? "no task of the job."
+					       : "no training or serving job.");
 	} else if (trace(agent, &err) < 0) {
 		uplink_finish(&agent->uplink, MESSAGE_REFUSED, err.text);
 	}

@@ -8,6 +8,7 @@
 
 #define TICK (50 * NS_PER_MS)
 #define FINDS_SHOWN 4
+#define REASONS_SHOWN 6
 #define FAILURES_SHOWN 12
 
 static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
@@ -104,16 +105,16 @@ int nodes_start(struct nodes *nodes, char *const *command, bool wants_history, s
 void describe_node(struct buffer *out, const struct node *node)
 {
 	static const char *const fates[] = {
-		[NODE_DONE] = "was traced",
-		[NODE_REPEATED] = "is left out",
-		[NODE_NO_JOB] = "has no job",
-		[NODE_REFUSED] = "refused",
-		[NODE_SLOW] = "is too slow",
-		[NODE_LOST] = "was lost",
-		[NODE_UNREACHABLE] = "cannot be reached",
+		[NODE_DONE] = "was traced.",
+		[NODE_REPEATED] = "is left out:",
+		[NODE_NO_JOB] = "has",
+		[NODE_REFUSED] = "refused:",
+		[NODE_UNREACHABLE] = "cannot be reached:",
+		[NODE_SLOW] = "is too slow:",
+		[NODE_LOST] = "was lost:",
 	};
 
-	buffer_printf(out, "%s %s: %s", node->name, fates[node->state], node->reason);
+	buffer_printf(out, "%s %s %s", node->name, fates[node->state], node->reason);
 }
 
 /* If no node is left, the error will name them. */
@@ -170,7 +171,7 @@ struct formatted nodes_say_count(const struct nodes *nodes, size_t count)
 int nodes_explain_failure(const struct nodes *nodes, struct error *err)
 {
 	const struct node *first = nodes->cluster.nodes.items;
-	size_t count = nodes->cluster.nodes.count;
+	size_t count = nodes->cluster.nodes.count, shown = 0;
 	struct buffer text = { 0 };
 
 	if (!nodes->are_named && first->state == NODE_NO_JOB)
@@ -184,13 +185,17 @@ int nodes_explain_failure(const struct nodes *nodes, struct error *err)
 		  cluster_count(&nodes->cluster, NODE_REPEATED, NODE_NO_JOB) == count
 			  ? "no job is running on these nodes."
 			  : "no node could be traced.");
-	for (size_t i = 0; i < MIN(count, FINDS_SHOWN); i++) {
-		text.size = 0;
-		describe_node(&text, &first[i]);
-		error_advise(err, "%s", buffer_text(&text));
+	for (enum node_state state = NODE_LOST; state >= NODE_DONE; state--) {
+		vec_for_each(node, &nodes->cluster.nodes) {
+			if (node->state != state || shown++ >= REASONS_SHOWN)
+				continue;
+			text.size = 0;
+			describe_node(&text, node);
+			error_advise(err, "%s", buffer_text(&text));
+		}
 	}
-	if (count > FINDS_SHOWN)
-		error_advise(err, "There are %zu more nodes.", count - FINDS_SHOWN);
+	if (shown > REASONS_SHOWN)
+		error_advise(err, "Those are %d of %zu nodes.", REASONS_SHOWN, shown);
 	buffer_free(&text);
 	return -EIO;
 }

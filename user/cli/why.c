@@ -2,8 +2,8 @@
 #include "analysis/diagnosis/nodes.h"
 #include "cli/record.h"
 #include "cli/report.h"
-#include "cli/why_unprivileged.h"
 #include "cli/why_rounds.h"
+#include "cli/why_unprivileged.h"
 #include "export/sink.h"
 #include "kernel/requirements.h"
 #include "sources/registry.h"
@@ -191,6 +191,17 @@ static void add_nodes(const struct nodes *nodes, struct report *report)
 	report_weigh_nodes(report);
 }
 
+static void qualify_hang(struct report *report)
+{
+	const struct finding *first = report->findings.count ? report->findings.items : NULL;
+
+	if (first && strcmp(first->rule, "hang") == 0 && first->severity == SEVERITY_WARNING)
+		buffer_printf(
+			&report->not_covered,
+			"a pause of more than %s looks like a hang: if the job makes such pauses, ask again.\n",
+			format_duration(first->cost).text);
+}
+
 /* Where no job runs, a monitor's history is worth showing only if it holds the job's bad end. */
 static int amend(void *context, struct report *report, struct error *err)
 {
@@ -204,6 +215,7 @@ static int amend(void *context, struct report *report, struct error *err)
 		log_note("no job is running now. This is from the monitor's history.");
 	if (why->nodes.are_named)
 		add_nodes(&why->nodes, report);
+	qualify_hang(report);
 	return 0;
 }
 

@@ -18,7 +18,10 @@ struct why_plan {
 	bool has_looked_closer;
 };
 
-/* `watched` is the time since probes were in place. Some nodes may be `still_to_come`. */
+/*
+ * `watched` is the time since probes were in place on all the nodes that the report covers. Others
+ * may be `still_to_come`.
+ */
 enum why_move why_plan_next(struct why_plan *plan, const struct report *report, int64_t watched,
 			    bool still_to_come);
 

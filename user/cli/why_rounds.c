@@ -7,14 +7,14 @@
 #include "cli/report.h"
 #include "cli/why_plan.h"
 
-/* The nodes flush about this often. A long diagnosis is followed by as long a rest. */
-#define REST_AT_LEAST (400 * NS_PER_MS)
+/* The nodes flush every 0.4 s. A long diagnosis is followed by as long a rest. */
+#define REST_AT_LEAST (250 * NS_PER_MS)
 
 /* One diagnosis. It has a thread of its own, so that the nodes are served meanwhile. */
 struct round {
 	pthread_t thread;
 	bool runs;
-	int64_t began;
+	int64_t began, watched;
 	bool lacked_nodes;
 	struct input input;
 	struct report report;
@@ -37,6 +37,19 @@ static void *diagnose_input(void *argument)
 	return NULL;
 }
 
+static int64_t time_watched(const struct cluster *cluster)
+{
+	int64_t now = clock_now(), latest = 0;
+
+	vec_for_each(node, &cluster->nodes) {
+		if (node->state == NODE_TRACING)
+			latest = MAX(latest, node->entered);
+		else if (node->state == NODE_ATTACHING && node->traced)
+			latest = now;
+	}
+	return latest ? now - latest : 0;
+}
+
 /* The reader takes the files as they are when it opens them, which is between two writes. */
 static void begin_round(struct watch *watch)
 {
@@ -50,6 +63,7 @@ static void begin_round(struct watch *watch)
 		.lacked_nodes = cluster_count(&watch->nodes->cluster, NODE_WAITING, NODE_ATTACHING),
 		.input.no_progress = true,
 	};
+	round->watched = time_watched(&watch->nodes->cluster);
 	watch->next_round = round->began + REST_AT_LEAST;
 	if (input_open(&round->input, &source, 1, &ignored) == STATUS_DONE) {
 		/* These captures have no end because they are still running. */
@@ -73,8 +87,8 @@ static void end_round(struct watch *watch)
 	struct round *round = &watch->round;
 	enum why_move before = watch->move;
 
-	watch->move = why_plan_next(&watch->plan, &round->report, round->began - watch->attached,
-				    round->lacked_nodes);
+	watch->move =
+		why_plan_next(&watch->plan, &round->report, round->watched, round->lacked_nodes);
 	watch->steps = why_steps_seen(&round->report);
 	watch->next_round = MAX(watch->next_round, 2 * clock_now() - round->began);
 	free_round(round);
@@ -118,9 +132,9 @@ struct why_outcome why_rounds(struct nodes *nodes, int64_t limit)
 		else if (watch.attached && !watch.round.runs && clock_now() >= watch.next_round)
 			begin_round(&watch);
 		show_progress(&watch);
-		outcome.watched = watch.attached ? clock_now() - watch.attached : 0;
 		outcome.is_sure = watch.move == WHY_ANSWER;
-		outcome.ran_out = !outcome.is_sure && outcome.watched >= limit;
+		outcome.ran_out =
+			!outcome.is_sure && watch.attached && clock_now() - watch.attached >= limit;
 	}
 	cluster_stop(&nodes->cluster);
 	if (watch.round.runs) {

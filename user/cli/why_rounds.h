@@ -4,7 +4,6 @@
 #include "cli/nodes.h"
 
 struct why_outcome {
-	int64_t watched; /* since probes were in place on the first node */
 	bool is_sure, ran_out;
 };
 

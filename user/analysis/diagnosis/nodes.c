@@ -101,6 +101,8 @@ static void note_clocks(struct report *report)
 
 void report_weigh_nodes(struct report *report)
 {
+	size_t idle = 0;
+
 	vec_for_each(finding, &report->findings) {
 		const struct node_row *suspect =
 			strcmp(finding->rule, "hang") == 0 &&
@@ -112,14 +114,23 @@ void report_weigh_nodes(struct report *report)
 			blame_node(report, finding, suspect);
 	}
 	vec_for_each(node, &report->nodes) {
-		bool decisive = node->fate != FATE_NO_JOB;
-
-		if (node->fate == FATE_TRACED)
+		if (node->fate == FATE_NO_JOB && ++idle <= NODES_SHOWN)
+			buffer_printf(&report->not_covered, "%s.\n", node->trouble);
+		if (node->fate == FATE_TRACED || node->fate == FATE_NO_JOB)
 			continue;
-		*vec_add(&report->unjudged) =
-			(struct unjudged){ "node", "", 0, node->trouble, node->advice, decisive };
-		if (decisive && report->verdict == VERDICT_HEALTHY)
+		*vec_add(&report->unjudged) = (struct unjudged){
+			"node",
+			"",
+			0,
+			node->trouble,
+			*node->advice ? node->advice : "Check that node, and the way to it.",
+			true
+		};
+		if (report->verdict == VERDICT_HEALTHY)
 			report->verdict = VERDICT_CANNOT_JUDGE;
 	}
+	if (idle > NODES_SHOWN)
+		buffer_printf(&report->not_covered, "%zu more nodes have no job.\n",
+			      idle - NODES_SHOWN);
 	note_clocks(report);
 }
