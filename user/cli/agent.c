@@ -77,6 +77,14 @@ static int flush_trace(void *context, int64_t now, bool last)
 	return (last ? trace_writer_finish : trace_writer_flush)(agent->writer, now, NULL);
 }
 
+static void follow_detail(struct agent *agent)
+{
+	int detail = atomic_exchange(&agent->uplink.detail, -1);
+
+	if (detail == DETAIL_FULL || detail == DETAIL_BRIEF || detail == DETAIL_LIGHT)
+		capture_set_detail(agent->capture, (enum detail)detail);
+}
+
 static void watch(struct agent *agent)
 {
 	const struct record_request *request = &agent->request;
@@ -92,8 +100,8 @@ static void watch(struct agent *agent)
 	while ((left = limit - (clock_now() - start)) > 0 &&
 	       (request->options.scope != SCOPE_PIDS || capture_process_count(agent->capture)) &&
 	       !capture_wants_to_stop(agent->capture) &&
-	       !uplink_await_stop(&agent->uplink, MIN(left, TICK))) {
-	}
+	       !uplink_await_stop(&agent->uplink, MIN(left, TICK)))
+		follow_detail(agent);
 }
 
 static int trace(struct agent *agent, struct error *err)

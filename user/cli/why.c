@@ -44,6 +44,9 @@ static int take_option(struct why *why, int option, struct error *err)
 	case 'S':
 		request->options.step_range = optarg;
 		return STATUS_DONE;
+	case 'M':
+		request->options.no_messages = true;
+		return STATUS_DONE;
 	case 'd':
 		join_quantity(QUANTITY_DURATION, NULL);
 		if (parse_duration(optarg, NS_PER_S, &request->duration) && request->duration > 0)
@@ -65,6 +68,7 @@ static int parse(struct why *why, int argc, char **argv, struct error *err)
 		{ "force", no_argument, NULL, 'f' },
 		{ "duration", required_argument, NULL, 'd' },
 		{ "step-range", required_argument, NULL, 'S' },
+		{ "no-messages", no_argument, NULL, 'M' },
 		NODES_OPTIONS,
 		{ 0 },
 	};
@@ -160,8 +164,11 @@ static int start(struct why *why, struct error *err)
 	if (request->options.step_range)
 		*vec_add(&command) =
 			(char *)keep_value("--step-range=%s", request->options.step_range);
+	if (request->options.no_messages)
+		*vec_add(&command) = "--no-messages";
 	*vec_add(&command) = NULL;
-	rc = nodes_start(&why->nodes, command.items, true, err);
+	/* A monitor may have kept messages. */
+	rc = nodes_start(&why->nodes, command.items, !request->options.no_messages, err);
 	vec_free(&command);
 	buffer_free(&pids);
 	return rc;
@@ -293,6 +300,7 @@ const struct command why_command = {
 		"  --html OUT                 also write it as one page, with charts\n"
 		"  --all                      do not shorten long lists\n"
 		"  --step-range NAME          as for record\n"
+		"  --no-messages              as for record; a monitor's history is then left out\n"
 		"\n" NODES_HELP,
 	.run = run,
 };

@@ -18,7 +18,7 @@ struct uplink {
 	VEC(char *) words; /* the order, followed by a NULL */
 
 	int trace;	   /* write the trace file here */
-	atomic_int detail; /* the level last asked for, or -1 */
+	atomic_int detail; /* the level asked for, or -1 once that is taken */
 
 	pthread_t thread;
 	pthread_mutex_t lock;
