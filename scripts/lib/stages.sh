@@ -93,12 +93,17 @@ stage_static() {
 }
 
 stage_e2e() {
-	pytest ${full:+--full} --durations=10 --ignore tests/e2e/test_stopped_jobs.py
+	pytest ${full:+--full} --durations=10 --ignore tests/e2e/test_stopped_jobs.py \
+		--ignore tests/e2e/test_cluster.py
 }
 
 # These mostly sleep, so they run beside the others.
 stage_stopped() {
 	"$PYTHON" -m pytest -q --full tests/e2e/test_stopped_jobs.py
+}
+
+stage_cluster() {
+	"$PYTHON" -m pytest -q --full tests/e2e/test_cluster.py
 }
 
 stage_demo() {

@@ -123,6 +123,7 @@ def test_commands_options_and_their_values_are_completed(from_deb, offers):
     cases = {
         "sidelight st": ({"stacks", "stats", "status"}, "record"),
         "sidelight record --": ({"--output", "--pid", "--cgroup", "--no-bpf"}, "--html"),
+        "sidelight why --": ({"--slurm", "--hosts", "--hostfile", "--via", "--json"}, "--cgroup"),
         "sidelight export -t ": ({"perfetto", "sqlite", "jsonl"}, "nccl_sum"),
         "sidelight stats --report n": ({"nccl_sum", "nic_sum", "nvtx_sum"}, "step_sum"),
     }

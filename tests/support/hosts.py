@@ -5,18 +5,16 @@ machine. Each host has its own network, name, pids, /run and /etc. Nothing liste
 """
 
 import contextlib
+import functools
 import os
 import shutil
-import signal
 import tempfile
 from pathlib import Path
 
 from . import provision, pytorch
-from .cache import cached
 from .paths import SIDELIGHT, WORKLOADS
 from .process import Job, run, wait_until
 
-SERVERS = ["openssh-server", "munge", "slurm-client", "slurmctld", "slurmd"]
 LIBRARIES = ["openssh-client", "libwrap0", "slurm-wlm-basic-plugins", "libfaketime", "iproute2"]
 
 # The trainer may use sudo, and the guest may not. The stranger's key is not accepted.
@@ -26,19 +24,13 @@ ADDRESSES = {name: f"10.77.0.{at}" for at, name in enumerate(["head", "n1", "n2"
 BANNER = "Welcome! \036SL is no message."
 
 
+@functools.cache
 def servers():
     provision.apt(*LIBRARIES, "sudo")
-
-    def fill(directory):
-        download = 'apt-get -qq download "$@" || { apt-get -qq update && apt-get -qq download "$@"; }'
-        run(["sh", "-c", download, "sh", *SERVERS], cwd=directory)
-        for package in directory.glob("*.deb"):
-            run(["dpkg-deb", "-x", package, directory])
-            package.unlink()
-
     # Slurm's programs need the very release of its installed plugins.
-    release = run(["dpkg-query", "-W", "slurm-wlm-basic-plugins", "openssh-client"]).stdout
-    return cached("servers", [*SERVERS, release], fill)
+    release = run(["dpkg-query", "-Wf${Version}", "slurm-wlm-basic-plugins"]).stdout
+    slurm = [f"{name}={release}" for name in ("slurm-client", "slurmctld", "slurmd")]
+    return provision.unpacked("servers", "openssh-server", "munge", *slurm)
 
 
 def prefetch():
@@ -86,6 +78,10 @@ class Host(Job):
 
     def tracers(self):
         return [pid for pid, name in self.processes().items() if name == "sidelight"]
+
+    def signal_tracer(self, number):
+        [pid] = self.tracers()
+        self.run("bash", "-c", f"kill -{int(number)} {pid}")
 
     def wait_until_clean(self):
         """No agent, no shell that started one, and no file of theirs."""
@@ -300,8 +296,3 @@ class Training(contextlib.ExitStack):
             if kind == "stuck":
                 (self.control / "is-stuck").unlink()
                 os.close(os.open(self.control / "gate", os.O_RDWR | os.O_NONBLOCK))
-
-
-def interrupt(job):
-    """Ctrl-C, which a terminal sends to the whole process group."""
-    os.killpg(job.pid, signal.SIGINT)

@@ -18,6 +18,20 @@ def apt(*packages):
     run(["bash", "-c", script, ROOT / "scripts/lib/common.sh", *packages], timeout=DOWNLOAD_TIMEOUT)
 
 
+def unpacked(name, *packages):
+    """Unpacks Debian packages without installing them, so that none starts a service."""
+
+    def fill(directory):
+        download = 'apt-get -qq download "$@"'
+        script = f"{download} || {{ apt-get -qq update && {download}; }}"
+        run(["sh", "-c", script, "sh", *packages], cwd=directory, timeout=DOWNLOAD_TIMEOUT)
+        for package in list(directory.glob("*.deb")):
+            run(["dpkg-deb", "-x", package, directory])
+            package.unlink()
+
+    return cached(f"debian/{name}", packages, fill)
+
+
 def _pip(*arguments, python=sys.executable):
     apt("python3-pip")
     command = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-cache-dir"]

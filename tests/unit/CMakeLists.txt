@@ -2,7 +2,8 @@
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 if(SIDELIGHT_CAPTURE)
   file(GLOB capture_tests CONFIGURE_DEPENDS
-    kernel/test_*.c probes/test_*.c capture/test_*.c sources/test_*.c target/test_*.c)
+    kernel/test_*.c probes/test_*.c capture/test_*.c sources/test_*.c target/test_*.c
+    remote/test_*.c cli/test_*.c)
 endif()
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 
@@ -17,6 +18,10 @@ foreach(source ${tests} ${capture_tests})
   target_link_libraries(${name} PRIVATE test_support)
   if(source IN_LIST capture_tests)
     target_link_libraries(${name} PRIVATE capture)
+  endif()
+  # The commands are in no library, so a test in cli/ is built with the file that it is named after.
+  if(source MATCHES "/cli/test_([a-z_]+\\.c)$")
+    target_sources(${name} PRIVATE ${PROJECT_SOURCE_DIR}/user/cli/${CMAKE_MATCH_1})
   endif()
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()

@@ -10,14 +10,24 @@
 #include "target/procfs.h"
 
 #define DEFAULT_LIMIT (30 * NS_PER_S)
+#define DEFAULT_HANG_AFTER (2 * NS_PER_S)
 
 struct why {
 	struct record_request request;
 	struct report_output output;
+	int64_t hang_after;
 	struct nodes nodes;
 	struct why_outcome outcome;
 	bool keeps_trace;
 };
+
+static int take_time(const char *name, int64_t *ns, struct error *err)
+{
+	join_quantity(QUANTITY_DURATION, NULL);
+	if (parse_duration(optarg, NS_PER_S, ns) && *ns > 0)
+		return STATUS_DONE;
+	return quantity_error(err, QUANTITY_DURATION, "%s takes a time such as 30s or 5m", name);
+}
 
 static int take_option(struct why *why, int option, struct error *err)
 {
@@ -48,10 +58,9 @@ static int take_option(struct why *why, int option, struct error *err)
 		request->options.no_messages = true;
 		return STATUS_DONE;
 	case 'd':
-		join_quantity(QUANTITY_DURATION, NULL);
-		if (parse_duration(optarg, NS_PER_S, &request->duration) && request->duration > 0)
-			return STATUS_DONE;
-		return quantity_error(err, QUANTITY_DURATION, "-d takes a time such as 30s or 5m");
+		return take_time("-d", &request->duration, err);
+	case 'A':
+		return take_time("--hang-after", &why->hang_after, err);
 	default:
 		return take_nodes_option(&request->nodes, option) ? STATUS_DONE : STATUS_USAGE;
 	}
@@ -69,6 +78,7 @@ static int parse(struct why *why, int argc, char **argv, struct error *err)
 		{ "duration", required_argument, NULL, 'd' },
 		{ "step-range", required_argument, NULL, 'S' },
 		{ "no-messages", no_argument, NULL, 'M' },
+		{ "hang-after", required_argument, NULL, 'A' },
 		NODES_OPTIONS,
 		{ 0 },
 	};
@@ -87,6 +97,8 @@ static int parse(struct why *why, int argc, char **argv, struct error *err)
 				     : "Name a process with --pid, or nodes with --hosts a,b.");
 		return STATUS_USAGE;
 	}
+	if (!why->request.duration)
+		why->request.duration = MAX(DEFAULT_LIMIT, why->hang_after + DEFAULT_HANG_AFTER);
 	return check_nodes_options(&why->request.nodes, why->request.pids.count, err);
 }
 
@@ -205,7 +217,7 @@ static void qualify_hang(struct report *report)
 	if (first && strcmp(first->rule, "hang") == 0 && first->severity == SEVERITY_WARNING)
 		buffer_printf(
 			&report->not_covered,
-			"a pause of more than %s looks like a hang: if the job makes such pauses, ask again.\n",
+			"a step or pause of more than %s looks like a hang. If the job has those, give a longer --hang-after.\n",
 			format_duration(first->cost).text);
 }
 
@@ -255,7 +267,7 @@ static int investigate(struct why *why, struct error *err)
 	if (node_files_create(&nodes->files, request->output, request->force, err) < 0 ||
 	    check_page(why, err) < 0 || start(why, err) < 0)
 		return STATUS_FAILED;
-	why->outcome = why_rounds(nodes, request->duration);
+	why->outcome = why_rounds(nodes, request->duration, why->hang_after);
 	if (nodes_finish(nodes, err) < 0)
 		return STATUS_FAILED;
 	why->keeps_trace = true;
@@ -264,7 +276,7 @@ static int investigate(struct why *why, struct error *err)
 
 static int run(int argc, char **argv, struct error *err)
 {
-	struct why why = { .request.duration = DEFAULT_LIMIT };
+	struct why why = { .hang_after = DEFAULT_HANG_AFTER };
 	struct record_request *request = &why.request;
 	int status = parse(&why, argc, argv, err);
 	struct error refusal;
@@ -294,6 +306,7 @@ const struct command why_command = {
 		"\n"
 		"  --pid PID...               only these processes and their descendants\n"
 		"  -d, --duration TIME        watch for at most this long; default 30s\n"
+		"  --hang-after TIME          how long to watch a job that stands still; default 2s\n"
 		"  -o, --output FILE          for the trace; default: the first free sidelightN.sltrace\n"
 		"  -f, --force                replace FILE if it exists\n"
 		"  --json                     print the report as one JSON object\n"

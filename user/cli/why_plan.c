@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 
-/* A job seems to stand still for as long as its probes are not yet in place. */
-#define TIME_FOR_HANG (2 * NS_PER_S)
 /* A slowness is sure once the same finding has stood for this long, over this many steps. */
 #define STEADY_FOR NS_PER_S
 #define STEPS_FOR_FINDING 10
@@ -37,12 +35,15 @@ static bool could_not_check(const struct report *report, const char *check)
 	return false;
 }
 
-/* A rank that is busy with work of its own may be back in a moment. */
-static bool has_stopped(const struct finding *finding, int64_t watched)
+/*
+ * Any job seems to stand still until its probes are in place. And a rank that is busy with work of
+ * its own may be back in a moment.
+ */
+static bool has_stopped(const struct why_plan *plan, const struct finding *finding, int64_t watched)
 {
 	if (strcmp(finding->rule, "hang") == 0)
-		return watched >= TIME_FOR_HANG && (finding->severity == SEVERITY_ERROR ||
-						    strcmp(finding->cause, "rank_busy") != 0);
+		return watched >= plan->hang_after && (finding->severity == SEVERITY_ERROR ||
+						       strcmp(finding->cause, "rank_busy") != 0);
 	return finding->severity == SEVERITY_ERROR;
 }
 
@@ -96,7 +97,7 @@ enum why_move why_plan_next(struct why_plan *plan, const struct report *report, 
 	/* A node that has yet to answer matters only if it may hold some of the job's ranks. */
 	if (still_to_come && (!first || could_not_check(report, "all")))
 		return WHY_WATCH;
-	if (first && has_stopped(first, watched))
+	if (first && has_stopped(plan, first, watched))
 		return WHY_ANSWER;
 	if (looks_closer(plan, report, watched))
 		return WHY_LOOK_CLOSER;

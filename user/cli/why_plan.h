@@ -9,8 +9,10 @@ enum why_move {
 	WHY_ANSWER,
 };
 
-/* What earlier diagnoses have shown. All zeros is the start. */
+/* Set the first member, and zero the rest: what earlier diagnoses have shown. */
 struct why_plan {
+	int64_t hang_after; /* how long a job that stands still is watched */
+
 	uint64_t suspect; /* a hash of the first finding's rule, cause and rank */
 	int64_t suspected_since;
 	int64_t closer_since; /* 0 before a closer look */

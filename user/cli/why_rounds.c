@@ -115,9 +115,9 @@ static void show_progress(const struct watch *watch)
 			      (double)(clock_now() - watch->attached) / NS_PER_S, watch->steps);
 }
 
-struct why_outcome why_rounds(struct nodes *nodes, int64_t limit)
+struct why_outcome why_rounds(struct nodes *nodes, int64_t limit, int64_t hang_after)
 {
-	struct watch watch = { nodes };
+	struct watch watch = { nodes, .plan.hang_after = hang_after };
 	struct why_outcome outcome = { 0 };
 
 	while (!outcome.is_sure && !outcome.ran_out && nodes_serve(nodes)) {

@@ -8,4 +8,4 @@ struct why_outcome {
 };
 
 /* Returns when it is sure, after `limit` ns of watching, or when nodes_serve() says so. */
-struct why_outcome why_rounds(struct nodes *nodes, int64_t limit);
+struct why_outcome why_rounds(struct nodes *nodes, int64_t limit, int64_t hang_after);
