@@ -59,10 +59,9 @@ def test_it_looks_closer_to_name_the_call_site_that_synchronises(out):
     with Job(faulty_job(out.parent, "read_each_loss")) as job:
         done = sidelight("why", "--json", "--pid", job.pid, "-o", out, *PATIENT)
     [finding] = [f for f in json.loads(done.stdout)["findings"] if f["rule"] == "sync_heavy"]
-    assert finding["where"].startswith("read_each_loss")
+    assert "read_each_loss (faulty_job)" in [s["where"] for s in finding["evidence"]["call_sites"]]
     assert "tracing every call for a few steps" in done.stderr
-    launches = Trace(out).calls("cudaLaunchKernel")
-    assert len(Trace(out).calls("ncclAllReduce")) and launches
+    assert Trace(out).calls("ncclAllReduce")[0]["ts"] < Trace(out).calls("cudaLaunchKernel")[0]["ts"]
 
 
 def test_with_no_job_it_says_so_and_leaves_no_file(tmp_path):
@@ -131,7 +130,7 @@ def test_without_privileges_it_answers_from_proc(public_dir):
         job = node.start([*user, "sh", "-c", "echo ready; exec sleep infinity"], env=variables)
         job.expect("ready")
         done = run([*node.namespace.enter, *user, binary, "why"])
-    assert "rank 0" in done.stdout and "sudo" in done.stdout
+    assert "sleep (pid " in done.stdout and "1 rank" in done.stdout and "sudo" in done.stdout
     assert not list(public_dir.glob("*.sltrace"))
 
 
@@ -143,6 +142,7 @@ def test_the_agent_ends_with_its_input_and_is_not_listed():
 def test_an_agent_ends_when_its_coordinator_is_killed(out):
     with Job(["cat"]) as job, Job([SIDELIGHT, "why", "--pid", job.pid, "-o", out]) as why:
         why.expect("watching", stream="stderr")
+        wait_until(lambda: Trace(out).info["processes"], "the job in the trace")
         with open(f"/proc/{why.pid}/task/{why.pid}/children") as children:
             agent = os.pidfd_open(int(children.read()))
         why.signal(signal.SIGKILL)

@@ -47,10 +47,10 @@ static bool has_stopped(const struct why_plan *plan, const struct finding *findi
 	return finding->severity == SEVERITY_ERROR;
 }
 
-/* The calls that cost the time are known, but not where they are made. */
+/* The calls that cost the most are known, but not where they are made. */
 static bool lacks_call_site(const struct finding *finding)
 {
-	return finding->sites.count && !*finding->where;
+	return finding->sites.count && !*finding->sites.items[0].where;
 }
 
 static bool is_steady(struct why_plan *plan, const struct finding *finding, int64_t watched)
