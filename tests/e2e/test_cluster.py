@@ -41,6 +41,12 @@ def places_in(path):
     return {(each["host"], each["rank"]) for each in processes if each["rank"] is not None}
 
 
+def wait_for_ranks_in_parts(cluster):
+    [parts] = cluster.work.glob("*.parts-*")
+    wait_until(lambda: any(parts.iterdir()) and places_in(parts) == PLACES, "the nodes' first data")
+    return parts
+
+
 def wait_until_clean(cluster):
     for host in (cluster.head, *cluster.nodes.values()):
         host.wait_until_clean()
@@ -134,8 +140,7 @@ class TestOverSsh:
         with cluster.head.start(*command) as record:
             record.expect("recording 2 nodes", stream="stderr")
             assert all(cluster.nodes[name].tracers() for name in ("n1", "n2"))
-            [parts] = cluster.work.glob("*.parts-*")
-            wait_until(lambda: places_in(parts) == PLACES, "the ranks in the nodes' files")
+            parts = wait_for_ranks_in_parts(cluster)
             cluster.head.signal_tracer(signal.SIGKILL)
             record.wait(None)
         assert places_in(parts) == PLACES
@@ -146,8 +151,8 @@ class TestOverSsh:
     def test_a_node_that_is_cut_off_is_the_finding_and_its_agent_ends(self, cluster, training, out):
         patient = ["--hosts", "n1,n2", "--json", "-d", 150, "-fo", out]
         with cluster.head.start(*cluster.command("why", *patient)) as watching:
-            wait_until(cluster.nodes["n2"].tracers, "the agent")
-            watching.expect("watching", stream="stderr")
+            watching.expect("found", count=2, stream="stderr")
+            wait_for_ranks_in_parts(cluster)
             with cluster.unplugged("n2"):
                 watching.wait()
                 cluster.nodes["n2"].wait_until_clean()

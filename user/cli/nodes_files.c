@@ -86,6 +86,13 @@ char *node_files_source(const struct node_files *files)
 	return files->directory ? files->directory : files->path;
 }
 
+size_t node_files_node_of(const struct node_files *files, const char *path)
+{
+	return files->directory
+		       ? MIN(strtoul(path_basename(path), NULL, 10), files->parts.count - 1)
+		       : 0;
+}
+
 static void forget_parts(struct node_files *files, bool remove)
 {
 	if (!files->directory)

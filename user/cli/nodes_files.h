@@ -29,6 +29,9 @@ void node_files_add(struct node_files *files, size_t node, const void *data, siz
 /* The file or directory to read for all that has come. */
 char *node_files_source(const struct node_files *files);
 
+/* Which node's trace is in a file of that source. */
+size_t node_files_node_of(const struct node_files *files, const char *path);
+
 /* Puts the parts into the output. If that fails they are kept, and the error says where. */
 int node_files_join(struct node_files *files, struct error *err);
 

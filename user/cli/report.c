@@ -89,7 +89,7 @@ int report_write(struct input *input, const struct report_output *request, struc
 		give_to_invoking_user(&page);
 	report_from_input(input, request->hang_after, request->html != NULL, &report);
 	if (request->amend)
-		rc = request->amend(request->context, &report, err);
+		rc = request->amend(request->context, input->model, &report, err);
 	input_warn_of_files(input);
 	if (request->html && rc < 0) {
 		sink_discard(&page);

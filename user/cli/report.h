@@ -16,7 +16,8 @@ struct report_output {
 	const char *html;
 	bool json, everything;
 	/* May be NULL. It has the last word on the report, and if it fails none is written. */
-	int (*amend)(void *context, struct report *report, struct error *err);
+	int (*amend)(void *context, const struct model *model, struct report *report,
+		     struct error *err);
 	void *context;
 };
 

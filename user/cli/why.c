@@ -1,5 +1,4 @@
 /* sidelight why: finds the job, watches it lightly until the answer is clear, and reports. */
-#include "analysis/diagnosis/nodes.h"
 #include "cli/record.h"
 #include "cli/report.h"
 #include "cli/why_rounds.h"
@@ -186,30 +185,6 @@ static int start(struct why *why, struct error *err)
 	return rc;
 }
 
-static void add_nodes(const struct nodes *nodes, struct report *report)
-{
-	static const enum node_fate fates[] = {
-		[NODE_DONE] = FATE_TRACED,     [NODE_NO_JOB] = FATE_NO_JOB,
-		[NODE_REFUSED] = FATE_REFUSED, [NODE_UNREACHABLE] = FATE_UNREACHABLE,
-		[NODE_SLOW] = FATE_SLOW,       [NODE_LOST] = FATE_LOST,
-	};
-	struct buffer text = { 0 };
-
-	vec_for_each(node, &nodes->cluster.nodes) {
-		text.size = 0;
-		if (node->state > NODE_DONE)
-			describe_node(&text, node);
-		if (node->state != NODE_REPEATED)
-			report_add_node(
-				report,
-				(struct node_row){ node->name, fates[node->state],
-						   buffer_text(&text), "", node->clock_offset,
-						   node->round_trip ? node->round_trip / 2 : -1 });
-	}
-	buffer_free(&text);
-	report_weigh_nodes(report);
-}
-
 static void qualify_hang(struct report *report)
 {
 	const struct finding *first = report->findings.count ? report->findings.items : NULL;
@@ -222,7 +197,7 @@ static void qualify_hang(struct report *report)
 }
 
 /* Where no job runs, a monitor's history is worth showing only if it holds the job's bad end. */
-static int amend(void *context, struct report *report, struct error *err)
+static int amend(void *context, const struct model *model, struct report *report, struct error *err)
 {
 	struct why *why = context;
 
@@ -232,8 +207,7 @@ static int amend(void *context, struct report *report, struct error *err)
 	}
 	if (!nodes_traced(&why->nodes))
 		log_note("no job is running now. This is from the monitor's history.");
-	if (why->nodes.are_named)
-		add_nodes(&why->nodes, report);
+	why_add_nodes(&why->nodes, model, report);
 	qualify_hang(report);
 	return 0;
 }

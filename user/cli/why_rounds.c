@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "analysis/diagnosis/nodes.h"
 #include "capture/options.h"
 #include "cli/command.h"
 #include "cli/report.h"
@@ -9,6 +10,7 @@
 
 /* The nodes flush every 0.4 s. A long diagnosis is followed by as long a rest. */
 #define REST_AT_LEAST (250 * NS_PER_MS)
+#define LAG_LIMIT NS_PER_S
 
 /* One diagnosis. It has a thread of its own, so that the nodes are served meanwhile. */
 struct round {
@@ -28,6 +30,39 @@ struct watch {
 	int64_t attached, next_round;
 	size_t steps;
 };
+
+void why_add_nodes(const struct nodes *nodes, const struct model *model, struct report *report)
+{
+	static const enum node_fate fates[] = {
+		[NODE_NO_JOB] = FATE_NO_JOB,
+		[NODE_REFUSED] = FATE_REFUSED,
+		[NODE_UNREACHABLE] = FATE_UNREACHABLE,
+		[NODE_SLOW] = FATE_SLOW,
+		[NODE_LOST] = FATE_LOST,
+	};
+	struct buffer text = { 0 };
+
+	if (!nodes->are_named)
+		return;
+	vec_for_each(node, &nodes->cluster.nodes) {
+		struct node_row row = {
+			node->name, FATE_TRACED,	"",
+			"",	    node->clock_offset, node->round_trip ? node->round_trip / 2 : -1
+		};
+
+		if (node->state == NODE_REPEATED)
+			continue;
+		if (node->state > NODE_DONE) {
+			text.size = 0;
+			describe_node(&text, node);
+			row.fate = fates[node->state];
+			row.trouble = buffer_text(&text);
+		}
+		report_add_node(report, row);
+	}
+	buffer_free(&text);
+	report_weigh_nodes(report, model);
+}
 
 static void *diagnose_input(void *argument)
 {
@@ -50,12 +85,33 @@ static int64_t time_watched(const struct cluster *cluster)
 	return latest ? now - latest : 0;
 }
 
+/* A capture that is still running has no end, and lacks nothing. */
+static void allow_for_growth(const struct nodes *nodes, const struct model *model)
+{
+	struct job_capture *capture;
+
+	map_for_each(capture, &model->captures) {
+		size_t node = node_files_node_of(&nodes->files, capture->status->path);
+
+		capture->is_cut_off &= node_has_ended(&nodes->cluster.nodes.items[node]);
+	}
+}
+
+/* It may be about to be lost, and then to be the answer. */
+static bool any_node_lags(const struct cluster *cluster)
+{
+	vec_for_each(node, &cluster->nodes) {
+		if (node->state == NODE_TRACING && clock_now() - node->traced > LAG_LIMIT)
+			return true;
+	}
+	return false;
+}
+
 /* The reader takes the files as they are when it opens them, which is between two writes. */
 static void begin_round(struct watch *watch)
 {
 	char *source = node_files_source(&watch->nodes->files);
 	struct round *round = &watch->round;
-	struct job_capture *capture;
 	struct error ignored;
 
 	*round = (struct round){
@@ -66,9 +122,7 @@ static void begin_round(struct watch *watch)
 	round->watched = time_watched(&watch->nodes->cluster);
 	watch->next_round = round->began + REST_AT_LEAST;
 	if (input_open(&round->input, &source, 1, &ignored) == STATUS_DONE) {
-		/* These captures have no end because they are still running. */
-		map_for_each(capture, &round->input.model->captures)
-			capture->is_cut_off = false;
+		allow_for_growth(watch->nodes, round->input.model);
 		round->runs = pthread_create(&round->thread, NULL, diagnose_input, round) == 0;
 	}
 	if (!round->runs)
@@ -87,6 +141,7 @@ static void end_round(struct watch *watch)
 	struct round *round = &watch->round;
 	enum why_move before = watch->move;
 
+	why_add_nodes(watch->nodes, round->input.model, &round->report);
 	watch->move =
 		why_plan_next(&watch->plan, &round->report, round->watched, round->lacked_nodes);
 	watch->steps = why_steps_seen(&round->report);
@@ -129,7 +184,8 @@ struct why_outcome why_rounds(struct nodes *nodes, int64_t limit, int64_t hang_a
 		}
 		if (watch.round.runs && pthread_tryjoin_np(watch.round.thread, NULL) == 0)
 			end_round(&watch);
-		else if (watch.attached && !watch.round.runs && clock_now() >= watch.next_round)
+		else if (watch.attached && !watch.round.runs && clock_now() >= watch.next_round &&
+			 !any_node_lags(&nodes->cluster))
 			begin_round(&watch);
 		show_progress(&watch);
 		outcome.is_sure = watch.move == WHY_ANSWER;
