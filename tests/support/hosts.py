@@ -139,7 +139,7 @@ class Cluster(contextlib.ExitStack):
         passwd = "".join(f"{u}:*:{n}:{n}::{directory}/home/{u}:/bin/bash\n" for u, n in users)
         self._write("etc/passwd", passwd)
         self._write("etc/group", "".join(f"{user}:x:{uid}:\n" for user, uid in users))
-        self._write("etc/sudoers", "Defaults !pam_acct_mgmt\ntrainer ALL=NOPASSWD: ALL\n", 0o440)
+        self._write("etc/sudoers", "Defaults use_pty,!pam_acct_mgmt\ntrainer ALL=NOPASSWD: ALL\n", 0o440)
         hosts = {"localhost": "127.0.0.1", **ADDRESSES}.items()
         self._write("etc/hosts", "".join(f"{address} {name}\n" for name, address in hosts))
         self._write("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")

@@ -174,6 +174,8 @@ int nodes_explain_failure(const struct nodes *nodes, struct error *err)
 	size_t count = nodes->cluster.nodes.count, shown = 0;
 	struct buffer text = { 0 };
 
+	if (signals_taken)
+		return error_set(err, EINTR, "stopped before anything was traced.");
 	if (!nodes->are_named && first->state == NODE_NO_JOB)
 		return error_set(
 			err, ESRCH,
@@ -196,6 +198,10 @@ int nodes_explain_failure(const struct nodes *nodes, struct error *err)
 	}
 	if (shown > REASONS_SHOWN)
 		error_advise(err, "Those are %d of %zu nodes.", REASONS_SHOWN, shown);
+	if (getenv("SUDO_USER") && cluster_count(&nodes->cluster, NODE_REFUSED, NODE_REFUSED))
+		error_advise(
+			err,
+			"Under sudo the nodes are called as root. Leave it out to log in as yourself.");
 	buffer_free(&text);
 	return -EIO;
 }

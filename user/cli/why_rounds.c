@@ -27,7 +27,7 @@ struct watch {
 	struct round round;
 	struct why_plan plan;
 	enum why_move move;
-	int64_t attached, next_round;
+	int64_t attached, next_round, last_round_took;
 	size_t steps;
 };
 
@@ -145,7 +145,8 @@ static void end_round(struct watch *watch)
 	watch->move =
 		why_plan_next(&watch->plan, &round->report, round->watched, round->lacked_nodes);
 	watch->steps = why_steps_seen(&round->report);
-	watch->next_round = MAX(watch->next_round, 2 * clock_now() - round->began);
+	watch->last_round_took = clock_now() - round->began;
+	watch->next_round = MAX(watch->next_round, clock_now() + watch->last_round_took);
 	free_round(round);
 	if (watch->move == before || watch->move == WHY_ANSWER)
 		return;
@@ -154,6 +155,16 @@ static void end_round(struct watch *watch)
 	progress_clear(&watch->nodes->progress);
 	if (watch->move == WHY_LOOK_CLOSER)
 		log_note("tracing every call for a few steps, to see where the time goes");
+}
+
+/* One that outlasted the limit would only delay the last, which is the report. */
+static bool is_time_for_round(const struct watch *watch, int64_t limit)
+{
+	int64_t now = clock_now();
+
+	return watch->attached && !watch->round.runs && now >= watch->next_round &&
+	       now - watch->attached + watch->last_round_took < limit &&
+	       !any_node_lags(&watch->nodes->cluster);
 }
 
 static void show_progress(const struct watch *watch)
@@ -184,8 +195,7 @@ struct why_outcome why_rounds(struct nodes *nodes, int64_t limit, int64_t hang_a
 		}
 		if (watch.round.runs && pthread_tryjoin_np(watch.round.thread, NULL) == 0)
 			end_round(&watch);
-		else if (watch.attached && !watch.round.runs && clock_now() >= watch.next_round &&
-			 !any_node_lags(&nodes->cluster))
+		else if (is_time_for_round(&watch, limit))
 			begin_round(&watch);
 		show_progress(&watch);
 		outcome.is_sure = watch.move == WHY_ANSWER;

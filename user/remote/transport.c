@@ -42,6 +42,9 @@ void transport_srun(struct transport *transport, const char *job)
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		add_word(transport, words[i]);
 	*vec_add(&transport->words) = xasprintf("--jobid=%s", job);
+	/* Or another capture would take this step's shell for one of the job's ranks. */
+	add_word(transport, "env");
+	add_word(transport, "--unset=SLURM_PROCID");
 }
 
 /* Returns what follows the word, or NULL if a quote stays open. */
