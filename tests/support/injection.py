@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -177,17 +178,29 @@ def run_torch(out, fault, victim, strength=20, shielded=True):
     return problems(out)
 
 
+def _write_hosts(directory, source, hosts, *arguments):
+    """Runs a generator once for each host. Returns how many events the traces hold."""
+    program = synthetic.tool(source)
+
+    def write(host):
+        command = [str(word) for word in (program, host, *arguments)]
+        with open(directory / f"node{host:03}.sltrace", "wb") as file:
+            done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, check=True)
+        return int(done.stderr)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return sum(pool.map(write, hosts))
+
+
 def write_cluster(directory, hosts, steps, launches, straggler, leave_out=()):
     """The traces of synthetic_cluster.c, one for each host. Returns how many events they hold."""
-    events = 0
-    for host in set(range(hosts)) - set(leave_out):
-        command = [synthetic.tool("synthetic_cluster.c"), host, hosts, steps, launches, straggler]
-        with open(directory / f"node{host:03}.sltrace", "wb") as file:
-            done = subprocess.run(
-                [str(word) for word in command], stdout=file, stderr=subprocess.PIPE, check=True
-            )
-        events += int(done.stderr)
-    return events
+    present = set(range(hosts)) - set(leave_out)
+    return _write_hosts(directory, "synthetic_cluster.c", present, hosts, steps, launches, straggler)
+
+
+def write_light_cluster(directory, hosts, seconds, fault, rank):
+    """The same for synthetic_light.c."""
+    return _write_hosts(directory, "synthetic_light.c", range(hosts), hosts, seconds, fault, rank)
 
 
 def prefetch():

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "synthetic_events.h"
 #include "trace/writer.h"
 #include "workload.h"
 
@@ -53,25 +54,13 @@ struct host {
 
 static int64_t noise(struct host *host, int64_t limit)
 {
-	host->random = host->random * 6364136223846793005U + 1442695040888963407U;
-	return (int64_t)(host->random >> 33) % limit;
+	return random_below(&host->random, limit);
 }
 
 static void add(struct host *host, const struct event *event)
 {
 	trace_writer_add(host->writer, event);
 	host->events++;
-}
-
-static struct event span(const struct event_type *type, const struct thread *thread, int64_t ts,
-			 int64_t dur)
-{
-	struct event event = event_of(type);
-
-	event.thread = thread;
-	event.ts = ts;
-	event.dur = dur;
-	return event;
 }
 
 static void add_counters(struct host *host, bool slowed)
