@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 from support.process import forbid_device_nodes, forget_sudo
+from support.tracer import RECORD
 
 from . import Bench
 
@@ -55,6 +56,8 @@ def parse_arguments(rows):
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to show that rows run")
     parser.add_argument("--repetitions", type=int, default=7, help="of each measurement")
     parser.add_argument("--data", type=Path, metavar="DIR", help="recordings that some rows need")
+    parser.add_argument("--detail", choices=["light", "brief"], help="of every trace; default: full")
+    parser.add_argument("--released", type=Path, metavar="FILE", help="a build to compare with")
     arguments = parser.parse_args()
     known = {name for topic, function in rows for name in (topic, function.row_name)}
     if unknown := set(arguments.names) - known:
@@ -70,6 +73,7 @@ def main():
         print_table([(t, f.row_name, (f.__doc__ or "").split("\n")[0]) for t, f in rows])
         return 0
 
+    RECORD.extend([f"--{arguments.detail}"] if arguments.detail else [])
     forget_sudo()
     forbid_device_nodes()
     lines = [HEADINGS]
@@ -77,9 +81,9 @@ def main():
         print(f"measuring {function.row_name}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="sidelight-bench-") as directory:
             try:
-                for result in function(
-                    Bench(arguments.quick, arguments.repetitions, Path(directory), arguments.data)
-                ):
+                sizes = arguments.quick, arguments.repetitions
+                bench = Bench(*sizes, Path(directory), arguments.data, arguments.released)
+                for result in function(bench):
                     lines.append(cells(function.row_name, result, arguments.quick))
             except Exception:
                 traceback.print_exc()

@@ -67,7 +67,9 @@ struct budget {
 /* A source's own limit holds where the chosen budget is looser, or there is none. 0 if not. */
 static double own_share(const struct capture_options *options, enum source_id source)
 {
-	double share = options->registry[source]->hot_share;
+	const struct source *limited = options->registry[source];
+	double share = options->detail != DETAIL_FULL && limited->light_share ? limited->light_share
+									      : limited->hot_share;
 
 	if (!(options->sources & ~options->named_sources & SOURCE_BIT(source)))
 		return 0;
@@ -152,9 +154,9 @@ static void put_off(struct meter *meter, int64_t now)
 
 static double full_credit(const struct budget *budget, unsigned limit)
 {
-	int64_t burst = limit == LIMIT_CHOSEN ? 0 : budget->registry[limit]->hot_burst;
+	double burst = limit == LIMIT_CHOSEN ? 0 : (double)budget->registry[limit]->hot_burst;
 
-	return budget->shares[limit] * (double)MAX(burst, CREDIT_SPAN);
+	return MAX(burst, budget->shares[limit] * CREDIT_SPAN);
 }
 
 static void earn(struct budget *budget, struct account *account, unsigned limit, int64_t now)

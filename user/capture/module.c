@@ -4,6 +4,10 @@
 #include "base/text.h"
 #include "capture/state.h"
 #include "capture/window.h"
+#include "probes/prober.h"
+
+/* The last ten bits of each time are noise, and would be a third of a light trace. */
+#define LIGHT_RESOLUTION INT64_C(1024)
 
 bool call_get(const struct call *call, int field, uint64_t *value)
 {
@@ -48,7 +52,9 @@ int64_t capture_now(const struct capture *capture)
 
 int64_t capture_time(const struct capture *capture, uint64_t kernel_time)
 {
-	return (int64_t)kernel_time + capture->host.monotonic_offset - capture->epoch;
+	int64_t time = (int64_t)kernel_time + capture->host.monotonic_offset - capture->epoch;
+
+	return capture->options->detail == DETAIL_LIGHT ? time & -LIGHT_RESOLUTION : time;
 }
 
 struct kernel *capture_kernel(struct capture *capture)
@@ -59,6 +65,16 @@ struct kernel *capture_kernel(struct capture *capture)
 bool capture_wants(const struct capture *capture, enum source_id source)
 {
 	return capture->options->sources & SOURCE_BIT(source);
+}
+
+bool capture_is_light(const struct capture *capture)
+{
+	return capture->options->detail != DETAIL_FULL;
+}
+
+void capture_leave_out_hot(struct capture *capture, enum source_id source, bool left_out)
+{
+	prober_leave_out(capture->prober, source, left_out);
 }
 
 void capture_emit(struct capture *capture, struct traced_thread *thread, struct event *event)

@@ -57,7 +57,7 @@ void stream_dispatch(struct capture *capture, const struct record *record, size_
 
 static uint64_t kernel_time(const struct capture *capture, int64_t time)
 {
-	return (uint64_t)(time - capture_time(capture, 0));
+	return (uint64_t)(time + capture->epoch - capture->host.monotonic_offset);
 }
 
 static void dispatch_until(struct stream *stream, uint64_t limit)
@@ -141,6 +141,7 @@ static void emit_open(struct capture *capture, struct buffer *open, int64_t time
 		[RECORD_SYSCALL] = sizeof(struct syscall_record),
 		[RECORD_FILE] = sizeof(struct file_record),
 		[RECORD_SCHED] = sizeof(struct sched_record),
+		[RECORD_THREAD_TIME] = sizeof(struct thread_time_record),
 	};
 	uint64_t now = kernel_time(capture, time);
 
