@@ -42,7 +42,8 @@ add_library(reading STATIC ${reading_sources})
 target_include_directories(reading PUBLIC user)
 target_compile_definitions(reading PUBLIC SIDELIGHT_VERSION="${PROJECT_VERSION}")
 sidelight_link(reading zstd sqlite3)
-target_link_libraries(reading PUBLIC m) # after SQLite, which needs it in a static link
+find_package(Threads REQUIRED)
+target_link_libraries(reading PUBLIC Threads::Threads m) # after SQLite, which needs it in a static link
 include(cmake/html.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS user/cli/*.c)

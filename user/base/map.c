@@ -14,12 +14,6 @@ struct map_entry {
 	alignas(max_align_t) unsigned char value[]; /* the key follows the value */
 };
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
-	return hash ^ (hash >> 32);
-}
-
 uint64_t hash_bytes(const void *data, size_t size)
 {
 	const unsigned char *at = data;
@@ -27,11 +21,11 @@ uint64_t hash_bytes(const void *data, size_t size)
 
 	for (; size >= sizeof(word); size -= sizeof(word), at += sizeof(word)) {
 		memcpy(&word, at, sizeof(word));
-		hash = mix(hash, word);
+		hash = hash_word(hash, word);
 	}
 	for (word = 0; size; size--)
 		word = word << 8 | *at++;
-	return mix(mix(hash, word), 0);
+	return hash_word(hash_word(hash, word), 0);
 }
 
 static struct map_entry *entry_of(const void *value)
@@ -80,6 +74,22 @@ void map_remove(struct map *map, void *value)
 
 	HASH_DELETE(hh, map->head, entry);
 	free(entry);
+}
+
+void map_move(struct map *to, struct map *from, void *value)
+{
+	struct map_entry *entry = entry_of(value);
+	const void *key = entry->hh.key;
+	unsigned key_size = entry->hh.keylen;
+
+	HASH_DELETE(hh, from->head, entry);
+	HASH_ADD_KEYPTR(hh, to->head, key, key_size, entry);
+}
+
+void map_sort(struct map *map, int (*compare)(const void *, const void *))
+{
+#define COMPARE_VALUES(left, right) compare((left)->value, (right)->value)
+	HASH_SRT(hh, map->head, COMPARE_VALUES);
 }
 
 void map_clear(struct map *map)

@@ -26,6 +26,10 @@ void *map_obtain(struct map *map, const void *key, size_t key_size, size_t value
 	__attribute__((returns_nonnull));
 
 void map_remove(struct map *map, void *value);
+/* Moves a value, which keeps its address, to the end of a map that lacks its key. */
+void map_move(struct map *to, struct map *from, void *value);
+/* Puts the values in this order. Those that are equal keep theirs. */
+void map_sort(struct map *map, int (*compare)(const void *, const void *));
 void map_clear(struct map *map);
 size_t map_count(const struct map *map);
 
@@ -68,5 +72,11 @@ static inline const char *map_intern(struct map *map, const char *text)
 }
 
 const char *map_intern_vprintf(struct map *map, const char *format, va_list args) PRINTF_LIKE(2, 0);
+
+static inline uint64_t hash_word(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+	return hash ^ (hash >> 32);
+}
 
 uint64_t hash_bytes(const void *data, size_t size);

@@ -53,13 +53,3 @@ char *xasprintf(const char *format, ...)
 	va_end(args);
 	return buffer_text(&text);
 }
-
-void *vec_grow(void *items, size_t count, size_t *capacity, size_t size)
-{
-	if (count == *capacity) {
-		*capacity = MAX(2 * count, 8);
-		items = xrealloc(items, *capacity, size);
-	}
-	memset((char *)items + count * size, 0, size);
-	return items;
-}

@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -34,7 +35,15 @@ char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) ALLOCATES;
 	}
 
 /* Makes room for one more item and zeroes it. */
-void *vec_grow(void *items, size_t count, size_t *capacity, size_t size) ALLOCATES;
+static inline ALLOCATES void *vec_grow(void *items, size_t count, size_t *capacity, size_t size)
+{
+	if (count == *capacity || !items) {
+		*capacity = MAX(2 * count, 8);
+		items = xrealloc(items, *capacity, size);
+	}
+	memset((char *)items + count * size, 0, size);
+	return items;
+}
 
 /* Appends a zeroed item and evaluates to its address. */
 #define vec_add(vec)                                                                               \
@@ -42,6 +51,12 @@ void *vec_grow(void *items, size_t count, size_t *capacity, size_t size) ALLOCAT
 		 vec_grow((vec)->items, (vec)->count, &(vec)->capacity, sizeof(*(vec)->items)),    \
 	 &(vec)->items[(vec)->count++])
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+/* Gives back the room that it does not use. */
+#define vec_shrink(vec)                                                                            \
+	((vec)->count                                                                              \
+		 ? (void)((vec)->items = xrealloc((vec)->items, (vec)->capacity = (vec)->count,    \
+						  sizeof(*(vec)->items)))                          \
+		 : (void)vec_free(vec))
 #define vec_sort(vec, compare)                                                                     \
 	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
 /* NOLINTBEGIN(bugprone-macro-parentheses): item is a name being declared. */

@@ -2,8 +2,14 @@
 
 #define ENTRY_OVERHEAD 96
 
+void catalog_init(struct catalog *catalog)
+{
+	pthread_mutex_init(&catalog->lock, NULL);
+}
+
 void catalog_free(struct catalog *catalog)
 {
+	pthread_mutex_destroy(&catalog->lock);
 	map_clear(&catalog->blobs);
 	map_clear(&catalog->types);
 	map_clear(&catalog->process_keys);

@@ -1,8 +1,10 @@
 /*
  * What a reader keeps until it is closed: the captures, types, processes and threads of all its
- * files, each once however many chunks define it. All zeros is an empty catalog.
+ * files, each once however many chunks define it. Threads hold `lock` while they add to it.
  */
 #pragma once
+
+#include <pthread.h>
 
 #include "base/map.h"
 #include "base/memory.h"
@@ -16,9 +18,11 @@ struct catalog {
 	struct map types, process_keys, thread_keys;
 	VEC(const struct process *) processes;
 	VEC(const struct thread *) threads;
-	uint64_t memory; /* its own and that of the reader's cursors */
+	pthread_mutex_t lock;
+	_Atomic uint64_t memory; /* its own and that of the reader's cursors */
 };
 
+void catalog_init(struct catalog *catalog);
 void catalog_free(struct catalog *catalog);
 
 static inline bool catalog_is_full(const struct catalog *catalog)

@@ -15,8 +15,8 @@ static bool read_capture(struct cursor *cursor, const struct chunk *chunk)
 	struct block_walk walk = { chunk->offset, chunk->end };
 	struct block block;
 
-	if (!block_next(&walk, trace_files_fd(cursor->files, chunk->file), &block) ||
-	    !trace_files_unpack(cursor->files, chunk->file, &block, &cursor->content))
+	if (!block_next(&walk, unpacker_fd(cursor->unpacker, chunk->file), &block) ||
+	    !unpacker_read(cursor->unpacker, chunk->file, &block, &cursor->content))
 		return false;
 	cursor->status.format_version = block.version;
 	for (struct slice in = content_of(cursor); slice_size(&in);) {
@@ -47,7 +47,7 @@ static void survey(struct cursor *cursor)
 	uint32_t expected = 0;
 
 	status->info = &cursor->info;
-	status->path = cursor->files->files.items[chunks[0].file].path;
+	status->path = cursor->unpacker->files->files.items[chunks[0].file].path;
 	status->start = status->end = chunks[0].time;
 	for (size_t i = 0; i < count; i++) {
 		if (i + 1 < count && chunks[i + 1].number == chunks[i].number + 1)
@@ -68,12 +68,12 @@ static void survey(struct cursor *cursor)
 	status->complete = status->finished && !status->damaged_chunks && !status->missing_chunks;
 }
 
-struct cursor *cursor_new(struct trace_files *files, struct catalog *catalog,
+struct cursor *cursor_new(struct unpacker *unpacker, struct catalog *catalog,
 			  struct chunk_list *list)
 {
 	struct cursor *cursor = xcalloc(1, sizeof(*cursor));
 
-	cursor->files = files;
+	cursor->unpacker = unpacker;
 	cursor->list = list;
 	cursor->tables = (struct read_tables){ catalog, &cursor->info };
 	vec_for_each(chunk, &list->chunks) {
@@ -160,9 +160,9 @@ static bool load_block(struct cursor *cursor, const struct block *block)
 {
 	struct slice in, events = { 0 }, checkpoint = { 0 };
 
-	read_columns_free(&cursor->columns);
+	read_columns_clear(&cursor->columns);
 	if (catalog_is_full(cursor->tables.catalog) ||
-	    !trace_files_unpack(cursor->files, cursor->chunk->file, block, &cursor->content))
+	    !unpacker_read(cursor->unpacker, cursor->chunk->file, block, &cursor->content))
 		return false;
 	for (in = content_of(cursor); slice_size(&in);) {
 		uint64_t tag = take_varint(&in);
@@ -171,7 +171,8 @@ static bool load_block(struct cursor *cursor, const struct block *block)
 		if (in.bad ||
 		    (tag == SECTION_DEFINITIONS && !read_tables_add(&cursor->tables, section)))
 			return false;
-		if (tag == SECTION_EVENTS && is_wanted(cursor, block->earliest, block->latest))
+		if (tag == SECTION_EVENTS && !cursor->tables.only_identities &&
+		    is_wanted(cursor, block->earliest, block->latest))
 			events = section;
 		if (tag == SECTION_CHECKPOINT && in_tail(cursor))
 			checkpoint = section;
@@ -224,7 +225,7 @@ static bool next_block(struct cursor *cursor)
 		end_block(cursor);
 	while (cursor->chunk || next_chunk(cursor)) {
 		bool found = block_next(&cursor->walk,
-					trace_files_fd(cursor->files, cursor->chunk->file), &block);
+					unpacker_fd(cursor->unpacker, cursor->chunk->file), &block);
 
 		if ((found && !load_block(cursor, &block)) || cursor->walk.skipped)
 			mark_damaged(cursor);
@@ -242,12 +243,14 @@ static bool next_block(struct cursor *cursor)
 	return false;
 }
 
-void cursor_preload(struct cursor *cursor)
+void cursor_preload(struct cursor *cursor, bool only_identities)
 {
 	int64_t from = cursor->from, to = cursor->to;
 
+	cursor->tables.only_identities = only_identities;
 	while (next_block(cursor))
 		cursor->pending_checkpoint = (struct slice){ 0 };
+	cursor->tables.only_identities = false;
 	cursor_rewind(cursor);
 	cursor->from = from;
 	cursor->to = to;

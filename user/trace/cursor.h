@@ -2,8 +2,8 @@
 #pragma once
 
 #include "trace/checkpoint.h"
-#include "trace/files.h"
 #include "trace/read_columns.h"
+#include "trace/unpacker.h"
 
 struct cursor {
 	struct event event; /* the current one */
@@ -14,7 +14,7 @@ struct cursor {
 	uint64_t bytes_read;
 	bool exhausted;
 
-	struct trace_files *files;
+	struct unpacker *unpacker; /* of the stream that reads it, like its tables' stacks */
 	struct chunk_list *list;
 	size_t next_chunk;
 	size_t tail; /* the first chunk whose checkpoints may turn out to be the last */
@@ -34,15 +34,15 @@ struct cursor {
 };
 
 /* NULL if no chunk says what the capture is. */
-struct cursor *cursor_new(struct trace_files *files, struct catalog *catalog,
+struct cursor *cursor_new(struct unpacker *unpacker, struct catalog *catalog,
 			  struct chunk_list *list);
 void cursor_free(struct cursor *cursor);
 
 /* Goes back to the start, and releases what reading held. */
 void cursor_rewind(struct cursor *cursor);
 
-/* From the start: applies all definitions, and goes back. */
-void cursor_preload(struct cursor *cursor);
+/* From the start: applies the definitions, or those of processes and threads, and goes back. */
+void cursor_preload(struct cursor *cursor, bool only_identities);
 
 /* Moves to the next event. False at the end. */
 bool cursor_next(struct cursor *cursor);

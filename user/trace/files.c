@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include "base/text.h"
 #include "trace/foreign.h"
@@ -127,6 +129,14 @@ static bool is_companion(const char *path)
 	return !block_has_magic(start, have);
 }
 
+/* A command may have two readers, and needs descriptors of its own. */
+static size_t most_kept_open(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? MIN(limit.rlim_cur / 4, FILES_KEPT_OPEN) : 0;
+}
+
 static int add_file(struct trace_files *files, const char *path, struct error *err)
 {
 	/* Without O_NONBLOCK, a named pipe would hang here instead of being refused. */
@@ -151,7 +161,7 @@ static int add_file(struct trace_files *files, const char *path, struct error *e
 	if (have && !looks_like_trace(fd, file->bytes, start, have))
 		return explain_foreign(path, start, have, err);
 	result = index_file(files, file, fd, err);
-	if (files->fds.count > FILES_KEPT_OPEN) {
+	if (files->fds.count > most_kept_open()) {
 		close(fd);
 		files->fds.items[files->fds.count - 1] = -1;
 	}
@@ -284,10 +294,6 @@ int trace_files_open(struct trace_files *files, const char *const *paths, size_t
 	struct chunk_list *list;
 	uint64_t bytes = 0;
 
-	files->spare_fd = -1;
-	files->zstd = ZSTD_createDCtx();
-	if (!files->zstd)
-		out_of_memory();
 	for (size_t i = 0; i < count; i++) {
 		int result = add_path(files, paths[i], err);
 
@@ -317,45 +323,9 @@ void trace_files_close(struct trace_files *files)
 		if (*fd >= 0)
 			close(*fd);
 	}
-	if (files->spare_fd >= 0)
-		close(files->spare_fd);
 	map_for_each(list, &files->captures)
 		vec_free(&list->chunks);
 	map_clear(&files->captures);
 	vec_free(&files->files);
 	vec_free(&files->fds);
-	buffer_free(&files->packed);
-	ZSTD_freeDCtx(files->zstd);
-}
-
-int trace_files_fd(struct trace_files *files, uint32_t file)
-{
-	if (files->fds.items[file] >= 0)
-		return files->fds.items[file];
-	if (files->spare_fd >= 0 && files->spare_file == file)
-		return files->spare_fd;
-	if (files->spare_fd >= 0)
-		close(files->spare_fd);
-	files->spare_file = file;
-	files->spare_fd = open(files->files.items[file].path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return files->spare_fd;
-}
-
-bool trace_files_unpack(struct trace_files *files, uint32_t file, const struct block *block,
-			struct buffer *content)
-{
-	uint8_t *packed;
-
-	content->size = 0;
-	if (block->size > LIMIT_BLOCK_BYTES || block->packed_size > 2 * LIMIT_BLOCK_BYTES)
-		return false;
-	packed = buffer_reserve(&files->packed, block->packed_size);
-	if (read_at(trace_files_fd(files, file), packed, block->packed_size, block->payload) !=
-	    block->packed_size)
-		return false;
-	if (ZSTD_decompressDCtx(files->zstd, buffer_reserve(content, block->size), block->size,
-				packed, block->packed_size) != block->size)
-		return false;
-	content->size = block->size;
-	return true;
 }

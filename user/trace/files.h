@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <zstd.h>
-
 #include "base/map.h"
 #include "base/memory.h"
 #include "trace/block.h"
@@ -33,20 +31,9 @@ struct trace_files {
 	VEC(int) fds;	     /* -1 for a file that is opened again when needed */
 	struct map captures; /* capture id -> struct chunk_list */
 	size_t chunk_count;
-	int spare_fd;
-	uint32_t spare_file;
-	struct buffer packed;
-	ZSTD_DCtx *zstd;
 };
 
 /* `files` starts zeroed, and is to be closed whatever this returns. */
 int trace_files_open(struct trace_files *files, const char *const *paths, size_t count,
 		     struct error *err);
 void trace_files_close(struct trace_files *files);
-
-/* Valid until the next call; -1, on which every read fails, if the file has gone. */
-int trace_files_fd(struct trace_files *files, uint32_t file);
-
-/* Replaces `content` with the block's. False if it is damaged or over the limit. */
-bool trace_files_unpack(struct trace_files *files, uint32_t file, const struct block *block,
-			struct buffer *content);

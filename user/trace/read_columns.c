@@ -96,7 +96,7 @@ bool read_columns_start(struct read_columns *columns, struct read_tables *tables
 	struct column_in order = take_column(&directory, &in);
 	size_t count = take_count(&directory, LIMIT_LANES);
 
-	read_columns_free(columns);
+	read_columns_clear(columns);
 	while (!directory.bad && columns->groups.count < count)
 		take_group(columns, tables, &directory, &in);
 	count = take_count(&directory, LIMIT_LANES);
@@ -205,9 +205,19 @@ bool read_columns_next(struct read_columns *columns, struct read_tables *tables,
 
 size_t read_columns_memory(const struct read_columns *columns)
 {
-	return columns->columns.count * sizeof(struct column_in) +
-	       columns->lanes.count * (sizeof(struct lane_in) + sizeof(struct track_in)) +
-	       columns->steps.count * sizeof(struct step_in);
+	return columns->columns.capacity * sizeof(struct column_in) +
+	       columns->lanes.capacity * (sizeof(struct lane_in) + sizeof(struct track_in)) +
+	       columns->steps.capacity * sizeof(struct step_in);
+}
+
+void read_columns_clear(struct read_columns *columns)
+{
+	columns->order = (struct column_in){ 0 };
+	columns->columns.count = columns->groups.count = 0;
+	columns->lanes.count = columns->steps.count = 0;
+	free(columns->tracks);
+	columns->tracks = NULL;
+	columns->bad = false;
 }
 
 void read_columns_free(struct read_columns *columns)

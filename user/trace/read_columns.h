@@ -29,4 +29,6 @@ bool read_columns_next(struct read_columns *columns, struct read_tables *tables,
 		       struct event *event);
 
 size_t read_columns_memory(const struct read_columns *columns);
+/* Leaves nothing to decode, but keeps its memory for the next block. */
+void read_columns_clear(struct read_columns *columns);
 void read_columns_free(struct read_columns *columns);

@@ -11,9 +11,12 @@ void read_tables_reset(struct read_tables *tables)
 		vec_free(&tables->tables[i]);
 	buffer_free(&tables->pool);
 	vec_free(&tables->frames);
-	vec_free(&tables->stack_keys);
+	vec_free(&tables->text_keys);
+	vec_free(&tables->frame_keys);
+	vec_free(&tables->stacks);
 	tables->catalog->memory -= tables->bytes;
-	*tables = (struct read_tables){ tables->catalog, tables->capture };
+	*tables = (struct read_tables){ tables->catalog, tables->capture, tables->stack_pool,
+					tables->only_identities };
 }
 
 static union record lookup(const struct read_tables *tables, enum table_id which, uint64_t id)
@@ -91,33 +94,45 @@ static const struct thread *take_thread(struct read_tables *tables, struct slice
 	return process ? catalog_thread(tables->catalog, in, process) : NULL;
 }
 
-static void take_record(struct read_tables *tables, enum table_id which, struct slice *in,
-			union record *record)
+static const void *take_object(struct read_tables *tables, enum table_id which, struct slice *in)
 {
 	switch (which) {
 	case TABLE_ENUM:
-		record->object = catalog_enum(tables->catalog, in);
-		break;
+		return catalog_enum(tables->catalog, in);
 	case TABLE_TYPE:
-		record->object = take_type(tables, in);
-		break;
+		return take_type(tables, in);
 	case TABLE_PROCESS:
-		record->object = catalog_process(tables->catalog, in, tables->capture);
-		break;
-	case TABLE_THREAD:
-		record->object = take_thread(tables, in);
-		break;
+		return catalog_process(tables->catalog, in, tables->capture);
 	default:
-		if (which == TABLE_TEXT && slice_size(in) > LIMIT_TEXT) {
-			slice_fail(in);
-			break;
-		}
-		if (!tables->pool.size)
-			buffer_add(&tables->pool, "", 1);
-		record->offset = (uint32_t)tables->pool.size;
-		record->size = (uint32_t)slice_size(in);
-		buffer_add(&tables->pool, in->at, record->size);
-		buffer_add(&tables->pool, "", 1);
+		return take_thread(tables, in);
+	}
+}
+
+static bool is_in_catalog(enum table_id which)
+{
+	return which == TABLE_ENUM || which == TABLE_TYPE || which == TABLE_PROCESS ||
+	       which == TABLE_THREAD;
+}
+
+static void take_record(struct read_tables *tables, enum table_id which, struct slice *in,
+			union record *record)
+{
+	struct buffer *pool = &tables->pool;
+	size_t size = slice_size(in);
+
+	if (is_in_catalog(which)) {
+		record->object = take_object(tables, which, in);
+	} else if (which == TABLE_TEXT && size > LIMIT_TEXT) {
+		slice_fail(in);
+	} else {
+		buffer_reserve(pool, size + 2);
+		if (!pool->size)
+			pool->data[pool->size++] = '\0';
+		record->offset = (uint32_t)pool->size;
+		record->size = (uint32_t)size;
+		memcpy(pool->data + pool->size, in->at, size);
+		pool->size += size;
+		pool->data[pool->size++] = '\0';
 	}
 }
 
@@ -126,17 +141,12 @@ static bool charge(struct read_tables *tables, size_t bytes)
 	if (tables->bytes + bytes > LIMIT_TABLE_BYTES || catalog_is_full(tables->catalog))
 		return false;
 	tables->bytes += bytes;
-	tables->catalog->memory += bytes;
 	return true;
 }
 
-bool read_tables_add(struct read_tables *tables, struct slice in)
+static bool add_records(struct read_tables *tables, enum table_id which, size_t first,
+			struct slice in)
 {
-	uint64_t which = take_varint(&in);
-	size_t first = take_count(&in, LIMIT_TABLE_BYTES / LIMIT_RECORD_COST);
-
-	if (which >= TABLE_COUNT)
-		return true;
 	if (first <= tables->tables[which].count ||
 	    !charge(tables, (first - 1 - tables->tables[which].count) * LIMIT_RECORD_COST))
 		return false;
@@ -155,7 +165,26 @@ bool read_tables_add(struct read_tables *tables, struct slice in)
 	return true;
 }
 
-static bool lookup_frame(struct read_tables *tables, uint64_t id, struct frame *frame)
+bool read_tables_add(struct read_tables *tables, struct slice in)
+{
+	uint64_t which = take_varint(&in);
+	size_t first = take_count(&in, LIMIT_TABLE_BYTES / LIMIT_RECORD_COST);
+	size_t before = tables->bytes;
+	bool added;
+
+	if (which >= TABLE_COUNT ||
+	    (tables->only_identities && which != TABLE_PROCESS && which != TABLE_THREAD))
+		return true;
+	if (is_in_catalog(which))
+		pthread_mutex_lock(&tables->catalog->lock);
+	added = add_records(tables, which, first, in);
+	if (is_in_catalog(which))
+		pthread_mutex_unlock(&tables->catalog->lock);
+	tables->catalog->memory += tables->bytes - before;
+	return added;
+}
+
+static void lookup_frame(struct read_tables *tables, uint64_t id, struct frame *frame)
 {
 	struct slice in = lookup_bytes(tables, TABLE_FRAME, id);
 
@@ -164,45 +193,85 @@ static bool lookup_frame(struct read_tables *tables, uint64_t id, struct frame *
 	frame->file = lookup_text(tables, take_varint(&in));
 	frame->offset = take_varint(&in);
 	frame->line = (uint32_t)take_varint(&in);
-	return !in.bad && frame->function && frame->file;
 }
 
-/* By its contents, since the ranks of a job have the same stacks in every chunk and on every host.
- */
-static uint64_t key_of_stack(struct read_tables *tables, uint64_t id)
+/* The keys go by contents, since the ranks of a job have the same stacks in every chunk and on
+ * every host. Each is 0 if its record is missing or malformed. */
+static uint64_t key_of_text(struct read_tables *tables, uint64_t id)
 {
-	uint64_t *key = vec_at(&tables->stack_keys, id);
+	const char *text = lookup_text(tables, id);
+	uint64_t *key = text ? vec_at(&tables->text_keys, id) : NULL;
 
-	if (*key)
-		return *key;
-	*key = 1 + tables->stack.truncated;
-	vec_for_each(frame, &tables->frames) {
-		const uint64_t words[] = { *key,
-					   hash_bytes(frame->function, strlen(frame->function)),
-					   hash_bytes(frame->file, strlen(frame->file)),
-					   frame->offset, 2ULL * frame->line + frame->python };
+	if (key && !*key)
+		*key = hash_bytes(text, strlen(text)) | 1;
+	return key ? *key : 0;
+}
 
-		*key = hash_bytes(words, sizeof(words));
+static uint64_t key_of_frame(struct read_tables *tables, uint64_t id)
+{
+	struct slice in;
+	uint64_t words[5];
+
+	if (id < tables->frame_keys.count && tables->frame_keys.items[id])
+		return tables->frame_keys.items[id];
+	in = lookup_bytes(tables, TABLE_FRAME, id);
+	words[0] = take_varint(&in) & FRAME_PYTHON;
+	words[1] = key_of_text(tables, take_varint(&in));
+	words[2] = key_of_text(tables, take_varint(&in));
+	words[3] = take_varint(&in);
+	words[4] = (uint32_t)take_varint(&in);
+	if (in.bad || !words[1] || !words[2])
+		return 0;
+	return *vec_at(&tables->frame_keys, id) = hash_bytes(words, sizeof(words)) | 1;
+}
+
+static uint64_t key_of_stack(struct read_tables *tables, struct slice in)
+{
+	uint64_t key = 1 + (take_varint(&in) & STACK_TRUNCATED);
+
+	for (size_t left = take_count(&in, LIMIT_FRAMES); left; left--) {
+		uint64_t frame = key_of_frame(tables, take_varint(&in));
+
+		if (!frame)
+			return 0;
+		key = hash_word(key, frame);
 	}
-	return *key;
+	return in.bad ? 0 : hash_word(key, 0) | 1;
+}
+
+/* Of one that has a key, and so is whole. */
+static void expand_stack(struct read_tables *tables, uint64_t id, uint64_t key)
+{
+	struct slice in = lookup_bytes(tables, TABLE_STACK, id);
+
+	tables->stack.truncated = take_varint(&in) & STACK_TRUNCATED;
+	tables->stack.frame_count = (uint32_t)take_count(&in, LIMIT_FRAMES);
+	tables->frames.count = 0;
+	while (tables->frames.count < tables->stack.frame_count)
+		lookup_frame(tables, take_varint(&in), vec_add(&tables->frames));
+	tables->stack.frames = tables->frames.items;
+	tables->stack.key = key;
+	tables->stack_id = id;
 }
 
 const struct stack *lookup_stack(struct read_tables *tables, uint64_t id)
 {
-	struct slice in = lookup_bytes(tables, TABLE_STACK, id);
+	struct met_stack *met = id < tables->stacks.count ? &tables->stacks.items[id] : NULL;
 
-	if (id && id == tables->stack_id)
-		return &tables->stack;
-	tables->stack.truncated = take_varint(&in) & STACK_TRUNCATED;
-	tables->stack.frame_count = (uint32_t)take_count(&in, LIMIT_FRAMES);
-	tables->frames.count = 0;
-	while (!in.bad && tables->frames.count < tables->stack.frame_count)
-		in.bad = !lookup_frame(tables, take_varint(&in), vec_add(&tables->frames));
-	tables->stack.frames = tables->frames.items;
-	tables->stack.key = in.bad ? 0 : key_of_stack(tables, id);
-	tables->stack_id = in.bad ? 0 : id;
-	tables->missed |= in.bad;
-	return in.bad ? NULL : &tables->stack;
+	if (!met || !met->key) {
+		uint64_t key = key_of_stack(tables, lookup_bytes(tables, TABLE_STACK, id));
+
+		tables->missed |= !key;
+		if (!key)
+			return NULL;
+		met = vec_at(&tables->stacks, id);
+		*met = (struct met_stack){ key, stack_pool_find(tables->stack_pool, key) };
+	}
+	if (!met->pooled && id != tables->stack_id) {
+		expand_stack(tables, id, met->key);
+		met->pooled = stack_pool_add(tables->stack_pool, &tables->stack);
+	}
+	return met->pooled ? met->pooled : &tables->stack;
 }
 
 static void take_open_values(struct read_tables *tables, struct slice *in, uint64_t absent,

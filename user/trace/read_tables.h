@@ -5,6 +5,7 @@
 #pragma once
 
 #include "trace/catalog.h"
+#include "trace/stack_pool.h"
 
 union record {
 	const void *object; /* an enum, type, process or thread, in the catalog */
@@ -17,13 +18,22 @@ union record {
 struct read_tables {
 	struct catalog *catalog;
 	const struct capture_info *capture;
+	struct stack_pool *stack_pool; /* needed from the first event on */
+	bool only_identities;	       /* may be set: it skips all but processes and threads */
 	VEC(union record) tables[TABLE_COUNT]; /* record N is item N - 1 */
 	struct buffer pool;
 	size_t bytes;
 	bool missed;
 
-	VEC(uint64_t) stack_keys; /* by id; 0 until it is needed */
-	uint64_t stack_id;	  /* the one that was expanded last */
+	/* Hashes of their contents, by id. Each is 0 until it is needed. */
+	VEC(uint64_t) text_keys;
+	VEC(uint64_t) frame_keys;
+	VEC(struct met_stack {
+		uint64_t key;
+		const struct stack *pooled; /* or NULL */
+	})
+	stacks;
+	uint64_t stack_id; /* the one that was expanded last */
 	struct stack stack;
 	VEC(struct frame) frames;
 };

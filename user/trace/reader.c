@@ -7,14 +7,50 @@ struct pending {
 	struct cursor *cursor;
 };
 
-struct trace_reader {
-	struct trace_files files;
-	struct catalog catalog;
+/* Merges some of a reader's captures. */
+struct trace_stream {
+	struct trace_reader *reader;
+	struct unpacker unpacker;
+	struct stack_pool stacks;
 	VEC(struct cursor *) cursors;
 	VEC(struct pending) heap; /* the event that ends first is on top */
 	int64_t run; /* how far the top may get ahead before the heap is put in order */
 	bool started;
 };
+
+struct trace_reader {
+	struct trace_files files;
+	struct catalog catalog;
+	struct trace_stream all;
+};
+
+static void stream_init(struct trace_stream *stream, struct trace_reader *reader)
+{
+	stream->reader = reader;
+	unpacker_init(&stream->unpacker, &reader->files);
+}
+
+static void stream_take(struct trace_stream *stream, struct cursor *cursor)
+{
+	cursor->unpacker = &stream->unpacker;
+	cursor->tables.stack_pool = &stream->stacks;
+}
+
+static void stream_rewind(struct trace_stream *stream)
+{
+	vec_for_each(cursor, &stream->cursors)
+		cursor_rewind(*cursor);
+	stream->heap.count = 0;
+	stream->started = false;
+}
+
+static void stream_free(struct trace_stream *stream)
+{
+	vec_free(&stream->cursors);
+	vec_free(&stream->heap);
+	stack_pool_free(&stream->stacks);
+	unpacker_free(&stream->unpacker);
+}
 
 static int compare_cursors(const void *left, const void *right)
 {
@@ -27,12 +63,13 @@ static int compare_cursors(const void *left, const void *right)
 
 static void align_captures(struct trace_reader *reader)
 {
-	vec_sort(&reader->cursors, compare_cursors);
-	for (size_t i = 0; i < reader->cursors.count; i++) {
-		struct cursor *cursor = reader->cursors.items[i];
+	vec_sort(&reader->all.cursors, compare_cursors);
+	for (size_t i = 0; i < reader->all.cursors.count; i++) {
+		struct cursor *cursor = reader->all.cursors.items[i];
 
 		cursor->info.index = (uint32_t)i;
-		cursor->shift = cursor->info.wall_start - reader->cursors.items[0]->info.wall_start;
+		cursor->shift =
+			cursor->info.wall_start - reader->all.cursors.items[0]->info.wall_start;
 		cursor->status.start += cursor->shift;
 		cursor->status.end += cursor->shift;
 	}
@@ -46,15 +83,18 @@ int trace_reader_open(struct trace_reader **reader, const char *const *paths, si
 	struct chunk_list *list;
 
 	*reader = NULL;
+	catalog_init(&opened->catalog);
+	stream_init(&opened->all, opened);
 	if (result < 0) {
 		trace_reader_close(opened);
 		return result;
 	}
 	map_for_each(list, &opened->files.captures) {
-		struct cursor *cursor = cursor_new(&opened->files, &opened->catalog, list);
+		struct cursor *cursor = cursor_new(&opened->all.unpacker, &opened->catalog, list);
 
 		if (cursor) {
-			*vec_add(&opened->cursors) = cursor;
+			stream_take(&opened->all, cursor);
+			*vec_add(&opened->all.cursors) = cursor;
 			continue;
 		}
 		vec_for_each(chunk, &list->chunks)
@@ -69,10 +109,9 @@ void trace_reader_close(struct trace_reader *reader)
 {
 	if (!reader)
 		return;
-	vec_for_each(cursor, &reader->cursors)
+	vec_for_each(cursor, &reader->all.cursors)
 		cursor_free(*cursor);
-	vec_free(&reader->cursors);
-	vec_free(&reader->heap);
+	stream_free(&reader->all);
 	catalog_free(&reader->catalog);
 	trace_files_close(&reader->files);
 	free(reader);
@@ -80,7 +119,7 @@ void trace_reader_close(struct trace_reader *reader)
 
 void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to)
 {
-	vec_for_each(cursor, &reader->cursors) {
+	vec_for_each(cursor, &reader->all.cursors) {
 		(*cursor)->from = MAX(from, -LIMIT_TIME) - (*cursor)->shift;
 		(*cursor)->to = MAX(to, -LIMIT_TIME) - (*cursor)->shift;
 	}
@@ -88,21 +127,18 @@ void trace_reader_seek(struct trace_reader *reader, int64_t from, int64_t to)
 
 void trace_reader_allow_runs(struct trace_reader *reader, int64_t length)
 {
-	reader->run = length;
+	reader->all.run = length;
 }
 
 void trace_reader_preload(struct trace_reader *reader)
 {
-	vec_for_each(cursor, &reader->cursors)
-		cursor_preload(*cursor);
+	vec_for_each(cursor, &reader->all.cursors)
+		cursor_preload(*cursor, false);
 }
 
 void trace_reader_rewind(struct trace_reader *reader)
 {
-	vec_for_each(cursor, &reader->cursors)
-		cursor_rewind(*cursor);
-	reader->heap.count = 0;
-	reader->started = false;
+	stream_rewind(&reader->all);
 }
 
 static bool precedes(const struct pending *a, const struct pending *b)
@@ -123,53 +159,94 @@ static void sift_down(struct pending *heap, size_t count, size_t at)
 	heap[at] = moved;
 }
 
-static void start(struct trace_reader *reader)
+static void start(struct trace_stream *stream)
 {
-	reader->started = true;
-	vec_for_each(cursor, &reader->cursors) {
+	stream->started = true;
+	vec_for_each(cursor, &stream->cursors) {
 		if (cursor_next(*cursor))
-			*vec_add(&reader->heap) =
+			*vec_add(&stream->heap) =
 				(struct pending){ event_end(&(*cursor)->event), *cursor };
 	}
-	for (size_t i = reader->heap.count / 2; i--;)
-		sift_down(reader->heap.items, reader->heap.count, i);
+	for (size_t i = stream->heap.count / 2; i--;)
+		sift_down(stream->heap.items, stream->heap.count, i);
+}
+
+const struct event *trace_stream_next(struct trace_stream *stream)
+{
+	struct pending *top = stream->heap.items;
+
+	if (!stream->started) {
+		start(stream);
+	} else if (stream->heap.count) {
+		if (!cursor_next(top->cursor))
+			*top = top[--stream->heap.count];
+		else if (stream->run && event_end(&top->cursor->event) < top->end + stream->run)
+			return &top->cursor->event;
+		else
+			top->end = event_end(&top->cursor->event);
+		if (stream->heap.count > 1)
+			sift_down(top, stream->heap.count, 0);
+	}
+	return stream->heap.count ? &stream->heap.items->cursor->event : NULL;
 }
 
 const struct event *trace_reader_next(struct trace_reader *reader)
 {
-	struct pending *top = reader->heap.items;
+	return trace_stream_next(&reader->all);
+}
 
-	if (!reader->started) {
-		start(reader);
-	} else if (reader->heap.count) {
-		if (!cursor_next(top->cursor))
-			*top = top[--reader->heap.count];
-		else if (reader->run && event_end(&top->cursor->event) < top->end + reader->run)
-			return &top->cursor->event;
-		else
-			top->end = event_end(&top->cursor->event);
-		if (reader->heap.count > 1)
-			sift_down(top, reader->heap.count, 0);
+struct trace_stream *trace_stream_open(struct trace_reader *reader)
+{
+	struct trace_stream *stream = xcalloc(1, sizeof(*stream));
+
+	stream_init(stream, reader);
+	return stream;
+}
+
+void trace_stream_choose(struct trace_stream *stream, const uint32_t *captures, size_t count)
+{
+	struct trace_stream *all = &stream->reader->all;
+
+	stream_rewind(stream);
+	vec_for_each(cursor, &stream->cursors)
+		stream_take(all, *cursor);
+	stream->cursors.count = 0;
+	unpacker_forget(&stream->unpacker);
+	stream->unpacker.keeps = true;
+	for (size_t i = 0; i < count; i++) {
+		struct cursor *cursor = all->cursors.items[captures[i]];
+
+		cursor_rewind(cursor);
+		stream_take(stream, cursor);
+		*vec_add(&stream->cursors) = cursor;
+		cursor_preload(cursor, true);
 	}
-	return reader->heap.count ? &reader->heap.items->cursor->event : NULL;
+	stream->unpacker.keeps = false;
+}
+
+void trace_stream_close(struct trace_stream *stream)
+{
+	trace_stream_choose(stream, NULL, 0);
+	stream_free(stream);
+	free(stream);
 }
 
 double trace_reader_progress(const struct trace_reader *reader)
 {
 	uint64_t done = 0, total = 0;
 
-	vec_for_each(cursor, &reader->cursors) {
+	vec_for_each(cursor, &reader->all.cursors) {
 		done += (*cursor)->bytes_read;
 		total += (*cursor)->status.file_bytes;
 	}
-	return done < total && (!reader->started || reader->heap.count)
+	return done < total && (!reader->all.started || reader->all.heap.count)
 		       ? (double)done / (double)total
 		       : 1;
 }
 
 bool trace_reader_exhausted(const struct trace_reader *reader)
 {
-	vec_for_each(cursor, &reader->cursors) {
+	vec_for_each(cursor, &reader->all.cursors) {
 		if ((*cursor)->exhausted)
 			return true;
 	}
@@ -188,12 +265,12 @@ const struct file_status *trace_reader_file(const struct trace_reader *reader, s
 
 size_t trace_reader_capture_count(const struct trace_reader *reader)
 {
-	return reader->cursors.count;
+	return reader->all.cursors.count;
 }
 
 const struct capture_status *trace_reader_capture(const struct trace_reader *reader, size_t index)
 {
-	return &reader->cursors.items[index]->status;
+	return &reader->all.cursors.items[index]->status;
 }
 
 size_t trace_reader_process_count(const struct trace_reader *reader)

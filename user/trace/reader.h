@@ -13,6 +13,7 @@
 #include "trace/spans.h"
 
 struct trace_reader;
+struct trace_stream;
 
 /* What is known of one capture; final once the stream has ended. */
 struct capture_status {
@@ -61,6 +62,16 @@ void trace_reader_rewind(struct trace_reader *reader);
 
 /* The next event, valid until the next call, or NULL at the end. Damage is skipped, not fatal. */
 const struct event *trace_reader_next(struct trace_reader *reader);
+
+/*
+ * In place of trace_reader_next(), several threads may each read captures of their own choice
+ * through a stream of their own. Meanwhile the reader's lists of processes and threads are theirs.
+ */
+struct trace_stream *trace_stream_open(struct trace_reader *reader);
+/* Starts on the captures with these indexes, whose processes and threads it preloads. */
+void trace_stream_choose(struct trace_stream *stream, const uint32_t *captures, size_t count);
+const struct event *trace_stream_next(struct trace_stream *stream);
+void trace_stream_close(struct trace_stream *stream);
 
 /* From 0 to 1, by bytes. */
 double trace_reader_progress(const struct trace_reader *reader);
