@@ -14,11 +14,10 @@ static const struct lacking_state {
 	{ STATE_ENTRY_ONLY, "was traced without durations or results" },
 };
 
-static struct coverage_entry *obtain_entry(struct omissions *omissions, struct map *entries,
-					   const struct event *event, enum field_id state)
+static struct coverage_entry *obtain_like(struct omissions *omissions, struct map *entries,
+					  const struct coverage_entry *like)
 {
-	const char *key[] = { event_label(event, FIELD_SOURCE), event_label(event, FIELD_PATH),
-			      event_label(event, state), event_label(event, FIELD_DETAIL) };
+	const char *key[] = { like->source, like->path, like->state, like->detail };
 	struct coverage_entry *entry;
 	bool added;
 
@@ -32,11 +31,25 @@ static struct coverage_entry *obtain_entry(struct omissions *omissions, struct m
 		key[i] = map_intern(&omissions->texts, key[i]);
 	entry = map_obtain(entries, key, sizeof(key), sizeof(*entry), &added);
 	if (added)
-		*entry = (struct coverage_entry){ key[0],	   key[1],
-						  key[2],	   key[3],
-						  .functions = -1, .start = event->ts,
-						  .end = event->ts };
+		*entry = (struct coverage_entry){ key[0],
+						  key[1],
+						  key[2],
+						  key[3],
+						  .functions = -1,
+						  .start = like->start,
+						  .end = like->start };
 	return entry;
+}
+
+static struct coverage_entry *obtain_entry(struct omissions *omissions, struct map *entries,
+					   const struct event *event, enum field_id state)
+{
+	const struct coverage_entry like = { event_label(event, FIELD_SOURCE),
+					     event_label(event, FIELD_PATH),
+					     event_label(event, state),
+					     event_label(event, FIELD_DETAIL), .start = event->ts };
+
+	return obtain_like(omissions, entries, &like);
 }
 
 /* Under a budget each group of a file's probes has intervals of its own. */
@@ -102,6 +115,49 @@ void omissions_add(struct omissions *omissions, const struct event *event)
 	else if (event->type->kind == KIND_GAP)
 		add_interval(obtain_entry(omissions, &omissions->unprobed, event, FIELD_REASON),
 			     event);
+}
+
+void omissions_forget_processes(struct omissions *omissions)
+{
+	struct map *kinds[] = { &omissions->coverage, &omissions->unprobed };
+	struct coverage_entry *entry;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		map_for_each(entry, kinds[i]) {
+			map_clear(&entry->lives);
+			vec_free(&entry->pids);
+		}
+	}
+}
+
+static void merge_entries(struct omissions *omissions, struct map *entries, const struct map *from)
+{
+	const struct coverage_entry *other;
+
+	map_for_each(other, from) {
+		struct coverage_entry *entry = obtain_like(omissions, entries, other);
+
+		entry->functions = MAX(entry->functions, other->functions);
+		entry->intervals += other->intervals;
+		entry->start = MIN(entry->start, other->start);
+		entry->end = MAX(entry->end, other->end);
+		entry->longest = MAX(entry->longest, other->longest);
+		entry->total += other->total;
+		entry->whole_capture |= other->whole_capture;
+	}
+}
+
+void omissions_merge(struct omissions *omissions, const struct omissions *from)
+{
+	const uint64_t *count;
+
+	omissions->lost += from->lost;
+	omissions->filtered += from->filtered;
+	map_for_each(count, &from->lost_by_source)
+		*(uint64_t *)map_obtain_text(&omissions->lost_by_source, map_key(count),
+					     sizeof(*count), NULL) += *count;
+	merge_entries(omissions, &omissions->coverage, &from->coverage);
+	merge_entries(omissions, &omissions->unprobed, &from->unprobed);
 }
 
 static const char *lack_of(const struct coverage_entry *entry)

@@ -37,6 +37,12 @@ struct omissions {
 /* Takes any event, and ignores all but gaps and coverage. */
 void omissions_add(struct omissions *omissions, const struct event *event);
 
+/* Forgets which processes had which entry. That only counts them, and takes the most room. */
+void omissions_forget_processes(struct omissions *omissions);
+
+/* Adds those of other captures, less their processes. */
+void omissions_merge(struct omissions *omissions, const struct omissions *from);
+
 /* Whether coverage in this state saw less than there was to see. */
 bool coverage_is_lacking(const struct coverage_entry *entry);
 

@@ -68,7 +68,7 @@ static void hide_progress(struct input *input)
 	input->progress_shown = false;
 }
 
-static void show_progress(struct input *input, const char *activity)
+static void show_progress(struct input *input, const char *activity, double done)
 {
 	int64_t now = clock_now();
 
@@ -78,9 +78,17 @@ static void show_progress(struct input *input, const char *activity)
 	if (now < input->next_progress || input->no_progress)
 		return;
 	fprintf(stderr, "\rsidelight: %s: %.0f%%\033[K", activity ? activity : "reading",
-		100 * trace_reader_progress(input->reader));
+		100 * done);
 	input->progress_shown = true;
 	input->next_progress = now + PROGRESS_PERIOD;
+}
+
+void input_show_progress(struct input *input, double done)
+{
+	if (done < 1)
+		show_progress(input, input->activity, done);
+	else
+		hide_progress(input);
 }
 
 static inline const struct event *read_event(struct input *input, const char *activity)
@@ -90,7 +98,7 @@ static inline const struct event *read_event(struct input *input, const char *ac
 	if (!event)
 		hide_progress(input);
 	else if (input->until_progress-- == 0)
-		show_progress(input, activity);
+		show_progress(input, activity, trace_reader_progress(input->reader));
 	return event;
 }
 

@@ -82,6 +82,16 @@ void input_preload(struct input *input);
 const struct event *input_next(struct input *input);
 
 /*
+ * In place of a pass of input_next(), for a model that takes every event: reads one host after
+ * another, on several threads, and makes the model's last checkpoint. Returns false, having read
+ * nothing, if the hosts are few or a filter is in force.
+ */
+bool input_read_by_host(struct input *input);
+
+/* For input_read_by_host(): from 0 to 1. At 1 the line goes away. */
+void input_show_progress(struct input *input, double done);
+
+/*
  * For a pass that applies the filter itself. It counts nothing, and arranges the model at its end.
  */
 const struct event *input_next_unfiltered(struct input *input);

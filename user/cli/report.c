@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "export/report.h"
 #include "export/sink.h"
+#include "job/shards.h"
 
 #define HANG_AFTER (30 * NS_PER_S)
 /* Whoever attaches to a job that seems hung will not record it for long. */
@@ -29,6 +30,16 @@ struct request {
 	bool json, everything;
 };
 
+static void read_in_order(struct input *input)
+{
+	input_preload(input);
+	if (!input->model->captures_overlap)
+		trace_reader_allow_runs(input->reader, CLOCKS_DIFFER);
+	while (input_next(input))
+		;
+	model_checkpoint(input->model);
+}
+
 void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 		       struct report *report)
 {
@@ -40,12 +51,8 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	model->step_budget = STEP_BUDGET;
 	model->lines.keeps_stacks = pictures;
 	input->in_full = true;
-	input_preload(input);
-	if (!model->captures_overlap)
-		trace_reader_allow_runs(input->reader, CLOCKS_DIFFER);
-	while (input_next(input))
-		;
-	model_checkpoint(model);
+	if (!input_read_by_host(input))
+		read_in_order(input);
 	for (size_t i = 0; i < trace_reader_capture_count(input->reader); i++)
 		end = MAX(end, trace_reader_capture(input->reader, i)->end);
 	/*
@@ -59,6 +66,7 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 		buffer_add_text(&report->not_covered, "whatever the filters left out\n");
 	describe_condition(input->reader, &report->not_covered);
 	omissions_describe(&input->omissions, &report->not_covered);
+	describe_shards(model, &report->not_covered);
 	describe_clocks(model, &report->not_covered);
 }
 

@@ -1,17 +1,27 @@
 #include "job/code_lines.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "base/text.h"
 #include "job/call_site.h"
 
 #define CACHE_SLOTS 65536
+#define SITE_SLOTS 8192
+#define DESCRIBED_SLOTS 256
 #define MOST_LINES 32768
 #define MOST_SITES 131072
 #define MOST_NODES 262144
 #define MOST_IN_LOOP 4096
 #define FILES_OF_A_LINE 16
 #define RESOURCES_OF_A_LINE 64
+
+struct described_stack {
+	uint64_t key;
+	struct buffer site;
+};
+
+static pthread_mutex_t sharing = PTHREAD_MUTEX_INITIALIZER;
 
 /* clang-format off */
 /* Any frame in such a file, and of that name if one is given, decides. The outermost wins. */
@@ -237,22 +247,58 @@ static const struct stack_node *node_of(struct code_lines *lines, const struct s
 	return caller;
 }
 
+/* Returns the set that keeps the lines, which is the caller's until it lets go. */
+static struct code_lines *hold(struct code_lines *lines)
+{
+	if (!lines->shared)
+		return lines;
+	pthread_mutex_lock(&sharing);
+	return lines->shared;
+}
+
+static void let_go(const struct code_lines *lines)
+{
+	if (lines->shared)
+		pthread_mutex_unlock(&sharing);
+}
+
 struct known_stack code_lines_meet(struct code_lines *lines, const struct stack *stack)
 {
 	uint64_t key = stack ? stack->key : 0;
+	struct code_lines *keeper;
 	struct known_stack *known;
 
 	if (!lines->cache)
 		lines->cache = xcalloc(CACHE_SLOTS, sizeof(*lines->cache));
 	known = &lines->cache[key * 0x9e3779b97f4a7c15 >> 48];
-	if (!key || known->key != key)
-		*known = (struct known_stack){ key, line_of(lines, stack),
-					       stack && lines->keeps_stacks ? node_of(lines, stack)
-									    : NULL };
+	if (key && known->key == key)
+		return *known;
+	keeper = hold(lines);
+	*known = (struct known_stack){ key, line_of(keeper, stack),
+				       stack && keeper->keeps_stacks ? node_of(keeper, stack)
+								     : NULL };
+	let_go(lines);
 	return *known;
 }
 
-struct site *code_lines_site(struct code_lines *lines, struct site wanted)
+const char *code_lines_describe(struct code_lines *lines, const struct stack *stack)
+{
+	struct described_stack *known;
+
+	if (!stack)
+		return "";
+	if (!lines->described)
+		lines->described = xcalloc(DESCRIBED_SLOTS, sizeof(*lines->described));
+	known = &lines->described[hash_word(stack->key, 0) % DESCRIBED_SLOTS];
+	if (!stack->key || known->key != stack->key) {
+		known->key = stack->key;
+		known->site.size = 0;
+		describe_site(stack, &known->site);
+	}
+	return buffer_text(&known->site);
+}
+
+static struct site *obtain_site(struct code_lines *lines, struct site wanted)
 {
 	const uintptr_t head[] = { (uintptr_t)wanted.line, 2 * wanted.part + wanted.holds_gil };
 	const char *slash = strrchr(wanted.resource, '/');
@@ -278,12 +324,33 @@ struct site *code_lines_site(struct code_lines *lines, struct site wanted)
 	return site;
 }
 
+struct site *code_lines_site(struct code_lines *lines, struct site wanted)
+{
+	uint64_t hash = hash_word((uintptr_t)wanted.line, 2 * wanted.part + wanted.holds_gil);
+	struct site **cached;
+
+	if (*wanted.resource)
+		hash ^= hash_bytes(wanted.resource, strlen(wanted.resource));
+	if (!lines->site_cache)
+		lines->site_cache = xcalloc(SITE_SLOTS, sizeof(void *));
+	cached = &lines->site_cache[hash % SITE_SLOTS];
+	if (*cached && (*cached)->line == wanted.line && (*cached)->part == wanted.part &&
+	    (*cached)->holds_gil == wanted.holds_gil &&
+	    strcmp((*cached)->resource, wanted.resource) == 0)
+		return *cached;
+	*cached = obtain_site(hold(lines), wanted);
+	let_go(lines);
+	return *cached;
+}
+
 void code_lines_sweep(struct code_lines *lines)
 {
 	struct code_line *line;
 	struct site *site;
 	size_t count = map_count(&lines->lines);
 
+	free(lines->site_cache);
+	lines->site_cache = NULL;
 	map_for_each(site, &lines->sites) {
 		site->line->is_used |= site->is_used;
 		if (site->is_used) {
@@ -313,6 +380,10 @@ void code_lines_free(struct code_lines *lines)
 	map_clear(&lines->loop);
 	map_clear(&lines->texts);
 	buffer_free(&lines->scratch);
+	for (size_t i = 0; lines->described && i < DESCRIBED_SLOTS; i++)
+		buffer_free(&lines->described[i].site);
+	free(lines->described);
+	free(lines->site_cache);
 	free(lines->cache);
-	lines->cache = NULL;
+	*lines = (struct code_lines){ lines->keeps_stacks };
 }

@@ -62,12 +62,22 @@ struct code_lines {
 	bool keeps_stacks; /* may be set at first. Those are never swept */
 	struct map lines, sites, nodes, texts;
 	struct map loop; /* the functions of the user that have led into a framework */
+	/*
+	 * May be set at first: several threads' sets then keep their lines in that one, and have
+	 * only caches of their own.
+	 */
+	struct code_lines *shared;
 	struct known_stack *cache;
+	struct site **site_cache;
+	struct described_stack *described;
 	struct buffer scratch;
 };
 
 /* `stack` may be NULL. */
 struct known_stack code_lines_meet(struct code_lines *lines, const struct stack *stack);
+
+/* What describe_site() gives. Valid until the next call. */
+const char *code_lines_describe(struct code_lines *lines, const struct stack *stack);
 
 /* Whether its function also runs the model, as the training loop does. */
 bool code_line_is_in_loop(const struct code_lines *lines, const struct code_line *line);

@@ -1,13 +1,14 @@
 /* Follows each rank through each communicator's sequence, and notes where ranks first differ. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/text.h"
-#include "job/call_site.h"
 #include "job/model.h"
 
 /* A rank can be this far ahead of another and still be compared with it. */
 #define SLOTS 512
-#define COMM_LIMIT 4096
+#define FEWEST_SLOTS 16
+#define COMM_LIMIT 4096 /* and one more for each process */
 #define VARIANT_LIMIT 8
 #define PEER_LIMIT 4096
 #define TEXT_LIMIT 4096
@@ -18,10 +19,11 @@ enum comm_kind {
 	COMM_WORKS,
 };
 
-struct member_key {
-	uint64_t comm;
-	int64_t comm_rank;
-	uint64_t kind;
+enum text_role {
+	TEXT_NAME,
+	TEXT_DTYPE,
+	TEXT_REDUCTION,
+	TEXT_SITE,
 };
 
 /* NCCL's calls only enqueue. gloo's range lasts from then until the operation is over. */
@@ -72,13 +74,36 @@ void describe_operation(const struct operation *operation, struct buffer *out)
 	buffer_add_text(out, ")");
 }
 
+static const char no_text[] = "";
+
 static const char *comm_text(struct communicator *comm, const char *text)
 {
 	const void *known = map_find_text(&comm->texts, text);
 
 	if (known)
 		return map_key(known);
-	return map_intern(&comm->texts, map_count(&comm->texts) < TEXT_LIMIT ? text : "");
+	return map_count(&comm->texts) < TEXT_LIMIT ? map_intern(&comm->texts, text) : no_text;
+}
+
+/* Most collectives are like the one before. */
+static const char *text_as(struct communicator *comm, enum text_role role, const char *text)
+{
+	const char **recent = &comm->recent_texts[role];
+
+	if (!*text)
+		return no_text;
+	if (!*recent || strcmp(*recent, text) != 0)
+		*recent = comm_text(comm, text);
+	return *recent;
+}
+
+static void keep_texts(struct communicator *comm, struct operation *operation)
+{
+	if (!operation->name)
+		return;
+	operation->name = text_as(comm, TEXT_NAME, operation->name);
+	operation->dtype = text_as(comm, TEXT_DTYPE, operation->dtype);
+	operation->reduction = text_as(comm, TEXT_REDUCTION, operation->reduction);
 }
 
 /* NULL if there is none under this name, or if another process already is that rank in it. */
@@ -87,35 +112,68 @@ static struct communicator *with_room(struct communicator **named, const struct 
 	return *named && !map_find_id(&(*named)->members, (uint64_t)key->comm_rank) ? *named : NULL;
 }
 
-/* A number of gloo's is unique only within its job. An id is everywhere, and so can join two. */
-static struct communicator *find_communicator(struct model *model,
-					      const struct job_process *process,
-					      const struct member_key *key,
-					      const struct event *event)
+/*
+ * A number of gloo's is unique only within its job. An id is everywhere, and so can join two. A new
+ * communicator has no name yet.
+ */
+static struct communicator *find_communicator(struct model *model, const struct member *member,
+					      bool has_id)
 {
+	const struct member_key *key = &member->key;
 	struct communicator **in_job, **anywhere, *comm;
 	struct buffer *name = &model->scratch;
 
 	name->size = 0;
 	buffer_printf(name, "%" PRIu64 " 0x%" PRIx64, key->kind, key->comm);
 	anywhere = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
-	buffer_printf(name, " %d %s", process->restarts, process->job_name);
+	buffer_printf(name, " %d %s", member->process->restarts, member->process->job_name);
 	in_job = map_obtain(&model->comm_names, name->data, name->size, sizeof(void *), NULL);
-	comm = with_room(*in_job || !event_has(event, FIELD_COMM) ? in_job : anywhere, key);
+	comm = with_room(*in_job || !has_id ? in_job : anywhere, key);
 	if (comm)
 		return *in_job = comm;
 
 	comm = map_obtain_id(&model->comms, model->comm_serial++, sizeof(*comm), NULL);
-	name->size = 0;
-	if (key->kind == COMM_GLOO)
-		buffer_printf(name, "gloo group %" PRId64, event_int(event, FIELD_GROUP, 0));
-	else
-		buffer_printf(name, "0x%" PRIx64, key->comm);
-	comm->name = comm_text(comm, buffer_text(name));
 	comm->id = key->comm;
 	comm->of_works = key->kind == COMM_WORKS;
-	comm->joins_jobs = event_has(event, FIELD_COMM);
+	comm->joins_jobs = has_id;
 	return *in_job = *anywhere = comm;
+}
+
+static void join(struct model *model, struct member *member, bool has_id, const char *name,
+		 int64_t size)
+{
+	struct communicator *comm = member->comm = find_communicator(model, member, has_id);
+
+	comm->name = comm->name ? comm->name : comm_text(comm, name);
+	comm->size = MAX(comm->size, size);
+	*(struct member **)map_obtain_id(&comm->members, (uint64_t)member->place, sizeof(void *),
+					 NULL) = member;
+}
+
+static struct member *add_member(struct model *model, struct job_process *process,
+				 struct member_key key, const struct event *event)
+{
+	struct member *member =
+		map_obtain(&process->members, &key, sizeof(key), sizeof(*member), NULL);
+	char name[40];
+
+	*member = (struct member){
+		.process = process,
+		.key = key,
+		.comm_rank = key.comm_rank,
+		.place = key.comm_rank < 0 ? -2 - (int64_t)process->index : key.comm_rank,
+		.joined = event->ts,
+		.counted = !process->attached,
+		.last.seq = -1,
+		.where = "",
+	};
+	if (key.kind == COMM_GLOO)
+		snprintf(name, sizeof(name), "gloo group %" PRId64,
+			 event_int(event, FIELD_GROUP, 0));
+	else
+		snprintf(name, sizeof(name), "0x%" PRIx64, key.comm);
+	join(model, member, event_has(event, FIELD_COMM), name, collective_of(event).comm_size);
+	return member;
 }
 
 /*
@@ -132,7 +190,7 @@ static struct member *member_of(struct model *model, struct job_process *process
 				  event_is(event, CLASS_WORK)	    ? COMM_WORKS
 				  : event->type->kind == KIND_RANGE ? COMM_GLOO
 								    : COMM_NCCL };
-	struct member *member;
+	struct member **recent = &process->recent_members[key.kind == COMM_WORKS];
 
 	if (!event_has(event, FIELD_COMM)) {
 		if (key.kind != COMM_GLOO || process->attached ||
@@ -140,25 +198,13 @@ static struct member *member_of(struct model *model, struct job_process *process
 			return NULL;
 		key.comm = (uint64_t)event_int(event, FIELD_GROUP, 0);
 	}
-	member = map_find(&process->members, &key, sizeof(key));
-	if (member || map_count(&model->comms) >= COMM_LIMIT ||
-	    map_count(&process->members) >= COMM_LIMIT)
-		return member;
-	member = map_obtain(&process->members, &key, sizeof(key), sizeof(*member), NULL);
-	*member = (struct member){
-		.comm = find_communicator(model, process, &key, event),
-		.process = process,
-		.comm_rank = key.comm_rank,
-		.place = key.comm_rank < 0 ? -2 - (int64_t)process->index : key.comm_rank,
-		.joined = event->ts,
-		.counted = !process->attached,
-		.last.seq = -1,
-		.where = "",
-	};
-	member->comm->size = MAX(member->comm->size, collective->comm_size);
-	*(struct member **)map_obtain_id(&member->comm->members, (uint64_t)member->place,
-					 sizeof(void *), NULL) = member;
-	return member;
+	if (*recent && memcmp(&(*recent)->key, &key, sizeof(key)) == 0)
+		return *recent;
+	*recent = map_find(&process->members, &key, sizeof(key));
+	if (!*recent && map_count(&model->comms) < COMM_LIMIT + map_count(&model->processes) &&
+	    map_count(&process->members) < COMM_LIMIT)
+		*recent = add_member(model, process, key, event);
+	return *recent;
 }
 
 static void note_divergence(struct communicator *comm, const struct sequence_slot *slot,
@@ -173,7 +219,7 @@ static void note_divergence(struct communicator *comm, const struct sequence_slo
 		return;
 	vec_for_each(known, &comm->variants) {
 		if (operations_equal(&known->operation, &variant->operation)) {
-			known->ranks++;
+			known->ranks += variant->ranks;
 			return;
 		}
 	}
@@ -181,23 +227,55 @@ static void note_divergence(struct communicator *comm, const struct sequence_slo
 		*vec_add(&comm->variants) = *variant;
 }
 
-static void compare_with_others(struct communicator *comm, int64_t seq,
+static struct sequence_slot *slot_at(const struct communicator *comm, int64_t seq)
+{
+	return &comm->slots[(uint64_t)seq & (comm->slot_count - 1)];
+}
+
+static bool add_slots(struct model *model, struct communicator *comm)
+{
+	struct sequence_slot *old = comm->slots;
+	size_t count = comm->slot_count;
+
+	if (count >= SLOTS && count > model->spare_slots)
+		return false;
+	model->spare_slots -= count >= SLOTS ? count : 0;
+	comm->slot_count = MAX(2 * count, FEWEST_SLOTS);
+	comm->slots = xcalloc(comm->slot_count, sizeof(*comm->slots));
+	for (size_t i = 0; i < count; i++) {
+		if (old[i].first.ranks)
+			*slot_at(comm, old[i].seq) = old[i];
+	}
+	free(old);
+	return true;
+}
+
+/* Whether the slot holds another operation, which some member has yet to issue. */
+static bool is_taken(const struct communicator *comm, const struct sequence_slot *slot, int64_t seq)
+{
+	return slot->first.ranks && slot->seq != seq &&
+	       (slot->seq > seq || comm->size <= 0 || slot->first.ranks < comm->size);
+}
+
+static void compare_with_others(struct model *model, struct communicator *comm, int64_t seq,
 				const struct variant *variant)
 {
 	struct sequence_slot *slot;
 
-	if (!comm->slots)
-		comm->slots = xcalloc(SLOTS, sizeof(*comm->slots));
-	slot = &comm->slots[seq % SLOTS];
+	while (!comm->slots || is_taken(comm, slot_at(comm, seq), seq)) {
+		if (!add_slots(model, comm))
+			break;
+	}
+	slot = slot_at(comm, seq);
 	if (!slot->first.ranks || slot->seq < seq)
 		*slot = (struct sequence_slot){ seq, *variant };
 	else if (slot->seq > seq)
-		return;
+		comm->has_uncompared = true;
 	else if ((comm->variants.count && comm->divergence == seq) ||
 		 !operations_equal(&slot->first.operation, &variant->operation))
 		note_divergence(comm, slot, variant);
 	else
-		slot->first.ranks++;
+		slot->first.ranks += variant->ranks;
 }
 
 static void take_collective(struct model *model, struct member *member,
@@ -214,20 +292,17 @@ static void take_collective(struct model *model, struct member *member,
 		.before = member->last.operation,
 	};
 
-	operation->name = comm_text(comm, operation->name);
-	operation->dtype = comm_text(comm, operation->dtype);
-	operation->reduction = comm_text(comm, operation->reduction);
+	keep_texts(comm, operation);
 	variant.operation = *operation;
-	model->scratch.size = 0;
-	describe_site(stack, &model->scratch);
-	member->where = variant.where = comm_text(comm, buffer_text(&model->scratch));
+	member->where = variant.where =
+		text_as(comm, TEXT_SITE, code_lines_describe(&model->lines, stack));
 	member->run = operations_equal(&variant.before, operation) ? variant.run + 1 : 1;
 	member->last = collective;
 	if (!member->counted)
 		return;
 	member->process->history.current.key =
 		(hash_bytes(&comm->id, sizeof(comm->id)) + (uint64_t)collective.seq * 2) | 1;
-	compare_with_others(comm, collective.seq, &variant);
+	compare_with_others(model, comm, collective.seq, &variant);
 }
 
 static void take_exchange(struct member *member, const struct event *event, int64_t seq)
@@ -243,13 +318,10 @@ static void take_exchange(struct member *member, const struct event *event, int6
 }
 
 /* gloo's numbers also count sends and receives, of which each rank has its own amount. */
-static void doubt_numbers(struct member *member, int64_t seq)
+static void doubt_numbers(struct communicator *comm)
 {
-	struct communicator *comm = member->comm;
 	struct member **other;
 
-	if (comm->is_misnumbered || seq <= MAX(member->last.seq, 0) + 1)
-		return;
 	comm->is_misnumbered = true;
 	comm->variants.count = 0;
 	map_for_each(other, &comm->members)
@@ -267,8 +339,9 @@ void collectives_take(struct model *model, struct job_process *process, const st
 			!event_is(event, CLASS_COMM_END | CLASS_COMM_ABORT) && member->last.seq < 0;
 	} else if (member && collective.seq >= 0 && collective.seq < INT64_MAX) {
 		if (event->type->kind == KIND_RANGE && !event_is(event, CLASS_WORK) &&
-		    process->history.has_sent)
-			doubt_numbers(member, collective.seq);
+		    process->history.has_sent && !member->comm->is_misnumbered &&
+		    collective.seq > MAX(member->last.seq, 0) + 1)
+			doubt_numbers(member->comm);
 		member->counted = collective.counted && !member->comm->is_misnumbered;
 		if (event_is(event, CLASS_P2P))
 			take_exchange(member, event, collective.seq);
@@ -314,14 +387,12 @@ void collectives_take_work(struct model *model, struct job_process *process,
 	comm->has_p2p |= event_int(work, FIELD_P2P, 0) != 0;
 	if (comm->has_p2p || collective.seq < 0 || !is_new_work(member, collective.seq))
 		return;
-	model->scratch.size = 0;
-	describe_site(work->stack, &model->scratch);
-	variant.where = comm_text(comm, buffer_text(&model->scratch));
+	variant.where = text_as(comm, TEXT_SITE, code_lines_describe(&model->lines, work->stack));
 	variant.operation =
-		(struct operation){ comm_text(comm, collective.operation.name),
-				    comm_text(comm, collective.operation.dtype),
-				    comm_text(comm, ""), collective.operation.count, -1 };
-	compare_with_others(comm, collective.seq, &variant);
+		(struct operation){ collective.operation.name, collective.operation.dtype, "",
+				    collective.operation.count, -1 };
+	keep_texts(comm, &variant.operation);
+	compare_with_others(model, comm, collective.seq, &variant);
 }
 
 static void free_communicator(struct model *model, struct communicator *comm)
@@ -338,6 +409,76 @@ static void free_communicator(struct model *model, struct communicator *comm)
 	map_remove(&model->comms, comm);
 }
 
+static struct variant adopt(struct communicator *comm, struct variant variant)
+{
+	keep_texts(comm, &variant.operation);
+	keep_texts(comm, &variant.before);
+	variant.where = text_as(comm, TEXT_SITE, variant.where);
+	return variant;
+}
+
+static void merge_sequence(struct model *model, struct communicator *comm,
+			   const struct communicator *part)
+{
+	struct variant variant;
+
+	for (size_t i = 0; i < part->slot_count; i++) {
+		const struct sequence_slot *slot = &part->slots[i];
+
+		if (!slot->first.ranks || (part->variants.count && slot->seq == part->divergence))
+			continue;
+		variant = adopt(comm, slot->first);
+		compare_with_others(model, comm, slot->seq, &variant);
+	}
+	vec_for_each(each, &part->variants) {
+		variant = adopt(comm, *each);
+		compare_with_others(model, comm, part->divergence, &variant);
+	}
+	/* The place at which its own members differ may have left the slots. */
+	if (part->variants.count &&
+	    (!comm->variants.count || comm->divergence > part->divergence)) {
+		comm->divergence = part->divergence;
+		comm->variants.count = 0;
+		vec_for_each(each, &part->variants)
+			*vec_add(&comm->variants) = adopt(comm, *each);
+	}
+}
+
+static void merge_communicator(struct model *model, struct communicator *part)
+{
+	struct communicator *comm = NULL;
+	struct member **each;
+
+	map_for_each(each, &part->members) {
+		struct member *member = *each;
+
+		join(model, member, part->joins_jobs, part->name, part->size);
+		keep_texts(member->comm, &member->last.operation);
+		member->where = text_as(member->comm, TEXT_SITE, member->where);
+		comm = comm ? comm : member->comm;
+	}
+	map_clear(&part->members);
+	if (!comm)
+		return;
+	comm->has_p2p |= part->has_p2p;
+	comm->has_uncompared |= part->has_uncompared;
+	if (comm->is_misnumbered || part->is_misnumbered)
+		doubt_numbers(comm);
+	else
+		merge_sequence(model, comm, part);
+}
+
+void collectives_merge(struct model *model, struct model *from)
+{
+	struct communicator *part;
+
+	map_clear(&from->comm_names);
+	map_for_each(part, &from->comms) {
+		merge_communicator(model, part);
+		free_communicator(from, part);
+	}
+}
+
 void collectives_leave(struct model *model, struct job_process *process)
 {
 	struct member *member;
@@ -351,4 +492,5 @@ void collectives_leave(struct model *model, struct job_process *process)
 			free_communicator(model, member->comm);
 	}
 	map_clear(&process->members);
+	memset(process->recent_members, 0, sizeof(process->recent_members));
 }

@@ -60,15 +60,25 @@ struct communicator {
 	bool is_misnumbered;	     /* its members give one collective different numbers */
 	struct map members;	     /* by their rank in it -> struct member * */
 	struct sequence_slot *slots; /* the latest operations, by their number */
+	size_t slot_count;	     /* a power of two; it grows while members lag behind */
+	bool has_uncompared;	     /* the host that was read first was too far ahead */
 	int64_t divergence;	     /* the first number at which members differ, if they do */
 	VEC(struct variant) variants;
 	struct map texts;
+	const char *recent_texts[4]; /* the last name, type, reduction and site */
+};
+
+struct member_key {
+	uint64_t comm;
+	int64_t comm_rank;
+	uint64_t kind;
 };
 
 /* A rank's part in a communicator. A process that drives several GPUs has one for each. */
 struct member {
 	struct communicator *comm;
 	struct job_process *process;
+	struct member_key key;
 	int64_t comm_rank, place; /* the second is its key among the members */
 	int64_t joined;
 	bool counted;
@@ -93,6 +103,8 @@ void collectives_take(struct model *model, struct job_process *process, const st
 /* For a process that was attached, in which only PyTorch's numbers are every member's. */
 void collectives_take_work(struct model *model, struct job_process *process,
 			   const struct event *work);
+/* Joins the communicators of a model whose processes have moved into this one. */
+void collectives_merge(struct model *model, struct model *from);
 void collectives_leave(struct model *model, struct job_process *process);
 
 /* The time of a member's latest collective, or else of its joining. */

@@ -4,6 +4,7 @@
 
 #define DEVICE_LIMIT 256
 #define READING_LIMIT 256
+#define FEWEST_READINGS 8
 #define XID_LIMIT 256
 #define XIDS_OF_A_NUMBER 8 /* lest one job's bug crowd out a GPU's fault */
 
@@ -35,6 +36,20 @@ struct reading device_total(const struct device *device)
 	return total;
 }
 
+static void halve(struct device *device)
+{
+	struct reading *items = device->readings.items;
+	size_t count = device->readings.count;
+
+	for (size_t i = 0; 2 * i < count; i++) {
+		items[i] = items[2 * i];
+		if (2 * i + 1 < count)
+			merge(&items[i], &items[2 * i + 1]);
+	}
+	device->readings.count = (count + 1) / 2;
+	device->readings_per_item = items[device->readings.count - 1].count;
+}
+
 static void append(struct device *device, const struct reading *reading)
 {
 	struct reading *items = device->readings.items;
@@ -44,14 +59,8 @@ static void append(struct device *device, const struct reading *reading)
 		merge(&items[count - 1], reading);
 		return;
 	}
-	if (count == READING_LIMIT) {
-		for (size_t i = 0; i < count / 2; i++) {
-			items[i] = items[2 * i];
-			merge(&items[i], &items[2 * i + 1]);
-		}
-		device->readings.count /= 2;
-		device->readings_per_item = items[count / 2 - 1].count;
-	}
+	if (count == READING_LIMIT)
+		halve(device);
 	*vec_add(&device->readings) = *reading;
 }
 
@@ -165,6 +174,22 @@ void devices_take(struct job_host *host, const struct event *event)
 	else
 		read_gpu(device, event, &reading);
 	append(device, &reading);
+}
+
+void devices_trim(struct job_host *host, size_t bytes)
+{
+	struct map *kinds[] = { &host->ports, &host->gpus };
+	size_t count = map_count(&host->ports) + map_count(&host->gpus);
+	size_t most = MAX(bytes / sizeof(struct reading) / MAX(count, 1), FEWEST_READINGS);
+	struct device *device;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		map_for_each(device, kinds[i]) {
+			while (device->readings.count > most)
+				halve(device);
+			vec_shrink(&device->readings);
+		}
+	}
 }
 
 static void forget_readings(struct map *devices, int64_t before)

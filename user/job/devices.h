@@ -66,6 +66,8 @@ struct device {
 };
 
 void devices_take(struct job_host *host, const struct event *event);
+/* After its last event: joins readings until those of the host take at most `bytes`. */
+void devices_trim(struct job_host *host, size_t bytes);
 void devices_forget(struct job_host *host, int64_t before);
 struct reading device_total(const struct device *device);
 

@@ -89,7 +89,7 @@ static void add_phase(struct step_history *history, enum phase phase, const stru
 	}
 	history->last_phases[phase].start = event->ts;
 	history->last_phases[phase].length = MAX(length, 0);
-	history->current.phases[phase] += (float)MAX(length, 0);
+	step_edit(&history->current)->phases[phase] += (float)MAX(length, 0);
 }
 
 static void take_phase(const struct intake *in)
@@ -337,9 +337,8 @@ void model_add(struct model *model, const struct event *event)
 
 void model_checkpoint(struct model *model)
 {
-	struct job_process *process;
-
-	map_for_each(process, &model->processes) {
+	for (struct job_process *process = model_first_unread(model); process;
+	     process = map_next(process)) {
 		activity_list emptied = process->open;
 
 		samples_settle(model, process, model->reader || process->ended);

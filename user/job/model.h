@@ -90,7 +90,8 @@ struct job_process {
 	bool has_library, has_used_gpu, watched;
 	bool ended;
 	int64_t first_seen, end;
-	uint64_t gpus; /* bit i: it gave work to CUDA device i */
+	int64_t met_at; /* in a shard: when the stream brought its first event */
+	uint64_t gpus;	/* bit i: it gave work to CUDA device i */
 
 	uint64_t progress_count; /* in the capture that shows it now */
 	int64_t last_progress;
@@ -116,7 +117,8 @@ struct job_process {
 	struct samples samples;
 	struct map requests; /* by name -> struct requests */
 	struct footprints footprints;
-	struct map members; /* by communicator and rank in it -> struct member */
+	struct map members;		  /* by communicator and rank in it -> struct member */
+	struct member *recent_members[2]; /* those of its last call and its last work, or NULL */
 	struct works works;
 	struct event *affinity, *throttle;
 	int64_t throttled; /* its cgroup was, in all */
@@ -162,6 +164,12 @@ struct job {
 	struct map rank_ends;	    /* for model_arrange() */
 };
 
+/* What standstill_end() was told. */
+struct job_failure {
+	const struct job_process *process;
+	int64_t time, last_progress;
+};
+
 struct model {
 	/* These may be set before the first event. */
 	int64_t hang_after;	   /* a process that has made no progress for this long is hung */
@@ -185,6 +193,11 @@ struct model {
 	uint32_t process_serial;
 	uint64_t comm_serial;
 	size_t step_count;
+	size_t spare_slots; /* for communicators whose members are read one host after another */
+	/* In a shard: the last process of the hosts that it has read to their end, or NULL. */
+	struct job_process *last_read;
+	VEC(struct job_failure) failures; /* in a shard, of those hosts and the current one */
+	bool is_shard, was_sharded;
 	struct buffer scratch;
 	struct job_thread *thread_cache[THREAD_CACHE];
 };
@@ -260,6 +273,11 @@ static inline int64_t process_seen_until(const struct job_process *process)
 }
 
 /* For the other files of job/. */
+/* The first process that may still get events, or NULL. map_next() gives the others. */
+static inline struct job_process *model_first_unread(const struct model *model)
+{
+	return model->last_read ? map_next(model->last_read) : map_first(&model->processes);
+}
 struct job_capture *capture_of(struct model *model, const struct capture_info *info);
 struct job_thread *thread_of_event(struct model *model, const struct event *event);
 void process_ended(struct job_process *process, int64_t time);

@@ -191,6 +191,8 @@ struct job_thread *thread_of_event(struct model *model, const struct event *even
 		thread->process = model_meet(model, record, event->ts);
 		thread->is_main = event->thread->tid == record->pid;
 		thread->device = -1;
+		if (!thread->process->met_at)
+			thread->process->met_at = MAX(event_end(event), 1);
 	}
 	process = thread->process;
 	thread->last_seen = event_end(event);
@@ -262,6 +264,9 @@ void model_forget(struct model *model, int64_t before)
 	struct job_host *host;
 
 	model_drop_jobs(model);
+	/* Else each communicator would search them all for its own. */
+	if (before == INT64_MAX)
+		map_clear(&model->comm_names);
 	memset(model->thread_cache, 0, sizeof(model->thread_cache));
 	map_for_each(thread, &model->threads) {
 		if (thread->last_seen < before || is_gone(thread->process, before))

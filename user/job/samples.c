@@ -81,10 +81,10 @@ static void merge_periods(struct model *model, struct periods *periods)
 		last->end = period.end;
 		last->compiles += period.compiles;
 		for (enum time_part part = 0; part < TIME_PARTS; part++)
-			last->parts[part] += period.parts[part];
-		vec_for_each(share, &period.shares)
-			merge_share(&last->shares, *share);
-		keep_largest(model, &last->shares, MOST_SHARES);
+			step_edit(last)->parts[part] += step_part(&period, part);
+		vec_for_each(share, &step_edit(&period)->shares)
+			merge_share(&step_edit(last)->shares, *share);
+		keep_largest(model, &step_edit(last)->shares, MOST_SHARES);
 		step_free(&period);
 	}
 }
@@ -99,17 +99,17 @@ static void add_to_periods(struct model *model, struct periods *periods,
 	periods->length = MAX(periods->length, FIRST_PERIOD);
 	if (!last || step_turn(last) >= periods->length) {
 		if (last)
-			keep_largest(model, &last->shares, MOST_SHARES);
+			keep_largest(model, &step_edit(last)->shares, MOST_SHARES);
 		if (list->count == MOST_PERIODS)
 			merge_periods(model, periods);
 		last = vec_add(list);
 		last->turn_start = last->start = last->end = start;
 	}
-	last->parts[TIME_OTHER] += MAX(sample->end - last->end, 0);
+	step_edit(last)->parts[TIME_OTHER] += MAX(sample->end - last->end, 0);
 	last->end = MAX(last->end, sample->end);
 	last->compiles += begins_compiling;
-	move_from_other(last->parts, sample->site->part, sample->weight);
-	add_share(model, &last->shares, (struct share){ sample->site, sample->weight });
+	move_from_other(step_edit(last)->parts, sample->site->part, sample->weight);
+	add_share(model, &step_edit(last)->shares, (struct share){ sample->site, sample->weight });
 }
 
 static bool is_steppers(const struct samples *samples, const struct sample *sample)
@@ -295,7 +295,7 @@ static void hand_over(struct model *model, share_list *list, size_t most, struct
 {
 	keep_largest(model, list, most);
 	if (list->count)
-		step->shares =
+		step_edit(step)->shares =
 			(share_list){ xmemdup(list->items, list->count * sizeof(*list->items)),
 				      list->count, list->count };
 	list->count = 0;
@@ -306,21 +306,22 @@ void samples_close(struct model *model, struct job_process *process,
 {
 	struct samples *samples = &process->samples;
 	const struct step_history *history = &process->history;
+	struct step_times *times = step_edit(step);
 
 	if (!samples->period)
 		return;
 	if (thread->runs_python || !history_trains(history))
 		samples->stepper = thread->index + 1;
 	vec_for_each(sample, &samples->pending) {
-		if (step->inside && sample->site->part > TIME_OTHER &&
+		if (times->inside && sample->site->part > TIME_OTHER &&
 		    is_steppers(samples, sample) && sample->end > step->start &&
 		    sample->end <= step->end)
-			move_from_other(step->inside, sample->site->part, sample->weight);
+			move_from_other(times->inside, sample->site->part, sample->weight);
 	}
 	commit_until(model, process, step->end, step->end - LONGEST_RANGE);
 	vec_for_each(share, &samples->current) {
 		if (share->site->part > TIME_OTHER)
-			move_from_other(step->parts, share->site->part, share->time);
+			move_from_other(times->parts, share->site->part, share->time);
 	}
 	hand_over(model, &samples->current, history->closed ? MOST_SHARES : 4 * MOST_SHARES, step);
 	samples->was_compiling = false;
@@ -331,10 +332,11 @@ void samples_close(struct model *model, struct job_process *process,
 void samples_copy(const struct intake *in, struct step *step)
 {
 	const struct samples *samples = &in->process->samples;
+	struct step_times *times = step_edit(step);
 	share_list shares = { 0 };
 	bool compiles = false;
 
-	step->parts[TIME_OTHER] = step_turn(step);
+	times->parts[TIME_OTHER] = step_turn(step);
 	for (size_t i = samples->pending.count; i-- > 0;) {
 		const struct sample *sample = &samples->pending.items[i];
 
@@ -343,7 +345,7 @@ void samples_copy(const struct intake *in, struct step *step)
 		if (sample->start < step->start)
 			break;
 		compiles |= sample->site->part == TIME_COMPILE;
-		move_from_other(step->parts, sample->site->part, sample->weight);
+		move_from_other(times->parts, sample->site->part, sample->weight);
 		merge_share(&shares, (struct share){ sample->site, sample->weight });
 	}
 	step->compiles = compiles;
@@ -373,6 +375,19 @@ void samples_forget(struct samples *samples, int64_t before)
 	vec_for_each(sample, &samples->pending)
 		sample->site->is_used = true;
 	shares_use(&samples->current);
+}
+
+void samples_trim(struct samples *samples)
+{
+	step_list *lists[] = { &samples->main.list, &samples->other.list };
+
+	vec_shrink(&samples->pending);
+	vec_shrink(&samples->current);
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		vec_shrink(lists[i]);
+		vec_for_each(period, lists[i])
+			vec_shrink(&step_edit(period)->shares);
+	}
 }
 
 void samples_free(struct samples *samples)

@@ -61,6 +61,9 @@ void samples_settle(struct model *model, struct job_process *process, bool is_la
 /* A later capture begins to show the process. */
 void samples_start_afresh(struct samples *samples);
 
+/* After its last event: gives back the room for more. */
+void samples_trim(struct samples *samples);
+
 /* Also marks the sites that are still in use. */
 void samples_forget(struct samples *samples, int64_t before);
 void samples_free(struct samples *samples);

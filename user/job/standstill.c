@@ -218,11 +218,13 @@ static bool are_of_one_job(const struct job_process *a, const struct job_process
 
 void standstill_end(struct model *model, const struct job_process *process, int64_t time)
 {
-	struct job_process *other;
-
 	if (process->standstill.over_at)
 		return;
-	map_for_each(other, &model->processes) {
+	if (model->is_shard && !process->is_worker && *process->job_name)
+		*vec_add(&model->failures) =
+			(struct job_failure){ process, MAX(time, 1), process->last_progress };
+	for (struct job_process *other = model_first_unread(model); other;
+	     other = map_next(other)) {
 		if (!other->ended && !other->standstill.over_at &&
 		    (other == process || (!process->is_worker && are_of_one_job(process, other))))
 			other->standstill.over_at = MAX(time, 1);

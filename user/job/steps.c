@@ -3,13 +3,16 @@
  * when they end; a sweep gives each moment to the first part, in the order of enum time_part, that
  * covers it.
  */
-#include "job/call_site.h"
 #include "job/model.h"
 
 #define DEFAULT_STEP_BUDGET 32768
 #define EDGE_LIMIT 16384
+#define FEW_EDGES 128
 #define TALLY_LIMIT 256
 #define STEPS_ALWAYS_KEPT 128
+#define FEWEST_PACKED_STEPS 32
+/* Beside its times: itself, and what a diagnosis adds to line it up. */
+#define STEP_COST (sizeof(struct step) + 3 * sizeof(void *))
 #define CHECKPOINT_BYTES (1 << 20)
 
 const struct time_part_info time_parts[TIME_PARTS] = {
@@ -43,20 +46,39 @@ static enum time_part part_of(const struct step_history *history, const int *dep
 static void account(struct step_history *history, enum time_part part, int64_t until)
 {
 	struct step *step = &history->current;
+	struct step_times *times = step_edit(step);
 
 	if (until <= history->settled)
 		return;
-	step->parts[part] += until - history->settled;
-	if (step->inside && until > step->start)
-		step->inside[part] += until - MAX(history->settled, step->start);
+	times->parts[part] += until - history->settled;
+	if (times->inside && until > step->start)
+		times->inside[part] += until - MAX(history->settled, step->start);
 	history->settled = until;
+}
+
+/* Intervals come nearly in order, and mostly few. */
+static void sort_edges(struct step_history *history)
+{
+	struct edge *edges = history->edges.items;
+
+	if (history->edges.count > FEW_EDGES) {
+		vec_sort(&history->edges, compare_edges);
+		return;
+	}
+	for (size_t i = 1, at; i < history->edges.count; i++) {
+		struct edge moved = edges[i];
+
+		for (at = i; at && edges[at - 1].time > moved.time; at--)
+			edges[at] = edges[at - 1];
+		edges[at] = moved;
+	}
 }
 
 static void settle(struct step_history *history, int64_t until)
 {
 	int depth[MARK_KINDS] = { 0 };
 
-	vec_sort(&history->edges, compare_edges);
+	sort_edges(history);
 	vec_for_each(edge, &history->edges) {
 		if (edge->time > history->settled)
 			account(history, part_of(history, depth), MIN(edge->time, until));
@@ -70,6 +92,7 @@ void history_begin(struct step_history *history, int64_t time, bool attached)
 {
 	history->edges.count = 0;
 	history->settled = time;
+	step_free(&history->current);
 	history->current = (struct step){ .turn_start = time, .capture = history->current.capture };
 	history->warm_from = history->closed + (attached ? 1 : WARM_UP_STEPS);
 }
@@ -113,7 +136,7 @@ void history_tally(struct model *model, struct job_process *process, enum time_p
 	key->size = 0;
 	buffer_add(key, &(char){ (char)part }, 1);
 	buffer_add(key, name, strlen(name) + 1);
-	describe_site(event->stack, key);
+	buffer_add_text(key, code_lines_describe(&model->lines, event->stack));
 	tally = map_find(&history->tallies, key->data, key->size);
 	if (!tally) {
 		if (map_count(&history->tallies) >= TALLY_LIMIT)
@@ -144,14 +167,21 @@ const struct tally *history_top(const struct step_history *history, enum time_pa
 
 void step_free(struct step *step)
 {
-	free(step->inside);
-	vec_free(&step->shares);
+	if (!step->is_packed)
+		step_times_free(step->times);
 }
 
 void shares_use(const share_list *shares)
 {
 	vec_for_each(share, shares)
 		share->site->is_used = true;
+}
+
+static void use_shares_of(const struct step *step)
+{
+	struct unpacked_times room;
+
+	shares_use(&step_read(step, &room)->shares);
 }
 
 /* Returns their weight. */
@@ -177,7 +207,7 @@ size_t steps_forget(step_list *list, int64_t before)
 	while (old < list->count && (before == INT64_MAX || list->items[old].end < before))
 		old++;
 	for (size_t i = old; i < list->count; i++)
-		shares_use(&list->items[i].shares);
+		use_shares_of(&list->items[i]);
 	return drop_steps(list, old);
 }
 
@@ -193,30 +223,33 @@ size_t steps_make_room(struct model *model, step_list *list)
 }
 
 /* Steps that were only inferred until now were a part of starting up. */
-static void extend_start_up(struct step *first, const struct step *step)
+static void extend_start_up(struct step *first, struct step *step)
 {
+	struct step_times *sum = step_edit(first), *times = step_edit(step);
+
 	if (!first->end)
 		first->turn_start = step->turn_start;
 	first->end = step->end;
 	first->compiles += step->compiles;
 	for (enum time_part part = 0; part < TIME_PARTS; part++)
-		first->parts[part] += step->parts[part];
-	vec_for_each(share, &step->shares)
-		*vec_add(&first->shares) = *share;
+		sum->parts[part] += times->parts[part];
+	vec_for_each(share, &times->shares)
+		*vec_add(&sum->shares) = *share;
 }
 
 /* What was settled before the step's start was known is shared out in proportion. */
 static void start_within_turn(struct step_history *history)
 {
 	struct step *step = &history->current;
+	struct step_times *times = step_edit(step);
 	double share = (double)MAX(history->settled - step->start, 0) /
 		       (double)MAX(history->settled - step->turn_start, 1);
 
-	step->inside = xcalloc(TIME_PARTS, sizeof(*step->inside));
+	times->inside = xcalloc(TIME_PARTS, sizeof(*times->inside));
 	for (size_t i = 0; i < TIME_PARTS; i++)
-		step->inside[i] = (int64_t)(MIN(share, 1) * (double)step->parts[i]);
+		times->inside[i] = (int64_t)(MIN(share, 1) * (double)times->parts[i]);
 	/* Steps on several threads overlap, and the earlier one has the account of that time. */
-	step->inside[TIME_OTHER] += MAX(step->turn_start - step->start, 0);
+	times->inside[TIME_OTHER] += MAX(step->turn_start - step->start, 0);
 }
 
 void history_close(struct model *model, const struct job_thread *thread, const struct event *range,
@@ -292,14 +325,55 @@ void steps_throttle(step_list *list, int64_t start, int64_t end, int64_t throttl
 	while (first && steps[first - 1].end > start)
 		first--;
 	for (last = first; last < list->count && steps[last].turn_start < end; last++)
-		waited += steps[last].parts[TIME_CPU_CONTENTION] + steps[last].parts[TIME_POOL];
+		waited += step_part(&steps[last], TIME_CPU_CONTENTION) +
+			  step_part(&steps[last], TIME_POOL);
 	if (waited <= 0 || throttled <= 0)
 		return;
 	share = MIN(1.0, (double)throttled / (double)waited);
 	for (size_t i = first; i < last; i++) {
-		move_to_throttled(steps[i].parts, share);
-		move_to_throttled(steps[i].inside, share);
+		move_to_throttled(step_edit(&steps[i])->parts, share);
+		move_to_throttled(step_edit(&steps[i])->inside, share);
 	}
+}
+
+static bool can_be_packed(const struct step *step)
+{
+	return step->times && !step->is_packed && step->times->shares.count <= MOST_PACKED_SHARES;
+}
+
+void history_pack(struct model *model, struct step_history *history, size_t bytes)
+{
+	step_list *list = &history->steps;
+	size_t *places = xcalloc(list->count, sizeof(*places)), first = list->count;
+	struct buffer *packed = &model->scratch;
+
+	/* From the latest back, for as long as there is room. */
+	for (packed->size = 0; first; first--) {
+		size_t kept = list->count - first;
+
+		if (kept >= FEWEST_PACKED_STEPS && kept * STEP_COST + packed->size >= bytes)
+			break;
+		places[first - 1] = packed->size;
+		if (can_be_packed(&list->items[first - 1]))
+			step_times_pack(list->items[first - 1].times, packed);
+	}
+	history->packed =
+		(struct buffer){ xmemdup(packed->data, packed->size), packed->size, packed->size };
+	for (size_t i = first; i < list->count; i++) {
+		struct step *step = &list->items[i];
+
+		if (!can_be_packed(step))
+			continue;
+		model->step_count -= step_weight(step) - 1;
+		step_free(step);
+		step->packed = history->packed.data + places[i];
+		step->is_packed = true;
+	}
+	free(places);
+	model->step_count -= drop_steps(list, first);
+	history->dropped += first;
+	vec_shrink(list);
+	vec_free(&history->edges);
 }
 
 void history_forget(struct model *model, struct step_history *history, int64_t before)
@@ -311,7 +385,7 @@ void history_forget(struct model *model, struct step_history *history, int64_t b
 		step_free(&history->first);
 		history->first = (struct step){ 0 };
 	}
-	shares_use(&history->first.shares);
+	use_shares_of(&history->first);
 	map_for_each(tally, &history->tallies) {
 		uint64_t span = history->closed - tally->first_step;
 
@@ -331,6 +405,8 @@ void history_free(struct model *model, struct step_history *history)
 {
 	model->step_count -= steps_forget(&history->steps, INT64_MAX);
 	step_free(&history->first);
+	step_free(&history->current);
+	buffer_free(&history->packed);
 	vec_free(&history->steps);
 	vec_free(&history->edges);
 	map_clear(&history->tallies);

@@ -10,7 +10,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "job/code_lines.h"
+#include "job/step_times.h"
 #include "trace/event.h"
 
 #define WARM_UP_STEPS 3
@@ -19,26 +19,16 @@ struct job_process;
 struct job_thread;
 struct model;
 
-enum phase {
-	PHASE_DATA,
-	PHASE_FORWARD,
-	PHASE_BACKWARD,
-	PHASE_OPTIMIZER,
-	PHASES,
-};
-
-typedef VEC(struct share) share_list;
-
 struct step {
 	int64_t number; /* each capture counts from its own start */
 	int64_t turn_start, start, end;
-	uint64_t key;		   /* equal on all ranks for one step, or 0 */
-	int64_t parts[TIME_PARTS]; /* of the turn */
-	int64_t *inside;	   /* the same from `start` on; NULL if the turn starts there too */
+	uint64_t key;	/* equal on all ranks for one step, or 0 */
 	int64_t hidden; /* host time that the GPU was busy throughout, and that delayed nobody */
-	int64_t by_launches;  /* how much of that, and of its waits, only launches have shown */
-	share_list shares;    /* of the turn, by its samples */
-	float phases[PHASES]; /* in ns */
+	int64_t by_launches; /* how much of that, and of its waits, only launches have shown */
+	union {
+		struct step_times *times; /* NULL while they are all zeros */
+		const uint8_t *packed;	  /* in its history */
+	};
 	uint32_t launches, exchanges;
 	uint16_t compiles; /* how often its samples went into a compiler */
 	uint16_t stalls;   /* calls that waited for room in a stream, as far as this counts */
@@ -47,6 +37,7 @@ struct step {
 	bool communicates; /* it was seen to exchange with another rank */
 	bool saved;	   /* it wrote enough to files to be a checkpoint */
 	bool warm_up;
+	bool is_packed;
 	bool after_gap; /* the step before it is missing, so its turn is none */
 };
 
@@ -63,6 +54,7 @@ struct tally {
 
 struct step_history {
 	step_list steps;
+	struct buffer packed; /* the times of those, after history_pack() */
 	struct step current;
 	struct step first;	/* from the start of the process, if that was seen; never dropped */
 	VEC(struct edge) edges; /* of the intervals that `current` has yet to account for */
@@ -103,10 +95,36 @@ static inline int64_t step_turn(const struct step *step)
 	return step->end - step->turn_start;
 }
 
+/* For a step that is not packed. */
+static inline struct step_times *step_edit(struct step *step)
+{
+	if (!step->times)
+		step->times = xcalloc(1, sizeof(*step->times));
+	return step->times;
+}
+
+/* Valid as long as both the step and `room` are. */
+static inline const struct step_times *step_read(const struct step *step,
+						 struct unpacked_times *room)
+{
+	static const struct step_times none;
+
+	if (step->is_packed)
+		return step_times_unpack(step->packed, room);
+	return step->times ? step->times : &none;
+}
+
+static inline int64_t step_part(const struct step *step, enum time_part part)
+{
+	if (step->is_packed)
+		return packed_part(step->packed, part);
+	return step->times ? step->times->parts[part] : 0;
+}
+
 /* All of its turn but waits for the GPU and for other ranks, or what may have been those. */
 static inline int64_t step_work(const struct step *step)
 {
-	return step_turn(step) - step->parts[TIME_WAIT] - step->parts[TIME_UNSEEN];
+	return step_turn(step) - step_part(step, TIME_WAIT) - step_part(step, TIME_UNSEEN);
 }
 
 /* Otherwise it may be a server, which is idle between its steps. */
@@ -118,7 +136,7 @@ static inline bool history_trains(const struct step_history *history)
 /* How much of the model's budget it takes. */
 static inline size_t step_weight(const struct step *step)
 {
-	return 1 + step->shares.count / 16;
+	return 1 + (step->times && !step->is_packed ? step->times->shares.count / 16 : 0);
 }
 
 void step_free(struct step *step);
@@ -151,6 +169,8 @@ void history_tally(struct model *model, struct job_process *process, enum time_p
 /* `range` is the job's own, or NULL at the end of a wait for a collective. */
 void history_close(struct model *model, const struct job_thread *thread, const struct event *range,
 		   int64_t end);
+/* After its last event: packs its steps, and drops the earliest if they take over `bytes`. */
+void history_pack(struct model *model, struct step_history *history, size_t bytes);
 void history_forget(struct model *model, struct step_history *history, int64_t before);
 void history_free(struct model *model, struct step_history *history);
 /* The costliest of a part's tallies, or NULL. */

@@ -217,6 +217,13 @@ void works_start_afresh(struct works *works)
 	works->steps_since = 0;
 }
 
+void works_trim(struct works *works, size_t most)
+{
+	drop_sightings(works, works->sightings.count - MIN(works->sightings.count, most));
+	vec_shrink(&works->sightings);
+	map_clear(&works->positions);
+}
+
 void works_forget(struct works *works, int64_t before)
 {
 	size_t old = 0;

@@ -49,6 +49,8 @@ struct works {
 void works_take(const struct intake *in);
 /* The process has waited until its GPU had finished a collective. */
 void works_anchor(struct works *works, int64_t time);
+/* After its last event: keeps only the latest sightings. */
+void works_trim(struct works *works, size_t most);
 void works_forget(struct works *works, int64_t before);
 /* Forgets what is pending, and that it gave up. */
 void works_start_afresh(struct works *works);

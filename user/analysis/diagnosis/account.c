@@ -7,6 +7,9 @@
 void account_add_some(struct account *account, const struct job_process *process,
 		      const struct step *step, double weight)
 {
+	struct unpacked_times room;
+	const struct step_times *times = step_read(step, &room);
+
 	account->from = account->steps ? MIN(account->from, step->turn_start) : step->turn_start;
 	account->until = account->steps++ ? MAX(account->until, step->end) : step->end;
 	account->compiles += step->compiles;
@@ -15,8 +18,10 @@ void account_add_some(struct account *account, const struct job_process *process
 	account->hidden += (int64_t)(weight * (double)step->hidden);
 	account->period = MAX(account->period, process->samples.period);
 	for (enum time_part part = 0; part < TIME_PARTS; part++)
-		account->parts[part] += (int64_t)(weight * (double)step->parts[part]);
-	vec_for_each(share, &step->shares) {
+		account->parts[part] += (int64_t)(weight * (double)times->parts[part]);
+	for (enum phase phase = 0; phase < PHASES; phase++)
+		account->phases[phase] += weight * times->phases[phase];
+	vec_for_each(share, &times->shares) {
 		struct share *sum =
 			map_obtain_id(&account->sites, (uintptr_t)share->site, sizeof(*sum), NULL);
 

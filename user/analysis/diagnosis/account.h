@@ -14,6 +14,7 @@ struct account {
 	int64_t time, hidden;
 	int64_t period; /* of its samples; 0 if it has none */
 	int64_t parts[TIME_PARTS];
+	double phases[PHASES];
 	struct map sites; /* by address -> struct share */
 };
 

@@ -26,7 +26,7 @@ static struct least_waiting sum_least_waiting(const struct diagnosis_context *co
 
 			if (slot && slot->sight >= SIGHT_COARSE &&
 			    (!least ||
-			     slot->step->parts[TIME_WAIT] < least->step->parts[TIME_WAIT]))
+			     step_part(slot->step, TIME_WAIT) < step_part(least->step, TIME_WAIT)))
 				least = slot;
 		}
 		if (!least)
@@ -35,8 +35,8 @@ static struct least_waiting sum_least_waiting(const struct diagnosis_context *co
 		sum.full += step_filled_queue(least->step);
 		sum.coarse += least->sight == SIGHT_COARSE;
 		sum.time += step_turn(least->step);
-		sum.wait += least->step->parts[TIME_WAIT];
-		sum.input += least->step->parts[TIME_DATALOADER];
+		sum.wait += step_part(least->step, TIME_WAIT);
+		sum.input += step_part(least->step, TIME_DATALOADER);
 	}
 	return sum;
 }

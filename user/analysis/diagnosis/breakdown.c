@@ -10,24 +10,21 @@
 static void add_lines(const struct diagnosis_context *context, struct step_table *table)
 {
 	const struct turns *turns = &context->turns;
-	double phases[PHASES] = { 0 };
 	struct account account = { 0 };
 	line_times lines = { 0 };
 
 	vec_for_each(member, &turns->members) {
 		for (size_t i = 0; i < turns->list.count; i++) {
-			if (!member->steps[i])
-				continue;
-			account_add(&account, member->process, member->steps[i]);
-			for (enum phase phase = 0; phase < PHASES; phase++)
-				phases[phase] += member->steps[i]->phases[phase];
+			if (member->steps[i])
+				account_add(&account, member->process, member->steps[i]);
 		}
 	}
 	if (turns->kind == TURNS_CLOCK)
 		account.steps = 1;
 	table->turn = per_step(&account, account.time);
 	for (enum phase phase = 0; phase < PHASES; phase++)
-		table->phases[phase] = per_step(&account, (int64_t)MIN(phases[phase], 1e18));
+		table->phases[phase] =
+			per_step(&account, (int64_t)MIN(account.phases[phase], 1e18));
 	account_lines(&account, &lines);
 	for (const struct line_time *line = lines.items;
 	     line < lines.items + MIN(lines.count, LINES_KEPT); line++)

@@ -29,7 +29,7 @@ static int64_t median_of(numbers *list)
 /* A step whose launches were not seen is compared only with what others show without theirs. */
 static int64_t own_time(const struct step *step, enum sight sight)
 {
-	return MAX(step_turn(step) - step->parts[TIME_WAIT] - step->hidden +
+	return MAX(step_turn(step) - step_part(step, TIME_WAIT) - step->hidden +
 			   (sight == SIGHT_FULL ? 0 : step->by_launches),
 		   0);
 }
@@ -54,7 +54,7 @@ bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late)
 	typical = &rank->first_peer->typical[slot];
 	sight = MIN(own->sight, typical->sight);
 	/* What may have been a wait counts against nobody, and for nobody. */
-	*late = own_time(own->step, sight) - own->step->parts[TIME_UNSEEN] -
+	*late = own_time(own->step, sight) - step_part(own->step, TIME_UNSEEN) -
 		own_time(typical->step, sight);
 	if (*late > 0 && sight == SIGHT_FULL)
 		*late = MAX(*late - backlog_of(own->step, typical->step), 0);

@@ -39,7 +39,9 @@ static int64_t overlap(const span_set *times, int64_t start, int64_t end)
 static bool add_step(const struct diagnosis_context *context, struct rank_row *row,
 		     const struct rank_state *rank, const struct step *step)
 {
-	const int64_t *parts = step->inside ? step->inside : step->parts;
+	struct unpacked_times room;
+	const struct step_times *times = step_read(step, &room);
+	const int64_t *parts = times->inside ? times->inside : times->parts;
 	int64_t length = step->end - step->start;
 	int64_t unseen =
 		context->waits_untraced ? length : overlap(&rank->unseen, step->start, step->end);

@@ -199,7 +199,7 @@ static bool is_long_for(const struct turns *turns, size_t index, enum time_part 
 	vec_for_each(member, &turns->members) {
 		const struct step *step = member->steps[index];
 
-		if (step && step->parts[part] > (step_turn(turn->step) - turn->usual) / 2)
+		if (step && step_part(step, part) > (step_turn(turn->step) - turn->usual) / 2)
 			return true;
 	}
 	return false;
@@ -295,7 +295,7 @@ int64_t turns_mean(const struct turns *turns, const struct turn_taker *member, s
 
 		if (!step || turns->list.items[i].is_pause)
 			continue;
-		sum += part == TIME_PARTS ? step_work(step) : step->parts[part];
+		sum += part == TIME_PARTS ? step_work(step) : step_part(step, part);
 		count++;
 	}
 	return count ? sum / count : 0;

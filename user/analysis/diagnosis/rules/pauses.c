@@ -103,12 +103,14 @@ static bool is_like(const struct pause *pause, const struct delay *delay,
 		    const struct code_line *line)
 {
 	const struct account *usual = delay->difference.usual;
+	struct unpacked_times room;
+	const share_list *shares = &step_read(pause->step, &room)->shares;
 	int64_t time = 0;
 
 	if (!line)
-		time = pause->step->parts[delay->cause] -
+		time = step_part(pause->step, delay->cause) -
 		       per_step(usual, usual->parts[delay->cause]);
-	vec_for_each(share, &pause->step->shares) {
+	vec_for_each(share, shares) {
 		if (line && strcmp(share->site->line->function, line->function) == 0)
 			time += share->time;
 	}

@@ -11,11 +11,17 @@
 	 PART_BIT(TIME_SOCKET) | PART_BIT(TIME_SLEEP) | PART_BIT(TIME_GC) |                        \
 	 PART_BIT(TIME_BLOCKED) | PART_BIT(TIME_CPU_CONTENTION))
 
+/* Of a first step, which is never packed. */
+static const share_list *shares_of(const struct step *first)
+{
+	return &step_read(first, NULL)->shares;
+}
+
 static int64_t time_of_kind(const struct step *step, enum work_kind kind)
 {
 	int64_t time = 0;
 
-	vec_for_each(share, &step->shares)
+	vec_for_each(share, shares_of(step))
 		time += share->site->line->kind == kind ? share->time : 0;
 	return time;
 }
@@ -24,7 +30,7 @@ static int64_t time_in_function(const struct step *step, const struct code_line 
 {
 	int64_t time = 0;
 
-	vec_for_each(share, &step->shares)
+	vec_for_each(share, shares_of(step))
 		time += strcmp(share->site->line->function, line->function) == 0 ? share->time : 0;
 	return time;
 }
@@ -35,14 +41,14 @@ static void account_own_work(struct account *account, const struct job_process *
 	struct step own = { .turn_start = process->history.first.turn_start,
 			    .end = process->history.first.end };
 
-	vec_for_each(share, &process->history.first.shares) {
+	vec_for_each(share, shares_of(&process->history.first)) {
 		const struct site *site = share->site;
 
 		if (site->line->kind != WORK_OWN || !site->line->is_users ||
 		    !(OWN_DOING & PART_BIT(site->part)))
 			continue;
-		*vec_add(&own.shares) = *share;
-		own.parts[site->part] += share->time;
+		*vec_add(&step_edit(&own)->shares) = *share;
+		step_edit(&own)->parts[site->part] += share->time;
 	}
 	account_add(account, process, &own);
 	step_free(&own);
@@ -86,7 +92,7 @@ static void report_start_up(const struct diagnosis_context *context, const struc
 	compiling = say_share(report, finding, "compile_ns", "in compiling",
 			      time_of_kind(first, WORK_COMPILE), length);
 	waiting = say_share(report, finding, "wait_ns", "in waiting for other ranks or the GPU",
-			    first->parts[TIME_WAIT], length);
+			    step_part(first, TIME_WAIT), length);
 	finding->cause = time_of_kind(first, WORK_COMPILE) > length / 2 ? "compile" : "unknown";
 	if (warns) {
 		own = say(report, " For %s %s%s.", say_estimate(report, &delay->culprit),
@@ -118,10 +124,10 @@ void rule_startup(const struct diagnosis_context *context)
 	vec_for_each(member, &turns->members) {
 		const struct step *first = &member->process->history.first;
 
-		if (first->shares.count &&
-		    (!slowest || time_of_kind(first, WORK_OWN) - first->parts[TIME_WAIT] >
+		if (shares_of(first)->count &&
+		    (!slowest || time_of_kind(first, WORK_OWN) - step_part(first, TIME_WAIT) >
 					 time_of_kind(&slowest->history.first, WORK_OWN) -
-						 slowest->history.first.parts[TIME_WAIT]))
+						 step_part(&slowest->history.first, TIME_WAIT)))
 			slowest = member->process;
 	}
 	if (!slowest)

@@ -59,9 +59,9 @@ static const struct step *own_step(const struct late_step *late)
 
 static void add_excess(int64_t *excess, const struct late_step *late)
 {
-	for (size_t i = 0; i < TIME_PARTS; i++)
-		excess[i] +=
-			own_step(late)->parts[i] - typical_at(late->rank, late->slot)->parts[i];
+	for (enum time_part part = 0; part < TIME_PARTS; part++)
+		excess[part] += step_part(own_step(late), part) -
+				step_part(typical_at(late->rank, late->slot), part);
 }
 
 static void add_step(struct lateness *sum, struct late_step late)
@@ -83,7 +83,7 @@ static void add_to_period(struct period *period, const struct step *typical)
 {
 	period->steps++;
 	period->time += step_turn(typical);
-	period->waited += typical->parts[TIME_WAIT];
+	period->waited += step_part(typical, TIME_WAIT);
 }
 
 static bool is_late(const struct rank_state *rank, size_t slot, int64_t *late)
