@@ -7,6 +7,7 @@
 
 #define uthash_fatal(message) out_of_memory()
 #define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)hash_bytes(key, size))
+#define HASH_KEYCMP(a, b, size) compare_keys(a, b, size)
 #include <uthash.h>
 
 struct map_entry {
@@ -28,6 +29,13 @@ uint64_t hash_bytes(const void *data, size_t size)
 	return hash_word(hash_word(hash, word), 0);
 }
 
+/* Most keys are one word, which needs no call. */
+static int compare_keys(const void *a, const void *b, size_t size)
+{
+	return size == sizeof(uint64_t) ? memcmp(a, b, sizeof(uint64_t)) != 0
+					: memcmp(a, b, size) != 0;
+}
+
 static struct map_entry *entry_of(const void *value)
 {
 	return (struct map_entry *)((const char *)value - offsetof(struct map_entry, value));
@@ -38,6 +46,16 @@ void *map_find(const struct map *map, const void *key, size_t key_size)
 	struct map_entry *entry;
 
 	HASH_FIND(hh, map->head, key, key_size, entry);
+	return entry ? entry->value : NULL;
+}
+
+/* It spells out what hash_bytes() does to one word. */
+void *map_find_id(const struct map *map, uint64_t id)
+{
+	unsigned hash = (unsigned)hash_word(hash_word(hash_word(sizeof(id), id), 0), 0);
+	struct map_entry *entry;
+
+	HASH_FIND_BYHASHVALUE(hh, map->head, &id, sizeof(id), hash, entry);
 	return entry ? entry->value : NULL;
 }
 

@@ -44,14 +44,15 @@ void *map_next(const void *value);
 	for (void *value##_next = map_first(map);                                                  \
 	     ((value) = value##_next) && (value##_next = map_next(value), true);)
 
-static inline void *map_find_id(const struct map *map, uint64_t id)
-{
-	return map_find(map, &id, sizeof(id));
-}
+void *map_find_id(const struct map *map, uint64_t id);
 
 static inline void *map_obtain_id(struct map *map, uint64_t id, size_t value_size, bool *added)
 {
-	return map_obtain(map, &id, sizeof(id), value_size, added);
+	void *value = map_find_id(map, id);
+
+	if (value && added)
+		*added = false;
+	return value ? value : map_obtain(map, &id, sizeof(id), value_size, added);
 }
 
 static inline void *map_find_text(const struct map *map, const char *key)

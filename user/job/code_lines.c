@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "job/call_site.h"
 
-#define CACHE_SLOTS 65536
+#define FEWEST_CACHE_SLOTS 1024
+#define MOST_CACHE_SLOTS 65536
+#define CACHE_WAYS 4
 #define SITE_SLOTS 8192
 #define DESCRIBED_SLOTS 256
 #define MOST_LINES 32768
@@ -262,17 +264,50 @@ static void let_go(const struct code_lines *lines)
 		pthread_mutex_unlock(&sharing);
 }
 
+/* The slot that has this key, or else a free one nearby, or else the one to give up. */
+static struct known_stack *cache_slot(const struct code_lines *lines, uint64_t key)
+{
+	size_t first = hash_word(key, 0), mask = lines->cache_slots - 1;
+
+	for (size_t i = 0; i < CACHE_WAYS; i++) {
+		struct known_stack *known = &lines->cache[(first + i) & mask];
+
+		if (known->key == key || !known->key)
+			return known;
+	}
+	return &lines->cache[first & mask];
+}
+
+/* It starts small, since a few stacks in a large table would each have a page of their own. */
+static void grow_cache(struct code_lines *lines)
+{
+	struct known_stack *old = lines->cache;
+	size_t count = old ? lines->cache_slots : 0;
+
+	lines->cache_slots = MAX(2 * count, FEWEST_CACHE_SLOTS);
+	lines->cache = xcalloc(lines->cache_slots, sizeof(*lines->cache));
+	for (size_t i = 0; i < count; i++) {
+		if (old[i].key)
+			*cache_slot(lines, old[i].key) = old[i];
+	}
+	free(old);
+}
+
 struct known_stack code_lines_meet(struct code_lines *lines, const struct stack *stack)
 {
 	uint64_t key = stack ? stack->key : 0;
 	struct code_lines *keeper;
-	struct known_stack *known;
+	struct known_stack *known, keyless;
 
 	if (!lines->cache)
-		lines->cache = xcalloc(CACHE_SLOTS, sizeof(*lines->cache));
-	known = &lines->cache[key * 0x9e3779b97f4a7c15 >> 48];
+		grow_cache(lines);
+	known = key ? cache_slot(lines, key) : &keyless;
 	if (key && known->key == key)
 		return *known;
+	if (key && known->key && lines->cache_slots < MOST_CACHE_SLOTS) {
+		grow_cache(lines);
+		known = cache_slot(lines, key);
+	}
 	keeper = hold(lines);
 	*known = (struct known_stack){ key, line_of(keeper, stack),
 				       stack && keeper->keeps_stacks ? node_of(keeper, stack)
@@ -318,7 +353,8 @@ static struct site *obtain_site(struct code_lines *lines, struct site wanted)
 	site = map_obtain(&lines->sites, key->data, key->size, sizeof(*site), NULL);
 	if (!site->line) {
 		*site = wanted;
-		site->resource = (const char *)map_key(site) + sizeof(head);
+		site->resource =
+			key->size > sizeof(head) ? (const char *)map_key(site) + sizeof(head) : "";
 		site->line->resources += *site->resource != '\0';
 	}
 	return site;
@@ -336,7 +372,8 @@ struct site *code_lines_site(struct code_lines *lines, struct site wanted)
 	cached = &lines->site_cache[hash % SITE_SLOTS];
 	if (*cached && (*cached)->line == wanted.line && (*cached)->part == wanted.part &&
 	    (*cached)->holds_gil == wanted.holds_gil &&
-	    strcmp((*cached)->resource, wanted.resource) == 0)
+	    (*wanted.resource ? strcmp((*cached)->resource, wanted.resource) == 0
+			      : !*(*cached)->resource))
 		return *cached;
 	*cached = obtain_site(hold(lines), wanted);
 	let_go(lines);

@@ -68,6 +68,7 @@ struct code_lines {
 	 */
 	struct code_lines *shared;
 	struct known_stack *cache;
+	size_t cache_slots;
 	struct site **site_cache;
 	struct described_stack *described;
 	struct buffer scratch;

@@ -267,6 +267,9 @@ static void compare_with_others(struct model *model, struct communicator *comm, 
 			break;
 	}
 	slot = slot_at(comm, seq);
+	/* Each host passes through all the slots again, and finds none in the cache. */
+	__builtin_prefetch(slot_at(comm, (int64_t)((uint64_t)seq + 1)));
+	__builtin_prefetch(&slot_at(comm, (int64_t)((uint64_t)seq + 1))->first.ranks);
 	if (!slot->first.ranks || slot->seq < seq)
 		*slot = (struct sequence_slot){ seq, *variant };
 	else if (slot->seq > seq)

@@ -365,6 +365,9 @@ void history_pack(struct model *model, struct step_history *history, size_t byte
 		if (!can_be_packed(step))
 			continue;
 		model->step_count -= step_weight(step) - 1;
+		step->packed_wait = step->times->parts[TIME_WAIT];
+		for (enum time_part part = 0; part < TIME_PARTS; part++)
+			step->packed_parts |= (uint32_t)(step->times->parts[part] != 0) << part;
 		step_free(step);
 		step->packed = history->packed.data + places[i];
 		step->is_packed = true;

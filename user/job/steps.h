@@ -29,6 +29,9 @@ struct step {
 		struct step_times *times; /* NULL while they are all zeros */
 		const uint8_t *packed;	  /* in its history */
 	};
+	/* Of a packed step, what is asked most: its wait, and a bit for each part that is not 0. */
+	int64_t packed_wait;
+	uint32_t packed_parts;
 	uint32_t launches, exchanges;
 	uint16_t compiles; /* how often its samples went into a compiler */
 	uint16_t stalls;   /* calls that waited for room in a stream, as far as this counts */
@@ -116,9 +119,11 @@ static inline const struct step_times *step_read(const struct step *step,
 
 static inline int64_t step_part(const struct step *step, enum time_part part)
 {
-	if (step->is_packed)
-		return packed_part(step->packed, part);
-	return step->times ? step->times->parts[part] : 0;
+	if (!step->is_packed)
+		return step->times ? step->times->parts[part] : 0;
+	if (part == TIME_WAIT)
+		return step->packed_wait;
+	return step->packed_parts >> part & 1 ? packed_part(step->packed, part) : 0;
 }
 
 /* All of its turn but waits for the GPU and for other ranks, or what may have been those. */

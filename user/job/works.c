@@ -17,13 +17,6 @@ struct group_position {
 	int64_t anchor, first_seq;
 };
 
-int64_t work_time(const struct event *work, enum field_id field)
-{
-	int64_t offset = event_int(work, field, -1);
-
-	return offset < 0 || offset > work->dur ? TIME_UNKNOWN : work->ts + offset;
-}
-
 static int64_t seq_of(const struct event *work)
 {
 	return event_int(work, FIELD_SEQ, -1);
@@ -63,15 +56,15 @@ static bool happened_by(const struct event *work, enum field_id field, int64_t t
 }
 
 /* Takes the work as it stood at `time`. */
-static void follow(struct works *works, const struct event *work, int64_t time)
+static void follow(struct works *works, const struct event *work, uint64_t key, int64_t time)
 {
-	struct group_progress *group = map_find_id(&works->groups, group_key(work));
+	struct group_progress *group = map_find_id(&works->groups, key);
 
 	if (!group && map_count(&works->groups) < GROUP_LIMIT)
-		group = map_obtain_id(&works->groups, group_key(work), sizeof(*group), NULL);
+		group = map_obtain_id(&works->groups, key, sizeof(*group), NULL);
 	if (!group)
 		return;
-	group->key = group_key(work);
+	group->key = key;
 	if (happened_by(work, FIELD_COMPLETED_NS, time)) {
 		if (!event_int(work, FIELD_FAILED, 0) && seq_of(work) < INT64_MAX)
 			group->completed = MAX(group->completed, seq_of(work) + 1);
@@ -109,17 +102,17 @@ static const struct anchor *anchor_before(const struct works *works, int64_t tim
 	return NULL;
 }
 
-static struct start_sighting sighting_of(struct works *works, const struct event *work)
+static struct start_sighting sighting_of(struct works *works, const struct event *work,
+					 uint64_t group)
 {
 	const struct anchor *anchor = anchor_before(works, work->ts);
-	uint64_t key[] = { group_key(work), (uint64_t)seq_of(work), 0 };
-	struct collective collective = collective_of(work);
+	uint64_t key[] = { group, (uint64_t)seq_of(work), 0 };
 	struct start_sighting sighting = { 0,
 					   TIME_UNKNOWN,
 					   TIME_UNKNOWN,
-					   collective.enqueued,
+					   work->ts,
 					   work_time(work, FIELD_NOT_STARTED_NS),
-					   collective.started };
+					   work_time(work, FIELD_STARTED_NS) };
 	struct group_position *position;
 
 	sighting.waited = sighting.started != TIME_UNKNOWN &&
@@ -151,10 +144,10 @@ static void drop_sightings(struct works *works, size_t count)
 			works->sightings.count * sizeof(struct start_sighting));
 }
 
-static void note_sighting(const struct intake *in)
+static void note_sighting(const struct intake *in, uint64_t group)
 {
 	struct works *works = &in->process->works;
-	struct start_sighting sighting = sighting_of(works, in->event);
+	struct start_sighting sighting = sighting_of(works, in->event, group);
 
 	if (in->history->closed < in->history->warm_from ||
 	    (!sighting.waited && sighting.not_started < sighting.enqueued + JUST_ENQUEUED))
@@ -178,6 +171,7 @@ void works_take(const struct intake *in)
 	const struct event *work = in->event;
 	struct job_process *process = in->process;
 	struct works *works = &process->works;
+	uint64_t key = group_key(work);
 
 	process->shown_sources |= work->type->source_bit;
 	works->tells_starts |=
@@ -186,10 +180,10 @@ void works_take(const struct intake *in)
 		collectives_take_work(in->model, process, work);
 	/* A file tells of the others that were pending then only as each of them ends. */
 	if (works->given_up && work->ts < process->stuck_until)
-		follow(works, work, process->stuck_until);
+		follow(works, work, key, process->stuck_until);
 	if (process->stuck_until)
 		return;
-	follow(works, work, INT64_MAX);
+	follow(works, work, key, INT64_MAX);
 	process->collective_failed |=
 		event_int(work, FIELD_FAILED, 0) || event_int(work, FIELD_TIMED_OUT, 0);
 	if (gives_up(in)) {
@@ -197,7 +191,7 @@ void works_take(const struct intake *in)
 		process->stuck_until = event_end(work);
 	} else if (event_has(work, FIELD_COMPLETED_NS) && !(work->flags & EVENT_START_UNKNOWN)) {
 		works->count++;
-		note_sighting(in);
+		note_sighting(in, key);
 	}
 }
 

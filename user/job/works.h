@@ -65,4 +65,9 @@ static inline void works_note_launch(struct works *works, int64_t time)
 }
 
 /* One of a work's times, or TIME_UNKNOWN. */
-int64_t work_time(const struct event *work, enum field_id field);
+static inline int64_t work_time(const struct event *work, enum field_id field)
+{
+	int64_t offset = event_int(work, field, -1);
+
+	return offset < 0 || offset > work->dur ? TIME_UNKNOWN : work->ts + offset;
+}

@@ -14,29 +14,11 @@ const char *event_name(const struct event *event)
 	return event_text(event, FIELD_NAME, event->type->name);
 }
 
-const char *event_text(const struct event *event, enum field_id field, const char *otherwise)
+const char *event_number_label(const struct event *event, int at)
 {
-	int at = type_field(event->type, field);
+	const char *name = enum_name_of(event->type->fields[at].names, event->values[at].i);
 
-	return has_text(event, at) ? event->values[at].text : otherwise;
-}
-
-const char *event_label(const struct event *event, enum field_id field)
-{
-	int at = type_field(event->type, field);
-	const char *name;
-
-	if (!event_has_at(event, at))
-		return "";
-	if (has_text(event, at))
-		return event->values[at].text;
-	name = enum_name_of(event->type->fields[at].names, event->values[at].i);
 	return name ? name : "";
-}
-
-bool event_says(const struct event *event, enum field_id field, const char *text)
-{
-	return strcmp(event_label(event, field), text) == 0;
 }
 
 static void store(struct event *event, enum field_id field, union value value, bool known)

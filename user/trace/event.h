@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "trace/schema.h"
 
 #define EVENT_MAX_FIELDS 24
@@ -127,11 +129,37 @@ static inline int64_t event_int(const struct event *event, enum field_id field, 
 		       : otherwise;
 }
 
-const char *event_text(const struct event *event, enum field_id field, const char *otherwise);
+static inline const char *event_text(const struct event *event, enum field_id field,
+				     const char *otherwise)
+{
+	int at = type_field(event->type, field);
+
+	return event_has_at(event, at) && event->type->fields[at].type == VALUE_TEXT
+		       ? event->values[at].text
+		       : otherwise;
+}
+
+const char *event_number_label(const struct event *event, int at);
+
 /* A field's text, or the name of its number; "" if it has neither. */
-const char *event_label(const struct event *event, enum field_id field);
+static inline const char *event_label(const struct event *event, enum field_id field)
+{
+	int at = type_field(event->type, field);
+
+	if (!event_has_at(event, at))
+		return "";
+	return event->type->fields[at].type == VALUE_TEXT ? event->values[at].text
+							  : event_number_label(event, at);
+}
+
 /* Whether that is `text`, one of those that schema.h lists. */
-bool event_says(const struct event *event, enum field_id field, const char *text);
+static inline bool event_says(const struct event *event, enum field_id field, const char *text)
+{
+	const char *label = event_label(event, field);
+
+	return *label == *text && strcmp(label, text) == 0;
+}
+
 const char *event_name(const struct event *event);
 
 /* For writers: an event whose fields are all unknown until they are set. */

@@ -3,17 +3,18 @@
 struct group_in {
 	const struct event_type *type; /* NULL if its definition was lost */
 	size_t first_column;
+	uint32_t texts, unreadable; /* a bit for each such field */
 };
 
 struct track_in {
 	int64_t start, end;
 };
 
-/* How one field of a lane gets its value. */
+/* How a field that a lane has gets its value. */
 struct step_in {
-	struct column_in *column; /* NULL when absent */
-	union value value;
-	bool text;
+	struct column_in *column;
+	uint64_t last; /* of a number */
+	uint32_t field;
 };
 
 struct lane_in {
@@ -21,8 +22,8 @@ struct lane_in {
 	const struct thread *thread;
 	struct column_in *columns;
 	struct track_in *track;
-	uint32_t first_step, step_count;
-	uint32_t flags, absent;
+	uint32_t first_step, numbers, texts; /* its steps, with the numbers first */
+	uint32_t flags, absent, absent_texts;
 	bool has_stack;
 	bool hidden; /* decoded only to keep its columns and its track in step */
 };
@@ -42,6 +43,9 @@ static void take_group(struct read_columns *columns, struct read_tables *tables,
 
 	group->type = lookup_object(tables, TABLE_TYPE, take_varint(directory));
 	group->first_column = columns->columns.count;
+	group->unreadable = group->type ? unreadable_fields(group->type, 0) : 0;
+	for (uint32_t i = 0; group->type && i < group->type->field_count; i++)
+		group->texts |= (uint32_t)(group->type->fields[i].type == VALUE_TEXT) << i;
 	count = take_count(directory, slice_size(directory));
 	needed = COLUMN_FIELDS + (group->type ? group->type->field_count : 0);
 	if (count < needed)
@@ -54,20 +58,30 @@ static void take_group(struct read_columns *columns, struct read_tables *tables,
 	}
 }
 
-static void plan_steps(struct read_columns *columns, struct lane_in *lane, uint64_t absent)
+/* For each field that has its bit set. Returns how many. */
+static uint32_t add_steps(struct read_columns *columns, const struct lane_in *lane, uint32_t fields)
 {
-	lane->absent = unreadable_fields(lane->type, absent);
-	lane->first_step = (uint32_t)columns->steps.count;
-	lane->step_count = lane->type->field_count;
-	for (uint32_t i = 0; i < lane->step_count; i++) {
-		struct step_in *step = vec_add(&columns->steps);
+	uint32_t count = 0;
 
-		step->text = lane->type->fields[i].type == VALUE_TEXT;
-		if (!(lane->absent >> i & 1))
-			step->column = &lane->columns[COLUMN_FIELDS + i];
-		if (step->text)
-			step->value.text = "";
+	for (; fields; fields &= fields - 1, count++) {
+		uint32_t field = (uint32_t)__builtin_ctz(fields);
+
+		*vec_add(&columns->steps) =
+			(struct step_in){ &lane->columns[COLUMN_FIELDS + field], 0, field };
 	}
+	return count;
+}
+
+static void plan_steps(struct read_columns *columns, const struct group_in *group,
+		       struct lane_in *lane, uint64_t absent)
+{
+	uint32_t all = (1U << lane->type->field_count) - 1;
+
+	lane->absent = ((uint32_t)absent & all) | group->unreadable;
+	lane->absent_texts = lane->absent & group->texts;
+	lane->first_step = (uint32_t)columns->steps.count;
+	lane->numbers = add_steps(columns, lane, all & ~lane->absent & ~group->texts);
+	lane->texts = add_steps(columns, lane, ~lane->absent & group->texts);
 }
 
 static void take_lane(struct read_columns *columns, struct read_tables *tables, struct slice *in,
@@ -87,7 +101,7 @@ static void take_lane(struct read_columns *columns, struct read_tables *tables, 
 	lane->has_stack = take_varint(in) & 1;
 	lane->hidden = !lane->type || lane->type->kind >= KIND_COUNT || (thread && !lane->thread);
 	if (lane->type)
-		plan_steps(columns, lane, absent);
+		plan_steps(columns, group, lane, absent);
 }
 
 bool read_columns_start(struct read_columns *columns, struct read_tables *tables, struct slice in)
@@ -150,26 +164,25 @@ static inline bool take_times(struct lane_in *lane, bool encloses, struct event 
 static inline bool take_values(struct read_columns *columns, struct read_tables *tables,
 			       const struct lane_in *lane, struct event *event)
 {
-	struct step_in *steps = lane->step_count ? &columns->steps.items[lane->first_step] : NULL;
+	struct step_in *step =
+		columns->steps.items ? &columns->steps.items[lane->first_step] : NULL;
 	uint32_t absent = lane->absent;
 	bool bad = false;
 
-	for (uint32_t i = 0, count = lane->step_count; i < count; i++) {
-		struct step_in *step = &steps[i];
-		union value value = step->value;
+	for (uint32_t left = absent; left; left &= left - 1) {
+		int field = __builtin_ctz(left);
 
-		if (step->column && step->text) {
-			const char *text = lookup_text(tables, column_take(step->column, &bad));
+		event->values[field] = lane->absent_texts >> field & 1 ? (union value){ .text = "" }
+								       : (union value){ 0 };
+	}
+	for (uint32_t left = lane->numbers; step && left; left--, step++)
+		event->values[step->field].u = step->last +=
+			unzigzag(column_take(step->column, &bad));
+	for (uint32_t left = lane->texts; step && left; left--, step++) {
+		const char *text = lookup_text(tables, column_take(step->column, &bad));
 
-			if (text)
-				value.text = text;
-			else
-				absent |= 1U << i;
-		} else if (step->column) {
-			value.u += unzigzag(column_take(step->column, &bad));
-			step->value = value;
-		}
-		event->values[i] = value;
+		event->values[step->field].text = text ? text : "";
+		absent |= (uint32_t)!text << step->field;
 	}
 	event->absent = absent;
 	event->stack = NULL;

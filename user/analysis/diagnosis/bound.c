@@ -16,19 +16,22 @@ struct least_waiting {
 
 static struct least_waiting sum_least_waiting(const struct diagnosis_context *context)
 {
+	const struct slot **by_slot = xcalloc(context->step_count, sizeof(void *));
 	struct least_waiting sum = { 0 };
 
-	for (size_t i = 0; i < context->step_count; i++) {
-		const struct slot *least = NULL;
+	vec_for_each(rank, &context->ranks) {
+		for (size_t i = 0; rank->slots && i < context->step_count; i++) {
+			const struct slot *slot = &rank->slots[i];
 
-		vec_for_each(rank, &context->ranks) {
-			const struct slot *slot = rank->slots ? &rank->slots[i] : NULL;
-
-			if (slot && slot->sight >= SIGHT_COARSE &&
-			    (!least ||
-			     step_part(slot->step, TIME_WAIT) < step_part(least->step, TIME_WAIT)))
-				least = slot;
+			if (slot->sight >= SIGHT_COARSE &&
+			    (!by_slot[i] || step_part(slot->step, TIME_WAIT) <
+						    step_part(by_slot[i]->step, TIME_WAIT)))
+				by_slot[i] = slot;
 		}
+	}
+	for (size_t i = 0; i < context->step_count; i++) {
+		const struct slot *least = by_slot[i];
+
 		if (!least)
 			continue;
 		sum.steps++;
@@ -38,6 +41,7 @@ static struct least_waiting sum_least_waiting(const struct diagnosis_context *co
 		sum.wait += step_part(least->step, TIME_WAIT);
 		sum.input += step_part(least->step, TIME_DATALOADER);
 	}
+	free(by_slot);
 	return sum;
 }
 

@@ -3,11 +3,13 @@
  * work. Ranks are compared by durations alone, so the hosts' clocks need not agree.
  */
 #include "analysis/diagnosis/context.h"
+#include "base/select.h"
 
 /* Stages of a pipeline whose launches differ by less than this share do the same work. */
 #define SAME_WORK 0.05
 /* Ranks that are seen to meet in fewer of their steps than this must have another way to. */
 #define COMMUNICATING_SHARE 0.25
+#define SLOTS_AT_ONCE 32
 
 typedef VEC(int64_t) numbers;
 
@@ -19,9 +21,12 @@ static int compare_numbers(const void *left, const void *right)
 /* Empties the list. */
 static int64_t median_of(numbers *list)
 {
-	size_t count = list->count;
+	size_t count = list->count, alike = 0;
 
-	vec_sort(list, compare_numbers);
+	while (alike < count && list->items[alike] == list->items[0])
+		alike++;
+	if (alike < count)
+		vec_sort(list, compare_numbers);
 	list->count = 0;
 	return count ? list->items[(count - 1) / 2] : 0;
 }
@@ -243,21 +248,56 @@ static bool do_same_work(const struct rank_state *a, const struct rank_state *b)
 	       (double)llabs(a->launches - b->launches) <= SAME_WORK * (double)a->launches;
 }
 
-static int compare_own_times(const void *left, const void *right)
-{
-	const struct slot *a = left, *b = right;
+typedef VEC(const struct rank_state *) peer_list;
 
-	return COMPARE(own_time(a->step, a->sight), own_time(b->step, b->sight));
+/* What the peers show of one slot. */
+struct column {
+	VEC(struct keyed) seen; /* their own times, and their places among the peers */
+	size_t present;
+	enum sight sight; /* the worst of those seen */
+};
+
+/* A few slots at a time, since each rank's steps lie together and the ranks lie far apart. */
+static void fill_columns(const peer_list *peers, size_t first, struct column *columns, size_t count)
+{
+	vec_for_each(rank, peers) {
+		for (size_t i = 0; i < count; i++) {
+			enum sight sight = (*rank)->slots[first + i].sight;
+
+			columns[i].present += sight != SIGHT_ABSENT;
+			if (sight >= SIGHT_COARSE)
+				columns[i].sight = MIN(columns[i].sight, sight);
+		}
+	}
+	vec_for_each(rank, peers) {
+		for (size_t i = 0; i < count; i++) {
+			const struct slot *own = &(*rank)->slots[first + i];
+
+			if (own->sight >= SIGHT_COARSE)
+				*vec_add(&columns[i].seen) =
+					(struct keyed){ own_time(own->step, columns[i].sight),
+							(size_t)(rank - peers->items) };
+		}
+	}
 }
 
 /*
  * Ranks that were not seen may all have been slower, so the median is at most the one found here.
  */
+static struct slot typical_of(const peer_list *peers, size_t slot, struct column *column)
+{
+	size_t seen = column->seen.count, middle = (column->present - 1) / 2, peer;
+
+	if (seen <= 1 || middle >= seen)
+		return (struct slot){ NULL, column->present > seen ? SIGHT_NONE : SIGHT_ABSENT };
+	peer = select_place(column->seen.items, seen, middle).index;
+	return (struct slot){ peers->items[peer]->slots[slot].step, column->sight };
+}
+
 static void find_typical(struct diagnosis_context *context, struct rank_state *first,
 			 size_t never_seen)
 {
-	VEC(const struct rank_state *) peers = { 0 };
-	VEC(struct slot) seen = { 0 };
+	peer_list peers = { 0 };
 
 	vec_for_each(rank, &context->ranks) {
 		if (rank->slots && !rank->first_peer && do_same_work(first, rank)) {
@@ -266,30 +306,19 @@ static void find_typical(struct diagnosis_context *context, struct rank_state *f
 		}
 	}
 	first->typical = xcalloc(context->step_count, sizeof(*first->typical));
-	for (size_t slot = 0; slot < context->step_count; slot++) {
-		enum sight sight = SIGHT_FULL;
-		size_t count = never_seen;
+	for (size_t slot = 0; slot < context->step_count; slot += SLOTS_AT_ONCE) {
+		size_t count = MIN(context->step_count - slot, SLOTS_AT_ONCE);
+		struct column columns[SLOTS_AT_ONCE];
 
-		seen.count = 0;
-		vec_for_each(rank, &peers) {
-			const struct slot *own = &(*rank)->slots[slot];
-
-			count += own->sight != SIGHT_ABSENT;
-			if (own->sight >= SIGHT_COARSE) {
-				*vec_add(&seen) = *own;
-				sight = MIN(sight, own->sight);
-			}
+		for (size_t i = 0; i < count; i++)
+			columns[i] = (struct column){ .present = never_seen, .sight = SIGHT_FULL };
+		fill_columns(&peers, slot, columns, count);
+		for (size_t i = 0; i < count; i++) {
+			first->typical[slot + i] = typical_of(&peers, slot + i, &columns[i]);
+			vec_free(&columns[i].seen);
 		}
-		vec_for_each(each, &seen)
-			each->sight = sight;
-		vec_sort(&seen, compare_own_times);
-		if (seen.count > 1 && (count - 1) / 2 < seen.count)
-			first->typical[slot] = seen.items[(count - 1) / 2];
-		else if (count > seen.count)
-			first->typical[slot].sight = SIGHT_NONE;
 	}
 	vec_free(&peers);
-	vec_free(&seen);
 }
 
 static bool makes_better_reference(const struct step_history *history,
@@ -338,6 +367,17 @@ static bool may_have_lost_ranks(const struct diagnosis_context *context)
 	return context->model->has_damaged_file || context->partial;
 }
 
+static void find_missed(struct diagnosis_context *context)
+{
+	context->is_missed = xcalloc(context->step_count, sizeof(*context->is_missed));
+	vec_for_each(rank, &context->ranks) {
+		for (size_t slot = 0; slot < context->step_count; slot++)
+			context->is_missed[slot] |= rank->slots
+							    ? rank->slots[slot].sight == SIGHT_NONE
+							    : has_unseen_steps(context, rank);
+	}
+}
+
 void compare_steps(struct diagnosis_context *context)
 {
 	struct alignment alignment = { context };
@@ -367,6 +407,7 @@ void compare_steps(struct diagnosis_context *context)
 		if (rank->slots && !rank->first_peer)
 			find_typical(context, rank, never_seen);
 	}
+	find_missed(context);
 	map_clear(&alignment.by_key);
 	map_clear(&alignment.by_ordinal);
 	vec_free(&alignment.scratch);

@@ -84,6 +84,7 @@ struct diagnosis_context {
 	const struct step *steps;
 	size_t step_count;
 	size_t *weights;     /* how many steps each stands for: more than one if some were missed */
+	bool *is_missed;     /* whether any rank was unseen in each */
 	int64_t turn;	     /* the median */
 	bool partial;	     /* a trace of it is cut or damaged */
 	bool waits_untraced; /* its ranks wait for each other in some way that is not traced */

@@ -107,6 +107,7 @@ static void free_context(struct diagnosis_context *context)
 	map_clear(&context->by_process);
 	vec_free(&context->missing);
 	free(context->weights);
+	free(context->is_missed);
 	turns_free(&context->turns);
 }
 

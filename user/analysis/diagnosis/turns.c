@@ -18,38 +18,32 @@
 /* A loader's workers deliver in bursts, so waits for them this often are a steady shortage. */
 #define BURSTS_OF_DATA 0.05
 
-static bool is_seen_by_all(const struct diagnosis_context *context, size_t slot)
-{
-	if (context->reference->slots[slot].sight < SIGHT_COARSE)
-		return false;
-	vec_for_each(rank, &context->ranks) {
-		if (rank->slots ? rank->slots[slot].sight == SIGHT_NONE
-				: has_unseen_steps(context, rank))
-			return false;
-	}
-	return true;
-}
-
 static void take_steps(const struct diagnosis_context *context, struct turns *turns)
 {
-	turns->kind = TURNS_STEPS;
-	vec_for_each(rank, &context->ranks) {
-		if (rank->slots)
-			*vec_add(&turns->members) =
-				(struct turn_taker){ rank->process,
-						     xcalloc(context->step_count, sizeof(void *)) };
-	}
-	for (size_t slot = 0; slot < context->step_count; slot++) {
-		if (!is_seen_by_all(context, slot))
-			continue;
-		vec_for_each(member, &turns->members) {
-			const struct slot *own = &state_of(context, member->process)->slots[slot];
+	bool *is_unseen = xcalloc(context->step_count, sizeof(*is_unseen));
 
-			member->steps[turns->list.count] =
-				own->sight >= SIGHT_COARSE ? own->step : NULL;
-		}
-		vec_add(&turns->list)->step = &context->steps[slot];
+	turns->kind = TURNS_STEPS;
+	for (size_t slot = 0; slot < context->step_count; slot++) {
+		is_unseen[slot] = context->reference->slots[slot].sight < SIGHT_COARSE ||
+				  context->is_missed[slot];
+		if (!is_unseen[slot])
+			vec_add(&turns->list)->step = &context->steps[slot];
 	}
+	vec_for_each(rank, &context->ranks) {
+		const struct step **steps;
+
+		if (!rank->slots)
+			continue;
+		steps = xcalloc(context->step_count, sizeof(void *));
+		*vec_add(&turns->members) = (struct turn_taker){ rank->process, steps };
+		for (size_t slot = 0; slot < context->step_count; slot++) {
+			const struct slot *own = &rank->slots[slot];
+
+			if (!is_unseen[slot])
+				*steps++ = own->sight >= SIGHT_COARSE ? own->step : NULL;
+		}
+	}
+	free(is_unseen);
 }
 
 static void take_list(struct turns *turns, const struct job_process *process, const step_list *list)

@@ -8,6 +8,7 @@
 
 #include "analysis/diagnosis/context.h"
 #include "analysis/diagnosis/gpus.h"
+#include "base/select.h"
 
 #define LATE_SHARE 0.05 /* of the step so far; a sighting shows only part of the delay */
 #define LATE_AT_LEAST NS_PER_MS
@@ -32,7 +33,13 @@ struct gpu_evidence {
 };
 
 typedef VEC(struct gpu_evidence) gpu_list;
-typedef VEC(const struct start_sighting *) sighting_list;
+
+/* The sightings of one collective's start on any rank. */
+struct starts {
+	VEC(const struct start_sighting *) sightings;
+	VEC(struct keyed) times;
+	const struct start_sighting *usual;
+};
 
 static int compare_numbers(const void *left, const void *right)
 {
@@ -50,19 +57,32 @@ static int64_t phase(const struct start_sighting *sighting, int64_t time)
 	return sighting->anchor == TIME_UNKNOWN ? time : time - sighting->anchor;
 }
 
-static int compare_starts(const void *left, const void *right)
+static void add_start(struct map *by_key, const struct start_sighting *sighting)
 {
-	const struct start_sighting *a = *(void *const *)left, *b = *(void *const *)right;
+	struct starts *starts = map_obtain_id(by_key, sighting->key, sizeof(*starts), NULL);
 
-	return COMPARE(phase(a, a->started), phase(b, b->started));
+	*vec_add(&starts->times) =
+		(struct keyed){ phase(sighting, sighting->started), starts->sightings.count };
+	*vec_add(&starts->sightings) = sighting;
 }
 
 /* A poll comes some time after the start. The lowest decile is early, and yet no freak. */
-static const struct start_sighting *usual_start(const struct map *starts, uint64_t key)
+static void choose_usual(struct starts *starts)
 {
-	const sighting_list *list = map_find_id(starts, key);
+	size_t count = starts->times.count;
 
-	return list ? list->items[(list->count - 1) / 10] : NULL;
+	starts->usual =
+		starts->sightings
+			.items[select_place(starts->times.items, count, (count - 1) / 10).index];
+	vec_free(&starts->times);
+	vec_free(&starts->sightings);
+}
+
+static const struct start_sighting *usual_start(const struct map *by_key, uint64_t key)
+{
+	const struct starts *starts = map_find_id(by_key, key);
+
+	return starts ? starts->usual : NULL;
 }
 
 /* How much later than in `usual` its GPU was, at least; 0 if that cannot be told. */
@@ -160,19 +180,17 @@ static void weigh_sightings(const struct diagnosis_context *context, gpu_list *g
 	int64_t spread = step_spread(context, gpus),
 		clocks = model_clock_uncertainty(context->model);
 	struct map starts = { 0 };
-	sighting_list *list;
+	struct starts *of_one;
 
 	vec_for_each(gpu, gpus) {
 		vec_for_each(sighting, &gpu->rank->process->works.sightings) {
 			gpu->running += sighting->waited;
-			if (sighting->started == TIME_UNKNOWN || !sighting->key)
-				continue;
-			list = map_obtain_id(&starts, sighting->key, sizeof(*list), NULL);
-			*vec_add(list) = sighting;
+			if (sighting->started != TIME_UNKNOWN && sighting->key)
+				add_start(&starts, sighting);
 		}
 	}
-	map_for_each(list, &starts)
-		vec_sort(list, compare_starts);
+	map_for_each(of_one, &starts)
+		choose_usual(of_one);
 	weigh_hosts(context, gpus, &starts);
 	vec_for_each(gpu, gpus) {
 		const struct works *works = &gpu->rank->process->works;
@@ -195,8 +213,6 @@ static void weigh_sightings(const struct diagnosis_context *context, gpu_list *g
 				*vec_add(&gpu->leads) = (double)(lead - host);
 		}
 	}
-	map_for_each(list, &starts)
-		vec_free(list);
 	map_clear(&starts);
 }
 

@@ -325,27 +325,28 @@ static bool report_steady(const struct diagnosis_context *context)
 	return count;
 }
 
-/* The rank that held up one step. While any is unseen, that may have been the one. */
-static struct late_step latest_at(const struct diagnosis_context *context, size_t slot,
-				  struct period *period)
+/* By slot, the rank that held up each step. While any is unseen, that may have been the one. */
+static struct late_step *find_latest(const struct diagnosis_context *context, struct period *period)
 {
-	const struct rank_state *compared = NULL;
-	struct late_step latest = { 0 };
+	struct late_step *latest = xcalloc(context->step_count, sizeof(*latest));
+	bool *is_compared = xcalloc(context->step_count, sizeof(*is_compared));
 	int64_t late;
 
+	for (size_t slot = 0; slot < context->step_count; slot++)
+		period->missed += context->is_missed[slot] ? context->weights[slot] : 0;
 	vec_for_each(rank, &context->ranks) {
-		if (rank->slots ? rank->slots[slot].sight == SIGHT_NONE
-				: has_unseen_steps(context, rank)) {
-			period->missed += context->weights[slot];
-			return (struct late_step){ 0 };
+		for (size_t slot = 0; slot < context->step_count; slot++) {
+			if (context->is_missed[slot])
+				continue;
+			if (!is_compared[slot] && lateness_at(rank, slot, &late)) {
+				is_compared[slot] = true;
+				add_to_period(period, typical_at(rank, slot));
+			}
+			if (is_late(rank, slot, &late) && late > latest[slot].late)
+				latest[slot] = (struct late_step){ rank, slot, late };
 		}
-		if (!compared && lateness_at(rank, slot, &late))
-			compared = rank;
-		if (is_late(rank, slot, &late) && late > latest.late)
-			latest = (struct late_step){ rank, slot, late };
 	}
-	if (compared)
-		add_to_period(period, typical_at(compared, slot));
+	free(is_compared);
 	return latest;
 }
 
@@ -430,11 +431,9 @@ void rule_straggler(const struct diagnosis_context *context)
 	is_uneven = report_steady(context);
 	if (find_finding(context, "straggler"))
 		return;
-	latest = xcalloc(context->step_count, sizeof(*latest));
-	for (size_t slot = 0; slot < context->step_count; slot++) {
-		latest[slot] = latest_at(context, slot, &period);
+	latest = find_latest(context, &period);
+	for (size_t slot = 0; slot < context->step_count; slot++)
 		longest = latest[slot].late > latest[longest].late ? slot : longest;
-	}
 	for (enum time_part cause = 0; cause < TIME_PARTS; cause++)
 		found |= time_parts[cause].phrase && !(is_uneven && cause == TIME_OTHER) &&
 			 report_recurring(context, latest, &period, cause);
