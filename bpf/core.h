@@ -44,7 +44,8 @@ struct thread_state {
 	 */
 	struct thread_times times;
 	__u64 written_when_sent;
-	__u32 is_followed; /* it is a main thread, runs Python or has made a traced call */
+	__u64 next_attempt; /* to lock or connect, that is worth sending */
+	__u32 is_followed;  /* it is a main thread, runs Python or has made a traced call */
 	struct task_ref waker;
 	__u32 has_waker;
 	__u32 last_serial; /* of the probe that took the thread's latest trap... */
@@ -107,6 +108,12 @@ static __always_inline struct thread_state *thread_of(struct task_struct *task)
 	struct thread_state *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 
 	return thread && thread->image ? thread : NULL;
+}
+
+/* The same at a context switch, where the task is often the idle one, which needs no look-up. */
+static __always_inline struct thread_state *switched_thread(struct task_struct *task)
+{
+	return task->flags & PF_KTHREAD ? NULL : thread_of(task);
 }
 
 static __always_inline struct thread_state *current_thread(void)
