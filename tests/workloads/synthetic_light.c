@@ -409,6 +409,24 @@ static int64_t plan_steps(int64_t number, int64_t start)
 	return stops ? NEVER : start + STEP + (is_late ? DELAY : 0);
 }
 
+static void plan_coverage(const struct rank *rank, const char *source, const char *state,
+			  const char *group)
+{
+	struct event *event = plan(schema_type(TYPE_COVERAGE), &rank->main, 0, NEVER);
+
+	event_set_text(event, FIELD_SOURCE, source);
+	event_set_text(event, FIELD_STATE, state);
+	event_set_text(event, FIELD_GROUP, group);
+}
+
+static void plan_thread_time(const struct thread *thread, int64_t now, int64_t running)
+{
+	struct event *event = plan(schema_type(TYPE_THREAD_TIME), thread, now - FLUSH, now);
+
+	event_set_number(event, FIELD_RUNNING_NS, running + noise(running / 4));
+	event_set_number(event, FIELD_RUNNABLE_NS, noise(MS));
+}
+
 static void add_rank(int local, int64_t number, int64_t hosts, int64_t culprit)
 {
 	struct rank *rank = &host.ranks[local];
@@ -434,6 +452,10 @@ static void add_rank(int local, int64_t number, int64_t hosts, int64_t culprit)
 	snprintf(rank->across_hosts.name, sizeof(rank->across_hosts.name), "%d", 1 + local);
 	snprintf(rank->in_host.name, sizeof(rank->in_host.name), "%d", 1 + RANKS + (int)number);
 	plan(schema_type(TYPE_ATTACH), &rank->main, 0, 0);
+	plan_coverage(rank, "cuda-runtime", STATE_LIVE, NULL);
+	plan_coverage(rank, "cuda-runtime", STATE_LEFT_OUT, GROUP_NAME_HOT);
+	plan_coverage(rank, "nccl", STATE_LIVE, NULL);
+	plan_coverage(rank, "torch", STATE_LIVE, NULL);
 }
 
 int main(int argc, char **argv)
@@ -464,6 +486,10 @@ int main(int argc, char **argv)
 			next_step = plan_steps(step++, next_step);
 		if (now / FLUSH % 2 == 0)
 			plan_counters(now);
+		for (int i = 0; i < RANKS && next_step < NEVER; i++) {
+			plan_thread_time(&host.ranks[i].main, now, 160 * MS);
+			plan_thread_time(&host.ranks[i].autograd, now, 60 * MS);
+		}
 		write_until(now);
 		REQUIRE((now < host.length ? trace_writer_flush
 					   : trace_writer_finish)(host.writer, now, NULL) == 0);

@@ -10,6 +10,14 @@
 #define HASH_KEYCMP(a, b, size) compare_keys(a, b, size)
 #include <uthash.h>
 
+/* Most maps are small, and in a large one each entry of a chain is a miss of the cache. */
+#undef HASH_INITIAL_NUM_BUCKETS
+#undef HASH_INITIAL_NUM_BUCKETS_LOG2
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_INITIAL_NUM_BUCKETS 16U
+#define HASH_INITIAL_NUM_BUCKETS_LOG2 4U
+#define HASH_BKT_CAPACITY_THRESH 5U
+
 struct map_entry {
 	UT_hash_handle hh;
 	alignas(max_align_t) unsigned char value[]; /* the key follows the value */

@@ -1,7 +1,8 @@
 #include "trace/write_columns.h"
 
 /* Below this, entropy tables of its own cost a column more than they save. */
-#define SEAM_BYTES 384
+/* Below this, reading a column's own entropy tables takes longer than the column does. */
+#define SEAM_BYTES 1024
 
 struct group_out {
 	uint32_t number, type, column_count;
