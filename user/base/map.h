@@ -26,6 +26,10 @@ void *map_obtain(struct map *map, const void *key, size_t key_size, size_t value
 	__attribute__((returns_nonnull));
 
 void map_remove(struct map *map, void *value);
+/* Moves a value, which keeps its address, to the end of a map that lacks its key. */
+void map_move(struct map *to, struct map *from, void *value);
+/* Puts the values in this order. Those that are equal keep theirs. */
+void map_sort(struct map *map, int (*compare)(const void *, const void *));
 void map_clear(struct map *map);
 size_t map_count(const struct map *map);
 
@@ -40,14 +44,15 @@ void *map_next(const void *value);
 	for (void *value##_next = map_first(map);                                                  \
 	     ((value) = value##_next) && (value##_next = map_next(value), true);)
 
-static inline void *map_find_id(const struct map *map, uint64_t id)
-{
-	return map_find(map, &id, sizeof(id));
-}
+void *map_find_id(const struct map *map, uint64_t id);
 
 static inline void *map_obtain_id(struct map *map, uint64_t id, size_t value_size, bool *added)
 {
-	return map_obtain(map, &id, sizeof(id), value_size, added);
+	void *value = map_find_id(map, id);
+
+	if (value && added)
+		*added = false;
+	return value ? value : map_obtain(map, &id, sizeof(id), value_size, added);
 }
 
 static inline void *map_find_text(const struct map *map, const char *key)
@@ -68,5 +73,11 @@ static inline const char *map_intern(struct map *map, const char *text)
 }
 
 const char *map_intern_vprintf(struct map *map, const char *format, va_list args) PRINTF_LIKE(2, 0);
+
+static inline uint64_t hash_word(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+	return hash ^ (hash >> 32);
+}
 
 uint64_t hash_bytes(const void *data, size_t size);

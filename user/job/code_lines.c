@@ -1,17 +1,29 @@
 #include "job/code_lines.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "base/text.h"
 #include "job/call_site.h"
 
-#define CACHE_SLOTS 65536
+#define FEWEST_CACHE_SLOTS 1024
+#define MOST_CACHE_SLOTS 65536
+#define CACHE_WAYS 4
+#define SITE_SLOTS 8192
+#define DESCRIBED_SLOTS 256
 #define MOST_LINES 32768
 #define MOST_SITES 131072
 #define MOST_NODES 262144
 #define MOST_IN_LOOP 4096
 #define FILES_OF_A_LINE 16
 #define RESOURCES_OF_A_LINE 64
+
+struct described_stack {
+	uint64_t key;
+	struct buffer site;
+};
+
+static pthread_mutex_t sharing = PTHREAD_MUTEX_INITIALIZER;
 
 /* clang-format off */
 /* Any frame in such a file, and of that name if one is given, decides. The outermost wins. */
@@ -237,22 +249,91 @@ static const struct stack_node *node_of(struct code_lines *lines, const struct s
 	return caller;
 }
 
+/* Returns the set that keeps the lines, which is the caller's until it lets go. */
+static struct code_lines *hold(struct code_lines *lines)
+{
+	if (!lines->shared)
+		return lines;
+	pthread_mutex_lock(&sharing);
+	return lines->shared;
+}
+
+static void let_go(const struct code_lines *lines)
+{
+	if (lines->shared)
+		pthread_mutex_unlock(&sharing);
+}
+
+/* The slot that has this key, or else a free one nearby, or else the one to give up. */
+static struct known_stack *cache_slot(const struct code_lines *lines, uint64_t key)
+{
+	size_t first = hash_word(key, 0), mask = lines->cache_slots - 1;
+
+	for (size_t i = 0; i < CACHE_WAYS; i++) {
+		struct known_stack *known = &lines->cache[(first + i) & mask];
+
+		if (known->key == key || !known->key)
+			return known;
+	}
+	return &lines->cache[first & mask];
+}
+
+/* It starts small, since a few stacks in a large table would each have a page of their own. */
+static void grow_cache(struct code_lines *lines)
+{
+	struct known_stack *old = lines->cache;
+	size_t count = old ? lines->cache_slots : 0;
+
+	lines->cache_slots = MAX(2 * count, FEWEST_CACHE_SLOTS);
+	lines->cache = xcalloc(lines->cache_slots, sizeof(*lines->cache));
+	for (size_t i = 0; i < count; i++) {
+		if (old[i].key)
+			*cache_slot(lines, old[i].key) = old[i];
+	}
+	free(old);
+}
+
 struct known_stack code_lines_meet(struct code_lines *lines, const struct stack *stack)
 {
 	uint64_t key = stack ? stack->key : 0;
-	struct known_stack *known;
+	struct code_lines *keeper;
+	struct known_stack *known, keyless;
 
 	if (!lines->cache)
-		lines->cache = xcalloc(CACHE_SLOTS, sizeof(*lines->cache));
-	known = &lines->cache[key * 0x9e3779b97f4a7c15 >> 48];
-	if (!key || known->key != key)
-		*known = (struct known_stack){ key, line_of(lines, stack),
-					       stack && lines->keeps_stacks ? node_of(lines, stack)
-									    : NULL };
+		grow_cache(lines);
+	known = key ? cache_slot(lines, key) : &keyless;
+	if (key && known->key == key)
+		return *known;
+	if (key && known->key && lines->cache_slots < MOST_CACHE_SLOTS) {
+		grow_cache(lines);
+		known = cache_slot(lines, key);
+	}
+	keeper = hold(lines);
+	*known = (struct known_stack){ key, line_of(keeper, stack),
+				       stack && keeper->keeps_stacks ? node_of(keeper, stack)
+								     : NULL };
+	let_go(lines);
 	return *known;
 }
 
-struct site *code_lines_site(struct code_lines *lines, struct site wanted)
+const char *code_lines_describe(struct code_lines *lines, const struct stack *stack)
+{
+	struct described_stack *known;
+
+	if (!stack)
+		return "";
+	if (!lines->described)
+		lines->described = xcalloc(DESCRIBED_SLOTS, sizeof(*lines->described));
+	known = &lines->described[hash_word(stack->key, 0) % DESCRIBED_SLOTS];
+	if (!stack->key || known->key != stack->key) {
+		known->key = stack->key;
+		known->site.size = 0;
+		describe_site(stack, &known->site);
+	}
+	return buffer_text(&known->site);
+}
+
+static struct site *obtain_site(struct code_lines *lines, struct site wanted)
 {
 	const uintptr_t head[] = { (uintptr_t)wanted.line, 2 * wanted.part + wanted.holds_gil };
 	const char *slash = strrchr(wanted.resource, '/');
@@ -272,10 +353,31 @@ struct site *code_lines_site(struct code_lines *lines, struct site wanted)
 	site = map_obtain(&lines->sites, key->data, key->size, sizeof(*site), NULL);
 	if (!site->line) {
 		*site = wanted;
-		site->resource = (const char *)map_key(site) + sizeof(head);
+		site->resource =
+			key->size > sizeof(head) ? (const char *)map_key(site) + sizeof(head) : "";
 		site->line->resources += *site->resource != '\0';
 	}
 	return site;
+}
+
+struct site *code_lines_site(struct code_lines *lines, struct site wanted)
+{
+	uint64_t hash = hash_word((uintptr_t)wanted.line, 2 * wanted.part + wanted.holds_gil);
+	struct site **cached;
+
+	if (*wanted.resource)
+		hash ^= hash_bytes(wanted.resource, strlen(wanted.resource));
+	if (!lines->site_cache)
+		lines->site_cache = xcalloc(SITE_SLOTS, sizeof(void *));
+	cached = &lines->site_cache[hash % SITE_SLOTS];
+	if (*cached && (*cached)->line == wanted.line && (*cached)->part == wanted.part &&
+	    (*cached)->holds_gil == wanted.holds_gil &&
+	    (*wanted.resource ? strcmp((*cached)->resource, wanted.resource) == 0
+			      : !*(*cached)->resource))
+		return *cached;
+	*cached = obtain_site(hold(lines), wanted);
+	let_go(lines);
+	return *cached;
 }
 
 void code_lines_sweep(struct code_lines *lines)
@@ -284,6 +386,8 @@ void code_lines_sweep(struct code_lines *lines)
 	struct site *site;
 	size_t count = map_count(&lines->lines);
 
+	free(lines->site_cache);
+	lines->site_cache = NULL;
 	map_for_each(site, &lines->sites) {
 		site->line->is_used |= site->is_used;
 		if (site->is_used) {
@@ -313,6 +417,10 @@ void code_lines_free(struct code_lines *lines)
 	map_clear(&lines->loop);
 	map_clear(&lines->texts);
 	buffer_free(&lines->scratch);
+	for (size_t i = 0; lines->described && i < DESCRIBED_SLOTS; i++)
+		buffer_free(&lines->described[i].site);
+	free(lines->described);
+	free(lines->site_cache);
 	free(lines->cache);
-	lines->cache = NULL;
+	*lines = (struct code_lines){ lines->keeps_stacks };
 }
