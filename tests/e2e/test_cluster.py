@@ -54,7 +54,9 @@ def wait_until_clean(cluster):
 
 
 def test_with_no_job_each_node_is_named_with_its_reason(cluster, out):
-    said = cluster.ask("why", "--hosts", "n3,stranger@n1,guest@n2,nowhere", "-o", out, status=1).stderr
+    said = cluster.ask(
+        "why", "--hosts", "n3,stranger@n1,guest@n2,nowhere", "-o", out, status=1
+    ).stderr
     assert "n3 has no training or serving job." in said
     assert "stranger@n1 refused: stranger@n1: Permission denied (publickey" in said
     assert "guest@n2 refused: cannot load BPF programs" in said
@@ -99,7 +101,9 @@ class TestOverSsh:
 
         # Each collective ends on both hosts within one step, if their times have been aligned.
         reductions = [Trace(out).events("range", "all_reduce", rank=rank) for rank in (0, LAST)]
-        assert max(each[0]["ts"] for each in reductions) < min(each[-1]["ts"] for each in reductions)
+        assert max(each[0]["ts"] for each in reductions) < min(
+            each[-1]["ts"] for each in reductions
+        )
         assert Trace(out).info["complete"] and places_in(out) == PLACES
         wait_until_clean(cluster)
 
@@ -108,7 +112,9 @@ class TestOverSsh:
     ):
         with training.trouble("stuck"):
             report, nodes = why(cluster, out, "--hosts", "n[1-2,9]", user="trainer")
-            stacks = json.loads(cluster.ask("stacks", "--json", "--hosts", "n1,n2,10.77.0.3").stdout)
+            stacks = json.loads(
+                cluster.ask("stacks", "--json", "--hosts", "n1,n2,10.77.0.3").stdout
+            )
         assert injection.verdict(report["findings"]) == ("hang", "rank_stuck", LAST)
         assert report["findings"][0]["where"].startswith("wait_at_gate")
         assert nodes["n9"]["state"] in ("unreachable", "slow")

@@ -61,7 +61,9 @@ def test_it_looks_closer_to_name_the_call_site_that_synchronises(out):
     [finding] = [f for f in json.loads(done.stdout)["findings"] if f["rule"] == "sync_heavy"]
     assert "read_each_loss (faulty_job)" in [s["where"] for s in finding["evidence"]["call_sites"]]
     assert "tracing every call for a few steps" in done.stderr
-    assert Trace(out).calls("ncclAllReduce")[0]["ts"] < Trace(out).calls("cudaLaunchKernel")[0]["ts"]
+    assert (
+        Trace(out).calls("ncclAllReduce")[0]["ts"] < Trace(out).calls("cudaLaunchKernel")[0]["ts"]
+    )
 
 
 def test_with_no_job_it_says_so_and_leaves_no_file(tmp_path):
@@ -255,7 +257,9 @@ def test_the_static_binary_is_sent_to_a_node_that_has_no_libraries(tmp_path, out
         for name in ("proc", "sys", "dev"):
             node.namespace.mount("--rbind", f"/{name}", root / name)
         run(["chroot", root, "/bin/busybox", "--install", "/bin"])
-        node.start(injection.stand_in_job(tmp_path, "dead_storage", VICTIM)).expect("stuck", count=3)
+        node.start(injection.stand_in_job(tmp_path, "dead_storage", VICTIM)).expect(
+            "stuck", count=3
+        )
         via = f"env -u TMPDIR NODE={{}} {shutil.which('chroot')} {root}"
         why = [SIDELIGHT, "why", "--json", "--hosts", "bare", "--via", via, "-o", out, *PATIENT]
         done = run([*node.namespace.enter, *why])

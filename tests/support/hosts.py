@@ -44,7 +44,7 @@ class Host(Job):
         setup = (
             'hostname "$0" && ip link set lo up && mount -t tmpfs -o mode=755 run /run && '
             "mkdir /run/sshd /run/munge /run/slurm && mkdir -m 1777 /run/tmp && "
-            'mount -t sysfs sys /run/slurm && mount --bind /run/slurm/class/net /sys/class/net && '
+            "mount -t sysfs sys /run/slurm && mount --bind /run/slurm/class/net /sys/class/net && "
             'umount /run/slurm && mount -t overlay etc -o "lowerdir=$1/etc:/etc" /etc && '
             "echo ready && while read -r _; do :; done"
         )
@@ -139,7 +139,9 @@ class Cluster(contextlib.ExitStack):
         passwd = "".join(f"{u}:*:{n}:{n}::{directory}/home/{u}:/bin/bash\n" for u, n in users)
         self._write("etc/passwd", passwd)
         self._write("etc/group", "".join(f"{user}:x:{uid}:\n" for user, uid in users))
-        self._write("etc/sudoers", "Defaults use_pty,!pam_acct_mgmt\ntrainer ALL=NOPASSWD: ALL\n", 0o440)
+        self._write(
+            "etc/sudoers", "Defaults use_pty,!pam_acct_mgmt\ntrainer ALL=NOPASSWD: ALL\n", 0o440
+        )
         hosts = {"localhost": "127.0.0.1", **ADDRESSES}.items()
         self._write("etc/hosts", "".join(f"{address} {name}\n" for name, address in hosts))
         self._write("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
@@ -210,7 +212,9 @@ class Cluster(contextlib.ExitStack):
         for host in (self.head, *self.nodes.values()):
             host.enter.append(f"SLURM_CONF={directory}/slurm.conf")
             files = ["--pid-file=/run/munge/pid", "--seed-file=/run/munge/seed"]
-            self.enter_context(host.start("munged", "-Ff", f"--key-file={directory}/munge.key", *files))
+            self.enter_context(
+                host.start("munged", "-Ff", f"--key-file={directory}/munge.key", *files)
+            )
             wait_until(lambda h=host: (h.root / "run/munge/munge.socket.2").exists(), "munged")
         controller = self.enter_context(self.head.start("slurmctld-wlm", "-Dc"))
         controller.expect("Running as primary controller", stream="stderr")

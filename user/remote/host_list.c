@@ -188,9 +188,10 @@ static int read_text(const char *path, struct buffer *text, struct error *err)
 	if (failure)
 		return error_set_errno(err, failure, "cannot read the hostfile %s", path);
 	if (text->size > FILE_LIMIT || strlen(buffer_text(text)) != text->size)
-		return error_set(err, EINVAL,
-				 "%s is not a hostfile, which is text with a host on each line.\nIf it is UTF-16, save it as UTF-8.",
-				 path);
+		return error_set(
+			err, EINVAL,
+			"%s is not a hostfile, which is text with a host on each line.\nIf it is UTF-16, save it as UTF-8.",
+			path);
 	return 0;
 }
 

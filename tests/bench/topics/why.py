@@ -38,7 +38,11 @@ def why_stand_ins(bench):
             if fault in HANGS:
                 job.expect("stuck", count=3)
             expected = injection.expected(injection.STAND_IN_FAULTS[fault], VICTIM)
-            seconds = time_to_answer(bench, lambda *a, p=job.pid: sidelight(*a, "--pid", p, cwd=bench.directory), expected)
+            seconds = time_to_answer(
+                bench,
+                lambda *a, p=job.pid: sidelight(*a, "--pid", p, cwd=bench.directory),
+                expected,
+            )
         yield Result(fault, seconds, "s", at_most=HUNG if fault in HANGS else SLOW)
 
 
