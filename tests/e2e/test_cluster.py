@@ -1,4 +1,4 @@
-"""`why`, `stacks` and `record` over real OpenSSH and real Slurm, on a real two-host torchrun job."""
+"""`why`, `stacks` and `record` over real OpenSSH and Slurm, on a real two-host torchrun job."""
 
 import json
 import shutil
@@ -67,7 +67,7 @@ def test_with_no_job_each_node_is_named_with_its_reason(cluster, out):
 
 def test_a_node_that_has_this_release_is_sent_no_binary(cluster):
     """With no place for a copy, only the node's own Sidelight can answer."""
-    no_room = "for place in /run/tmp /dev/shm /var/tmp $HOME; do mount -t tmpfs -o noexec none $place; done"
+    no_room = "for at in /run/tmp /dev/shm /var/tmp ~; do mount -t tmpfs -o noexec x $at; done"
     (cluster.work / "bare").write_text(f'{no_room}; PATH=$PATH:$1; exec "$2"\n')
 
     def answer(directory):
@@ -191,10 +191,18 @@ class TestUnderSlurm:
         assert "sleep" not in {process["comm"] for process in Trace(out).info["processes"]}
         self.wait_until_only_the_job_runs(cluster, training)
 
-    def test_stacks_show_a_hang(self, cluster, training):
+    def test_stacks_show_a_hang_also_under_sudo(self, cluster, training):
+        sudo = [*as_user("trainer"), "sudo", "--preserve-env=PATH,SLURM_CONF,TMPDIR"]
         with training.trouble("stuck"):
-            shown = cluster.ask("stacks", "--slurm", training.id, user="trainer").stdout
+            shown = cluster.head.run(
+                *sudo, cluster.sidelight, "stacks", "--slurm", training.id
+            ).stdout
         assert f"rank {LAST} at wait_at_gate" in shown and "  tid n2:" in shown
+
+    def test_root_is_told_how_to_reach_another_users_job(self, cluster, training):
+        assert "add --via ssh" in cluster.ask("stacks", "--slurm", training.id, status=1).stderr
+        shown = cluster.ask("stacks", "--slurm", training.id, "--via", "ssh").stdout
+        assert "  tid n1:" in shown and " n2:" in shown
 
     def test_no_step_is_left_when_the_coordinator_is_killed(self, cluster, training, out):
         options = ["--slurm", training.id, "-t", "sched", "-o", out]

@@ -1,4 +1,4 @@
-"""`sidelight why` on one machine, and how the nodes of a job are named. test_cluster.py has more."""
+"""`sidelight why` on one machine, and how the nodes of a job are named."""
 
 import json
 import os

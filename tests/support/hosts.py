@@ -100,7 +100,7 @@ def as_user(name):
 
 
 class Cluster(contextlib.ExitStack):
-    """`head`, from which commands are given, and the nodes. n2's logins have a clock that is ahead."""
+    """`head`, from which commands are given, and the nodes. Logins to n2 see a wrong clock."""
 
     SKEW = 90
 
@@ -199,7 +199,7 @@ class Cluster(contextlib.ExitStack):
         """Returns once every node takes jobs."""
         directory = self.directory
         nodes = ",".join(self.nodes)
-        settings = f"""
+        settings = """
             ClusterName=test SlurmctldHost=head SlurmUser=root AuthType=auth/munge MpiDefault=none
             ProctrackType=proctrack/linuxproc TaskPlugin=task/none SelectType=select/cons_tres
             StateSaveLocation=/run/slurm SlurmdSpoolDir=/run/slurm SlurmctldPidFile=/run/c.pid

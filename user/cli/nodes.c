@@ -47,6 +47,19 @@ static int find_hosts(struct nodes *nodes, const struct nodes_options *options, 
 		       : usage_error(err, "--hosts needs names, as in a,b or n[01-16].");
 }
 
+/* Slurm gives a step only to the job's owner, and not to root. */
+static void use_srun(struct nodes *nodes)
+{
+	struct account invoker;
+
+	transport_srun(&nodes->transport, nodes->slurm_id.text);
+	account_of_invoker(&invoker);
+	nodes->transport.uid = invoker.uid;
+	nodes->transport.gid = invoker.gid;
+	nodes->uses_srun = true;
+	account_free(&invoker);
+}
+
 int nodes_open(struct nodes *nodes, const struct nodes_options *options, struct error *err)
 {
 	struct error fault;
@@ -59,7 +72,7 @@ int nodes_open(struct nodes *nodes, const struct nodes_options *options, struct 
 		return usage_error(err, "--via: %s", fault.text);
 	status = find_hosts(nodes, options, err);
 	if (!options->via && options->slurm)
-		transport_srun(&nodes->transport, nodes->slurm_id.text);
+		use_srun(nodes);
 	else if (!options->via && nodes->are_named)
 		transport_ssh(&nodes->transport);
 	return status;
@@ -172,6 +185,7 @@ int nodes_explain_failure(const struct nodes *nodes, struct error *err)
 {
 	const struct node *first = nodes->cluster.nodes.items;
 	size_t count = nodes->cluster.nodes.count, shown = 0;
+	bool any_refused = cluster_count(&nodes->cluster, NODE_REFUSED, NODE_REFUSED);
 	struct buffer text = { 0 };
 
 	if (signals_taken)
@@ -198,7 +212,11 @@ int nodes_explain_failure(const struct nodes *nodes, struct error *err)
 	}
 	if (shown > REASONS_SHOWN)
 		error_advise(err, "Those are %d of %zu nodes.", REASONS_SHOWN, shown);
-	if (getenv("SUDO_USER") && cluster_count(&nodes->cluster, NODE_REFUSED, NODE_REFUSED))
+	if (any_refused && nodes->uses_srun)
+		error_advise(
+			err,
+			"srun serves only the job's owner, who needs sudo on the nodes. To log in as root there, add --via ssh.");
+	else if (any_refused && getenv("SUDO_USER"))
 		error_advise(
 			err,
 			"Under sudo the nodes are called as root. Leave it out to log in as yourself.");

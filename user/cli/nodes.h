@@ -29,6 +29,7 @@ struct nodes {
 	struct node_files files;
 	struct progress progress;
 	bool are_named; /* if not, there is only this machine */
+	bool uses_srun;
 	size_t finds_shown, failures_shown;
 	bool *is_mourned; /* by node: its failure has been told */
 };

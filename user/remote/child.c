@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,20 +20,24 @@ static int end_of_child(int stream)
 	return stream != STDIN_FILENO;
 }
 
-static _Noreturn void become(const char *program, char *const *argv, int pipes[STREAMS][2])
+static _Noreturn void become(const struct child_command *command, int pipes[STREAMS][2])
 {
 	setsid();
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	signal(SIGPIPE, SIG_DFL);
 	for (int stream = 0; stream < STREAMS; stream++)
 		dup2(pipes[stream][end_of_child(stream)], stream);
-	execvp(program, argv);
-	dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0],
+	if (!command->uid ||
+	    (setgroups(0, NULL) == 0 && setgid(command->gid) == 0 && setuid(command->uid) == 0)) {
+		/* Only now, since a change of user clears it. */
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		execvp(command->program ? command->program : *command->argv, command->argv);
+	}
+	dprintf(STDERR_FILENO, "cannot run %s: %s\n", *command->argv,
 		errno == ENOENT ? "command not found" : strerror(errno));
 	_exit(CANNOT_RUN);
 }
 
-int child_start(struct child *child, const char *program, char *const *argv, struct error *err)
+int child_start(struct child *child, const struct child_command *command, struct error *err)
 {
 	int pipes[STREAMS][2] = { { -1, -1 }, { -1, -1 }, { -1, -1 } }, failure = 0;
 	int *const ends[STREAMS] = { &child->input, &child->output, &child->errors };
@@ -41,7 +46,7 @@ int child_start(struct child *child, const char *program, char *const *argv, str
 		failure = pipe2(pipes[stream], O_CLOEXEC) == 0 ? 0 : errno;
 	child->pid = failure ? -1 : fork();
 	if (child->pid == 0)
-		become(program ? program : argv[0], argv, pipes);
+		become(command, pipes);
 	if (child->pid < 0 && !failure)
 		failure = errno;
 	for (int stream = 0; stream < STREAMS; stream++) {
@@ -52,5 +57,5 @@ int child_start(struct child *child, const char *program, char *const *argv, str
 		else
 			fcntl(*ends[stream], F_SETFL, O_NONBLOCK);
 	}
-	return failure ? error_set_errno(err, failure, "cannot start %s", argv[0]) : 0;
+	return failure ? error_set_errno(err, failure, "cannot start %s", *command->argv) : 0;
 }

@@ -5,14 +5,20 @@
 
 #include "base/error.h"
 
+struct child_command {
+	char *const *argv;
+	const char *program; /* NULL to find argv[0] in PATH */
+	uid_t uid;	     /* if not 0, the caller is root, and the child is to be this user */
+	gid_t gid;
+};
+
 struct child {
 	pid_t pid;
 	int input, output, errors; /* the caller's to close; none blocks */
 };
 
 /*
- * Runs argv[0] from PATH, or `program` if that is given. The child has a session of its own, so it
- * gets no Ctrl-C and can ask nothing at the terminal. It gets SIGTERM when the calling thread ends.
- * A program that cannot be run says so on its standard error.
+ * The child has a session of its own, so it gets no Ctrl-C and can ask nothing at the terminal. It
+ * gets SIGTERM when the calling thread ends. If it cannot be run, it says so on its standard error.
  */
-int child_start(struct child *child, const char *program, char *const *argv, struct error *err);
+int child_start(struct child *child, const struct child_command *command, struct error *err);

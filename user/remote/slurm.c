@@ -95,7 +95,7 @@ int slurm_find_job(const char *job, struct slurm_id *id, struct host_list *hosts
 	int rc, status;
 
 	forget_own_job();
-	rc = child_start(&child, NULL, argv, err);
+	rc = child_start(&child, &(struct child_command){ argv }, err);
 	if (rc < 0)
 		return rc;
 	status = collect(&child, said);

@@ -109,19 +109,22 @@ static char *fill_in(const char *word, const char *node)
 int transport_open(const struct transport *transport, const char *node, struct child *child,
 		   struct error *err)
 {
+	static char *const agent[] = { "sidelight", "agent", NULL };
 	struct transport command = { 0 };
 	int rc;
 
 	if (transport_is_direct(transport, node))
-		return child_start(child, "/proc/self/exe",
-				   (char *[]){ "sidelight", "agent", NULL }, err);
+		return child_start(child, &(struct child_command){ agent, "/proc/self/exe" }, err);
 	vec_for_each(word, &transport->words)
 		*vec_add(&command.words) = fill_in(*word, node);
 	/* One plain word is the same to a command that passes it to a shell, and one that does not.
 	 */
 	add_word(&command, "sh");
 	*vec_add(&command.words) = NULL;
-	rc = child_start(child, NULL, command.words.items, err);
+	rc = child_start(child,
+			 &(struct child_command){ command.words.items, NULL, transport->uid,
+						  transport->gid },
+			 err);
 	transport_free(&command);
 	return rc;
 }

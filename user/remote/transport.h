@@ -13,6 +13,8 @@
 struct transport {
 	VEC(char *) words; /* in which {} stands for the node's name */
 	bool is_users;
+	uid_t uid; /* as for a child */
+	gid_t gid;
 };
 
 void transport_ssh(struct transport *transport);
