@@ -22,6 +22,26 @@ USERS = {"root": 0, "trainer": 61001, "guest": 61002, "stranger": 61003, "sshd":
 # No host has the last of these addresses.
 ADDRESSES = {name: f"10.77.0.{at}" for at, name in enumerate(["head", "n1", "n2", "n3", "n9"], 1)}
 BANNER = "Welcome! \036SL is no message."
+SLURM_CONF = """\
+ClusterName=test
+SlurmctldHost=head
+SlurmUser=root
+AuthType=auth/munge
+MpiDefault=none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+StateSaveLocation=/run/slurm
+SlurmdSpoolDir=/run/slurm
+SlurmctldPidFile=/run/c.pid
+SlurmdPidFile=/run/d.pid
+SlurmdParameters=config_overrides
+ReturnToService=2
+MailProg=/bin/true
+SchedulerParameters=batch_sched_delay=0
+NodeName={nodes} CPUs=2
+PartitionName=all Nodes=ALL Default=YES
+"""
 
 
 @functools.cache
@@ -199,15 +219,7 @@ class Cluster(contextlib.ExitStack):
         """Returns once every node takes jobs."""
         directory = self.directory
         nodes = ",".join(self.nodes)
-        settings = """
-            ClusterName=test SlurmctldHost=head SlurmUser=root AuthType=auth/munge MpiDefault=none
-            ProctrackType=proctrack/linuxproc TaskPlugin=task/none SelectType=select/cons_tres
-            StateSaveLocation=/run/slurm SlurmdSpoolDir=/run/slurm SlurmctldPidFile=/run/c.pid
-            SlurmdPidFile=/run/d.pid SlurmdParameters=config_overrides ReturnToService=2
-            MailProg=/bin/true SchedulerParameters=batch_sched_delay=0
-        """.split()
-        settings += [f"NodeName={nodes} CPUs=2", "PartitionName=all Nodes=ALL Default=YES"]
-        self._write("slurm.conf", "\n".join(settings) + "\n")
+        self._write("slurm.conf", SLURM_CONF.format(nodes=nodes))
         self._write("munge.key", os.urandom(32).hex(), 0o600)
         for host in (self.head, *self.nodes.values()):
             host.enter.append(f"SLURM_CONF={directory}/slurm.conf")
