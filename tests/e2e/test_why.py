@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import sys
+import uuid
 
 import pytest
 
@@ -112,6 +113,19 @@ def test_a_monitors_history_is_used_for_this_job_and_no_other(tmp_path, out):
         assert Trace(out).info["complete"]
 
 
+def test_a_hang_is_dated_from_when_the_monitor_saw_it_begin(tmp_path, out):
+    with Node(tmp_path) as node:
+        monitor = node.monitor("--hang-after", 1)
+        ranks = node.job(monitor, size=2)
+        all_do(ranks, "steps 8")
+        ranks[0].send("steps 1\n")
+        monitor.incidents()
+        why = [SIDELIGHT, "why", "--json", "--hang-after", 0.5, "-o", out, *PATIENT]
+        report = json.loads(run([*node.namespace.enter, *why]).stdout)
+    [hang] = [finding for finding in report["findings"] if finding["rule"] == "hang"]
+    assert hang["rank"] == 1 and "began_before_capture" not in hang["evidence"]
+
+
 def test_a_job_that_has_just_died_is_explained_from_the_monitors_history(tmp_path, out):
     with Node(tmp_path) as node:
         monitor = node.monitor()
@@ -122,6 +136,22 @@ def test_a_job_that_has_just_died_is_explained_from_the_monitors_history(tmp_pat
         done = run([*node.namespace.enter, SIDELIGHT, "why", "--json", "-o", out])
     assert findings_of(done)[0] == ("crash", "fault", 0)
     assert "no job is running now" in done.stderr
+
+
+def test_a_node_that_answers_but_has_lost_its_ranks_is_the_finding(tmp_path, out):
+    with Node(tmp_path) as busy, Node(tmp_path) as empty:
+        name = uuid.uuid4().hex[:12]
+        ranks = [node.rank(name, rank, 2) for rank, node in enumerate([busy, empty])]
+        all_do(ranks, "steps 2")
+        ranks[1].signal(signal.SIGKILL)
+        ranks[1].wait(None)
+        ranks[0].send("steps 1\n")
+        hosts = [str(node.namespace.pid) for node in (busy, empty)]
+        via = "nsenter --mount=/proc/{}/ns/mnt --pid=/proc/{}/ns/pid_for_children"
+        nodes = ["--hosts", ",".join(hosts), "--via", via]
+        done = sidelight("why", "--json", *nodes, "-o", out, *PATIENT)
+    assert findings_of(done) == [("hang", "rank_gone", None)]
+    assert json.loads(done.stdout)["findings"][0]["host"] == hosts[1]
 
 
 def test_without_privileges_it_answers_from_proc(public_dir):

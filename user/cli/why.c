@@ -9,12 +9,16 @@
 #include "target/procfs.h"
 
 #define DEFAULT_LIMIT (30 * NS_PER_S)
-#define DEFAULT_HANG_AFTER (2 * NS_PER_S)
+/* Whoever asks has a reason to, so this is less patient than a report. */
+#define HANG_AFTER (10 * NS_PER_S)
+#define HANG_AFTER_ATTACH (2 * NS_PER_S)
+/* Few steps or checkpoints take longer. */
+#define LONG_PAUSE (60 * NS_PER_S)
 
 struct why {
 	struct record_request request;
 	struct report_output output;
-	int64_t hang_after;
+	struct why_times times;
 	struct nodes nodes;
 	struct why_outcome outcome;
 	bool keeps_trace;
@@ -57,12 +61,20 @@ static int take_option(struct why *why, int option, struct error *err)
 		request->options.no_messages = true;
 		return STATUS_DONE;
 	case 'd':
-		return take_time("-d", &request->duration, err);
+		return take_time("-d", &why->times.limit, err);
 	case 'A':
-		return take_time("--hang-after", &why->hang_after, err);
+		return take_time("--hang-after", &why->times.hang_after, err);
 	default:
 		return take_nodes_option(&request->nodes, option) ? STATUS_DONE : STATUS_USAGE;
 	}
+}
+
+static void settle_times(struct why_times *times)
+{
+	times->hang_after_attach = times->hang_after ? times->hang_after : HANG_AFTER_ATTACH;
+	times->hang_after = times->hang_after ? times->hang_after : HANG_AFTER;
+	if (!times->limit)
+		times->limit = MAX(DEFAULT_LIMIT, times->hang_after + HANG_AFTER_ATTACH);
 }
 
 static int parse(struct why *why, int argc, char **argv, struct error *err)
@@ -96,8 +108,8 @@ static int parse(struct why *why, int argc, char **argv, struct error *err)
 				     : "Name a process with --pid, or nodes with --hosts a,b.");
 		return STATUS_USAGE;
 	}
-	if (!why->request.duration)
-		why->request.duration = MAX(DEFAULT_LIMIT, why->hang_after + DEFAULT_HANG_AFTER);
+	settle_times(&why->times);
+	why->output.hang_after = why->times.hang_after;
 	return check_nodes_options(&why->request.nodes, why->request.pids.count, err);
 }
 
@@ -189,7 +201,8 @@ static void qualify_hang(struct report *report)
 {
 	const struct finding *first = report->findings.count ? report->findings.items : NULL;
 
-	if (first && strcmp(first->rule, "hang") == 0 && first->severity == SEVERITY_WARNING)
+	if (first && strcmp(first->rule, "hang") == 0 && first->severity != SEVERITY_INFO &&
+	    first->cost < LONG_PAUSE && strcmp(first->cause, "node_unreachable") != 0)
 		buffer_printf(
 			&report->not_covered,
 			"a step or pause of more than %s looks like a hang. If the job has those, give a longer --hang-after.\n",
@@ -227,7 +240,7 @@ static int answer(struct why *why, struct error *err)
 	input_close(&input);
 	if (status == STATUS_DONE && outcome->ran_out)
 		log_note("stopped after %s without being sure; -d allows longer.",
-			 format_duration(why->request.duration).text);
+			 format_duration(why->times.limit).text);
 	if (why->keeps_trace && files->is_file)
 		log_note("the trace is in %s (%s).", files->path, format_bytes(files->bytes).text);
 	return status;
@@ -241,7 +254,7 @@ static int investigate(struct why *why, struct error *err)
 	if (node_files_create(&nodes->files, request->output, request->force, err) < 0 ||
 	    check_page(why, err) < 0 || start(why, err) < 0)
 		return STATUS_FAILED;
-	why->outcome = why_rounds(nodes, request->duration, why->hang_after);
+	why->outcome = why_rounds(nodes, &why->times);
 	if (nodes_finish(nodes, err) < 0)
 		return STATUS_FAILED;
 	why->keeps_trace = true;
@@ -250,7 +263,7 @@ static int investigate(struct why *why, struct error *err)
 
 static int run(int argc, char **argv, struct error *err)
 {
-	struct why why = { .hang_after = DEFAULT_HANG_AFTER };
+	struct why why = { 0 };
 	struct record_request *request = &why.request;
 	int status = parse(&why, argc, argv, err);
 	struct error refusal;
@@ -280,7 +293,7 @@ const struct command why_command = {
 		"\n"
 		"  --pid PID...               only these processes and their descendants\n"
 		"  -d, --duration TIME        watch for at most this long; default 30s\n"
-		"  --hang-after TIME          how long to watch a job that stands still; default 2s\n"
+		"  --hang-after TIME          a standstill this long is a hang; default 10s, or 2s from the start\n"
 		"  -o, --output FILE          for the trace; default: the first free sidelightN.sltrace\n"
 		"  -f, --force                replace FILE if it exists\n"
 		"  --json                     print the report as one JSON object\n"

@@ -16,7 +16,7 @@
 struct round {
 	pthread_t thread;
 	bool runs;
-	int64_t began, watched;
+	int64_t began, watched, hang_after;
 	bool lacked_nodes;
 	struct input input;
 	struct report report;
@@ -24,6 +24,7 @@ struct round {
 
 struct watch {
 	struct nodes *nodes;
+	const struct why_times *times;
 	struct round round;
 	struct why_plan plan;
 	enum why_move move;
@@ -68,7 +69,7 @@ static void *diagnose_input(void *argument)
 {
 	struct round *round = argument;
 
-	report_from_input(&round->input, 0, false, &round->report);
+	report_from_input(&round->input, round->hang_after, false, &round->report);
 	return NULL;
 }
 
@@ -116,6 +117,7 @@ static void begin_round(struct watch *watch)
 
 	*round = (struct round){
 		.began = clock_now(),
+		.hang_after = watch->times->hang_after,
 		.lacked_nodes = cluster_count(&watch->nodes->cluster, NODE_WAITING, NODE_ATTACHING),
 		.input.no_progress = true,
 	};
@@ -158,12 +160,12 @@ static void end_round(struct watch *watch)
 }
 
 /* One that outlasted the limit would only delay the last, which is the report. */
-static bool is_time_for_round(const struct watch *watch, int64_t limit)
+static bool is_time_for_round(const struct watch *watch)
 {
 	int64_t now = clock_now();
 
 	return watch->attached && !watch->round.runs && now >= watch->next_round &&
-	       now - watch->attached + watch->last_round_took < limit &&
+	       now - watch->attached + watch->last_round_took < watch->times->limit &&
 	       !any_node_lags(&watch->nodes->cluster);
 }
 
@@ -181,9 +183,10 @@ static void show_progress(const struct watch *watch)
 			      (double)(clock_now() - watch->attached) / NS_PER_S, watch->steps);
 }
 
-struct why_outcome why_rounds(struct nodes *nodes, int64_t limit, int64_t hang_after)
+struct why_outcome why_rounds(struct nodes *nodes, const struct why_times *times)
 {
-	struct watch watch = { nodes, .plan.hang_after = hang_after };
+	struct watch watch = { nodes, times, .plan.hang_after = times->hang_after_attach };
+	int64_t limit = times->limit;
 	struct why_outcome outcome = { 0 };
 
 	while (!outcome.is_sure && !outcome.ran_out && nodes_serve(nodes)) {
@@ -195,7 +198,7 @@ struct why_outcome why_rounds(struct nodes *nodes, int64_t limit, int64_t hang_a
 		}
 		if (watch.round.runs && pthread_tryjoin_np(watch.round.thread, NULL) == 0)
 			end_round(&watch);
-		else if (is_time_for_round(&watch, limit))
+		else if (is_time_for_round(&watch))
 			begin_round(&watch);
 		show_progress(&watch);
 		outcome.is_sure = watch.move == WHY_ANSWER;

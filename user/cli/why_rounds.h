@@ -4,6 +4,12 @@
 #include "analysis/diagnosis/diagnosis.h"
 #include "cli/nodes.h"
 
+struct why_times {
+	int64_t limit;		   /* of watching, from when the first node's probes are in place */
+	int64_t hang_after;	   /* as for a report */
+	int64_t hang_after_attach; /* how long a job that stands still from the start is watched */
+};
+
 struct why_outcome {
 	bool is_sure, ran_out;
 };
@@ -11,5 +17,5 @@ struct why_outcome {
 /* Tells a report what has become of the nodes, if any were named. */
 void why_add_nodes(const struct nodes *nodes, const struct model *model, struct report *report);
 
-/* Returns when it is sure, after `limit` ns of watching, or when nodes_serve() says so. */
-struct why_outcome why_rounds(struct nodes *nodes, int64_t limit, int64_t hang_after);
+/* Returns when it is sure, at the limit, or when nodes_serve() says so. */
+struct why_outcome why_rounds(struct nodes *nodes, const struct why_times *times);
