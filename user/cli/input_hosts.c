@@ -9,29 +9,36 @@
 #include "job/shards.h"
 
 #define FEW_HOSTS 32
+#define HOSTS_OF_A_SHARD 8 /* or more */
+#define MOST_THREADS 16
 
 struct host_captures {
 	struct job_host *host;
 	VEC(uint32_t) indexes;
-	uint64_t bytes;
 };
 
-struct reading_thread {
-	struct input *input;
+/* A run of neighbouring hosts. They are merged in order, so threads do not change the answer. */
+struct task {
 	struct host_captures *first; /* and those after it in their map */
 	size_t host_count;
-	bool shows_progress;
 	struct model *shard;
 	struct omissions omissions;
 	uint64_t events;
-	pthread_t thread;
-	bool is_started;
+	bool is_read;
 };
 
-static void read_host(struct reading_thread *own, struct trace_stream *stream,
+struct tasks {
+	struct input *input;
+	struct task list[MOST_SHARDS];
+	size_t count;
+	pthread_mutex_t lock; /* for these two, `is_read` and the input */
+	size_t begun, merged;
+};
+
+static void read_host(struct task *task, struct trace_stream *stream,
 		      struct host_captures *captures)
 {
-	struct model *shard = own->shard;
+	struct model *shard = task->shard;
 	uint64_t events = 0;
 
 	trace_stream_choose(stream, captures->indexes.items, captures->indexes.count);
@@ -41,108 +48,111 @@ static void read_host(struct reading_thread *own, struct trace_stream *stream,
 		model_add(shard, event);
 		events += event->type->kind != KIND_COVERAGE;
 		if (event->type->kind >= KIND_GAP)
-			omissions_add(&own->omissions, event);
+			omissions_add(&task->omissions, event);
 	}
-	own->events += events;
+	task->events += events;
 	shard_end_host(shard, captures->host);
-	omissions_forget_processes(&own->omissions);
+	omissions_forget_processes(&task->omissions);
 }
 
-static void *read_hosts(void *argument)
+static void merge_task(struct input *input, struct task *task)
 {
-	struct reading_thread *own = argument;
-	struct trace_stream *stream = trace_stream_open(own->input->reader);
-	struct host_captures *captures = own->first;
+	shard_merge(input->model, task->shard);
+	input->events += task->events;
+	omissions_merge(&input->omissions, &task->omissions);
+	omissions_free(&task->omissions);
+}
 
-	for (size_t i = 0; i < own->host_count; i++, captures = map_next(captures)) {
-		if (own->shows_progress)
-			input_show_progress(own->input, (double)i / (double)own->host_count);
-		read_host(own, stream, captures);
+/* Hands in a task, which may be NULL. Returns the next, or NULL. */
+static struct task *exchange_task(struct tasks *tasks, struct task *read)
+{
+	struct task *next = NULL;
+
+	pthread_mutex_lock(&tasks->lock);
+	if (read)
+		read->is_read = true;
+	while (tasks->merged < tasks->count && tasks->list[tasks->merged].is_read)
+		merge_task(tasks->input, &tasks->list[tasks->merged++]);
+	input_show_progress(tasks->input, (double)tasks->merged / (double)tasks->count);
+	if (tasks->begun < tasks->count) {
+		next = &tasks->list[tasks->begun];
+		next->shard = shard_open(tasks->input->model, tasks->begun++, tasks->count);
+	}
+	pthread_mutex_unlock(&tasks->lock);
+	return next;
+}
+
+static void *work(void *argument)
+{
+	struct tasks *tasks = argument;
+	struct trace_stream *stream = trace_stream_open(tasks->input->reader);
+
+	for (struct task *task = NULL; (task = exchange_task(tasks, task));) {
+		struct host_captures *captures = task->first;
+
+		for (size_t i = 0; i < task->host_count; i++, captures = map_next(captures))
+			read_host(task, stream, captures);
 	}
 	trace_stream_close(stream);
 	return NULL;
 }
 
-/* Returns the bytes of all captures. */
-static uint64_t list_hosts(struct input *input, struct map *hosts)
+static void list_hosts(struct input *input, struct map *hosts)
 {
-	uint64_t bytes = 0;
-
 	for (size_t i = 0; i < trace_reader_capture_count(input->reader); i++) {
-		const struct capture_status *status = trace_reader_capture(input->reader, i);
-		struct job_host *host = capture_of(input->model, status->info)->host;
+		const struct capture_info *info = trace_reader_capture(input->reader, i)->info;
+		struct job_host *host = capture_of(input->model, info)->host;
 		struct host_captures *captures =
 			map_obtain_id(hosts, (uintptr_t)host, sizeof(*captures), NULL);
 
 		captures->host = host;
-		*vec_add(&captures->indexes) = status->info->index;
-		captures->bytes += status->file_bytes;
-		bytes += status->file_bytes;
+		*vec_add(&captures->indexes) = info->index;
 	}
-	return bytes;
 }
 
-/* Each thread gets a run of neighbouring hosts, so the order of the merged model is always theirs.
- */
-static void share_out(const struct map *hosts, uint64_t bytes, struct reading_thread *threads,
-		      size_t count)
+static void plan_tasks(struct tasks *tasks, const struct map *hosts)
 {
 	struct host_captures *captures;
-	uint64_t before = 0;
+	size_t number = 0;
 
+	tasks->count = MIN(map_count(hosts) / HOSTS_OF_A_SHARD, MOST_SHARDS);
 	map_for_each(captures, hosts) {
-		struct reading_thread *own = &threads[before / (bytes / count + 1)];
+		struct task *task = &tasks->list[number++ * tasks->count / map_count(hosts)];
 
-		own->first = own->first ? own->first : captures;
-		own->host_count++;
-		before += captures->bytes;
+		task->first = task->first ? task->first : captures;
+		task->host_count++;
 	}
 }
 
-/* The first is the caller's own, as is any that cannot be started. */
-static void run_threads(struct reading_thread *threads, size_t count)
-{
-	threads[0].shows_progress = true;
-	for (struct reading_thread *own = threads + 1; own < threads + count; own++)
-		own->is_started = pthread_create(&own->thread, NULL, read_hosts, own) == 0;
-	for (struct reading_thread *own = threads; own < threads + count; own++) {
-		if (own->is_started)
-			pthread_join(own->thread, NULL);
-		else
-			read_hosts(own);
-	}
-}
-
-static size_t count_threads(void)
+/* The caller works too, so a thread that cannot be started only makes it slower. */
+static void run_tasks(struct tasks *tasks)
 {
 	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+	pthread_t threads[MOST_THREADS];
+	long started = 0;
 
-	return (size_t)MIN(MAX(cpus, 1), MOST_SHARDS);
+	pthread_mutex_init(&tasks->lock, NULL);
+	while (started < MIN(cpus, MOST_THREADS) - 1 &&
+	       pthread_create(&threads[started], NULL, work, tasks) == 0)
+		started++;
+	work(tasks);
+	while (started)
+		pthread_join(threads[--started], NULL);
+	pthread_mutex_destroy(&tasks->lock);
 }
 
 bool input_read_by_host(struct input *input)
 {
-	struct reading_thread threads[MOST_SHARDS] = { 0 };
-	struct model *shards[MOST_SHARDS];
-	size_t count = count_threads();
+	struct tasks tasks = { input };
 	struct host_captures *captures;
 	struct map hosts = { 0 };
 
 	if (input->filter.active || map_count(&input->model->hosts) <= FEW_HOSTS)
 		return false;
-	share_out(&hosts, list_hosts(input, &hosts), threads, count);
-	for (size_t i = 0; i < count; i++) {
-		threads[i].input = input;
-		threads[i].shard = shards[i] = shard_open(input->model, i, count);
-	}
-	run_threads(threads, count);
-	input_show_progress(input, 1);
-	shards_merge(input->model, shards, count);
-	for (size_t i = 0; i < count; i++) {
-		input->events += threads[i].events;
-		omissions_merge(&input->omissions, &threads[i].omissions);
-		omissions_free(&threads[i].omissions);
-	}
+	list_hosts(input, &hosts);
+	plan_tasks(&tasks, &hosts);
+	run_tasks(&tasks);
+	shards_finish(input->model);
 	map_for_each(captures, &hosts)
 		vec_free(&captures->indexes);
 	map_clear(&hosts);

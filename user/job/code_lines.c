@@ -23,6 +23,12 @@ struct described_stack {
 	struct buffer site;
 };
 
+/* A value of the map of sites. */
+struct kept_site {
+	struct site *site; /* in the array, or else here */
+	struct site own;
+};
+
 static pthread_mutex_t sharing = PTHREAD_MUTEX_INITIALIZER;
 
 /* clang-format off */
@@ -249,6 +255,15 @@ static const struct stack_node *node_of(struct code_lines *lines, const struct s
 	return caller;
 }
 
+void code_lines_share(struct code_lines *lines, struct code_lines *keeper)
+{
+	lines->shared = keeper;
+	pthread_mutex_lock(&sharing);
+	if (!keeper->array)
+		keeper->array = xcalloc(MOST_SITES, sizeof(*keeper->array));
+	pthread_mutex_unlock(&sharing);
+}
+
 /* Returns the set that keeps the lines, which is the caller's until it lets go. */
 static struct code_lines *hold(struct code_lines *lines)
 {
@@ -338,26 +353,29 @@ static struct site *obtain_site(struct code_lines *lines, struct site wanted)
 	const uintptr_t head[] = { (uintptr_t)wanted.line, 2 * wanted.part + wanted.holds_gil };
 	const char *slash = strrchr(wanted.resource, '/');
 	struct buffer *key = &lines->scratch;
-	struct site *site;
+	struct kept_site *kept;
 
 	key->size = 0;
 	buffer_add(key, head, sizeof(head));
 	buffer_add_text(key, wanted.resource);
-	site = map_find(&lines->sites, key->data, key->size);
-	if (site)
-		return site;
+	kept = map_find(&lines->sites, key->data, key->size);
+	if (kept)
+		return kept->site;
 	if (wanted.line->resources >= RESOURCES_OF_A_LINE || map_count(&lines->sites) >= MOST_SITES)
 		key->size = sizeof(head);
 	else if (wanted.line->resources >= FILES_OF_A_LINE && slash)
 		key->size -= strlen(slash + 1);
-	site = map_obtain(&lines->sites, key->data, key->size, sizeof(*site), NULL);
-	if (!site->line) {
-		*site = wanted;
-		site->resource =
-			key->size > sizeof(head) ? (const char *)map_key(site) + sizeof(head) : "";
-		site->line->resources += *site->resource != '\0';
-	}
-	return site;
+	kept = map_obtain(&lines->sites, key->data, key->size, sizeof(*kept), NULL);
+	if (kept->site)
+		return kept->site;
+	kept->site = lines->array && lines->array_count < MOST_SITES
+			     ? &lines->array[lines->array_count++]
+			     : &kept->own;
+	wanted.resource =
+		key->size > sizeof(head) ? (const char *)map_key(kept) + sizeof(head) : "";
+	wanted.line->resources += *wanted.resource != '\0';
+	*kept->site = wanted;
+	return kept->site;
 }
 
 struct site *code_lines_site(struct code_lines *lines, struct site wanted)
@@ -383,19 +401,21 @@ struct site *code_lines_site(struct code_lines *lines, struct site wanted)
 void code_lines_sweep(struct code_lines *lines)
 {
 	struct code_line *line;
-	struct site *site;
+	struct kept_site *kept;
 	size_t count = map_count(&lines->lines);
 
 	free(lines->site_cache);
 	lines->site_cache = NULL;
-	map_for_each(site, &lines->sites) {
+	map_for_each(kept, &lines->sites) {
+		struct site *site = kept->site;
+
 		site->line->is_used |= site->is_used;
 		if (site->is_used) {
 			site->is_used = false;
 			continue;
 		}
 		site->line->resources -= *site->resource != '\0';
-		map_remove(&lines->sites, site);
+		map_remove(&lines->sites, kept);
 	}
 	map_for_each(line, &lines->lines) {
 		if (line->is_used)
@@ -420,6 +440,7 @@ void code_lines_free(struct code_lines *lines)
 	for (size_t i = 0; lines->described && i < DESCRIBED_SLOTS; i++)
 		buffer_free(&lines->described[i].site);
 	free(lines->described);
+	free(lines->array);
 	free(lines->site_cache);
 	free(lines->cache);
 	*lines = (struct code_lines){ lines->keeps_stacks };

@@ -61,18 +61,20 @@ struct known_stack {
 struct code_lines {
 	bool keeps_stacks; /* may be set at first. Those are never swept */
 	struct map lines, sites, nodes, texts;
-	struct map loop; /* the functions of the user that have led into a framework */
-	/*
-	 * May be set at first: several threads' sets then keep their lines in that one, and have
-	 * only caches of their own.
-	 */
-	struct code_lines *shared;
+	struct map loop;	   /* the functions of the user that have led into a framework */
+	struct code_lines *shared; /* its keeper, or NULL */
+	/* A keeper's sites. Side by side, their addresses differ by little, and so pack well. */
+	struct site *array;
+	size_t array_count;
 	struct known_stack *cache;
 	size_t cache_slots;
 	struct site **site_cache;
 	struct described_stack *described;
 	struct buffer scratch;
 };
+
+/* From now on `lines` has only caches, and keeps all else in a set that other threads share. */
+void code_lines_share(struct code_lines *lines, struct code_lines *keeper);
 
 /* `stack` may be NULL. */
 struct known_stack code_lines_meet(struct code_lines *lines, const struct stack *stack);

@@ -4,7 +4,7 @@
 
 #define DEVICE_LIMIT 256
 #define READING_LIMIT 256
-#define FEWEST_READINGS 8
+#define FEWEST_READINGS 4
 #define XID_LIMIT 256
 #define XIDS_OF_A_NUMBER 8 /* lest one job's bug crowd out a GPU's fault */
 

@@ -48,8 +48,8 @@ void requests_take(const struct intake *in)
 		return;
 	steps_make_room(in->model, &requests->list);
 	request = vec_add(&requests->list);
-	*request =
-		(struct step){ (int64_t)requests->count, event->ts, event->ts, event_end(event) };
+	*request = (struct step){ event->ts, event->ts, event_end(event),
+				  .number = (int32_t)(requests->count & INT32_MAX) };
 	request->warm_up = requests->count++ < WARM_UP_STEPS;
 	samples_copy(in, request);
 	requests->time += event->dur;

@@ -3,8 +3,8 @@
 /* What all hosts together may keep, whatever their number. */
 #define STEP_BYTES ((size_t)640 << 20)
 #define SIGHTING_BYTES ((size_t)64 << 20)
-#define READING_BYTES ((size_t)32 << 20)
-#define SPARE_SLOTS (1 << 17) /* for each shard, since each meets the job's whole sequence */
+#define READING_BYTES ((size_t)16 << 20)
+#define SPARE_SLOTS (1 << 17) /* for the model and each open shard: all meet the whole sequence */
 
 #define FEWEST_SIGHTINGS 64
 #define SMALLEST_STEP 128 /* bytes, when it is packed */
@@ -35,7 +35,7 @@ struct model *shard_open(struct model *model, size_t number, size_t count)
 	/* It adds to neither map, and changes only its own hosts. */
 	shard->hosts = model->hosts;
 	shard->captures = model->captures;
-	shard->lines.shared = &model->lines;
+	code_lines_share(&shard->lines, &model->lines);
 	shard->process_serial = (uint32_t)(number * (UINT32_MAX / count));
 	shard->spare_slots = SPARE_SLOTS;
 	begin_host(shard);
@@ -76,8 +76,11 @@ static void move_all(struct map *to, struct map *from)
 		map_move(to, from, value);
 }
 
-static void merge_shard(struct model *model, struct model *shard)
+void shard_merge(struct model *model, struct model *shard)
 {
+	if (!model->was_sharded)
+		model->spare_slots = SPARE_SLOTS;
+	model->was_sharded = true;
 	move_all(&model->processes, &shard->processes);
 	move_all(&model->threads, &shard->threads);
 	move_all(&model->records, &shard->records);
@@ -150,12 +153,8 @@ static int compare_meetings(const void *left, const void *right)
 		       ((const struct job_process *)right)->met_at);
 }
 
-void shards_merge(struct model *model, struct model *const *shards, size_t count)
+void shards_finish(struct model *model)
 {
-	model->spare_slots = 2 * (size_t)SPARE_SLOTS;
-	model->was_sharded = true;
-	for (size_t i = 0; i < count; i++)
-		merge_shard(model, shards[i]);
 	/* The attempts of a job are told apart by the order in which their processes came. */
 	map_sort(&model->processes, compare_meetings);
 	spread_failures(model);

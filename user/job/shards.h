@@ -1,12 +1,12 @@
 /*
- * Builds the model of many hosts on several threads. Each thread has a shard, which takes all the
- * events of one host before those of the next, and then cuts that host down to its share of the
- * memory. At the end the shards move into the model.
+ * Builds the model of many hosts on several threads. A shard takes all the events of one host
+ * before those of the next, and then cuts that host down to its share of the memory.
  *
- *	shard = shard_open(model, number, count);
- *	on any thread, for each of its hosts:
- *		model_add(shard, event) for each event; shard_end_host(shard, host);
- *	shards_merge(model, shards, count);
+ *	for each run of hosts, on any thread:
+ *		shard = shard_open(model, number, count);
+ *		for each host: model_add(shard, event) for each event; shard_end_host(shard, host);
+ *	for each shard in order, on one thread at a time: shard_merge(model, shard);
+ *	shards_finish(model);
  *
  * Until then the model, which has a reader and has taken no event, is not to be used.
  */
@@ -14,13 +14,13 @@
 
 #include "job/model.h"
 
-#define MOST_SHARDS 8
+#define MOST_SHARDS 128
 
 struct model *shard_open(struct model *model, size_t number, size_t count);
 void shard_end_host(struct model *shard, struct job_host *host);
 
-/* Frees the shards. */
-void shards_merge(struct model *model, struct model *const *shards, size_t count);
+void shard_merge(struct model *model, struct model *shard); /* and frees it */
+void shards_finish(struct model *model);
 
 /* Appends a line for what could not be compared because hosts were read one after another. */
 void describe_shards(const struct model *model, struct buffer *out);

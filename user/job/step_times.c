@@ -6,6 +6,8 @@
 
 #include "trace/format.h"
 
+#define SITE_SPACING _Alignof(struct site)
+
 _Static_assert(TIME_PARTS <= 32, "a mask has a bit for each part");
 
 static const int64_t no_parts[TIME_PARTS];
@@ -48,7 +50,8 @@ void step_times_pack(const struct step_times *times, struct buffer *out)
 		put_parts(out, times->inside, times->parts);
 	buffer_add(out, times->phases, sizeof(times->phases));
 	vec_for_each(share, &times->shares) {
-		put_change(out, (uintptr_t)share->site, (uintptr_t)before.site);
+		put_change(out, (uintptr_t)share->site / SITE_SPACING,
+			   (uintptr_t)before.site / SITE_SPACING);
 		put_change(out, (uint64_t)share->time, (uint64_t)before.time);
 		before = *share;
 	}
@@ -94,7 +97,8 @@ const struct step_times *step_times_unpack(const uint8_t *packed, struct unpacke
 	vec_for_each(share, &times->shares) {
 		site += unzigzag(take(&packed));
 		time += unzigzag(take(&packed));
-		*share = (struct share){ (struct site *)(uintptr_t)site, (int64_t)time };
+		*share = (struct share){ (struct site *)(uintptr_t)(site * SITE_SPACING),
+					 (int64_t)time };
 	}
 	return times;
 }

@@ -258,6 +258,7 @@ void history_close(struct model *model, const struct job_thread *thread, const s
 	struct job_process *process = thread->process;
 	struct step_history *history = &process->history;
 	struct step *current = &history->current;
+	int64_t number = range ? event_step(range) : -1;
 	size_t count;
 
 	if (range && !history->marked) {
@@ -278,9 +279,9 @@ void history_close(struct model *model, const struct job_thread *thread, const s
 		start_within_turn(history);
 	settle(history, end);
 	current->end = history->settled;
-	current->number = range ? event_step(range) : -1;
-	if (current->number < 0 || current->number > INT32_MAX)
-		current->number = (int64_t)history->closed;
+	current->number =
+		(int32_t)(number < 0 || number > INT32_MAX ? (int64_t)(history->closed & INT32_MAX)
+							   : number);
 	current->saved |= history->written >= CHECKPOINT_BYTES;
 	current->warm_up = in_warm_up(process) || (range && !step_is_whole(range));
 	count = history->steps.count;
@@ -346,6 +347,7 @@ void history_pack(struct model *model, struct step_history *history, size_t byte
 	step_list *list = &history->steps;
 	size_t *places = xcalloc(list->count, sizeof(*places)), first = list->count;
 	struct buffer *packed = &model->scratch;
+	uint32_t present = 0;
 
 	/* From the latest back, for as long as there is room. */
 	for (packed->size = 0; first; first--) {
@@ -362,17 +364,19 @@ void history_pack(struct model *model, struct step_history *history, size_t byte
 	for (size_t i = first; i < list->count; i++) {
 		struct step *step = &list->items[i];
 
+		for (enum time_part part = 0; part < TIME_PARTS; part++)
+			step->packed_parts |= (uint32_t)(step_part(step, part) != 0) << part;
+		present |= step->packed_parts;
 		if (!can_be_packed(step))
 			continue;
 		model->step_count -= step_weight(step) - 1;
-		step->packed_wait = step->times->parts[TIME_WAIT];
-		for (enum time_part part = 0; part < TIME_PARTS; part++)
-			step->packed_parts |= (uint32_t)(step->times->parts[part] != 0) << part;
+		step->packed_wait = step_part(step, TIME_WAIT);
 		step_free(step);
 		step->packed = history->packed.data + places[i];
 		step->is_packed = true;
 	}
 	free(places);
+	history->absent_parts = ~present;
 	model->step_count -= drop_steps(list, first);
 	history->dropped += first;
 	vec_shrink(list);

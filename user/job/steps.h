@@ -19,8 +19,8 @@ struct job_process;
 struct job_thread;
 struct model;
 
+/* A large job has millions, so its members are in order of size. */
 struct step {
-	int64_t number; /* each capture counts from its own start */
 	int64_t turn_start, start, end;
 	uint64_t key;	/* equal on all ranks for one step, or 0 */
 	int64_t hidden; /* host time that the GPU was busy throughout, and that delayed nobody */
@@ -29,19 +29,19 @@ struct step {
 		struct step_times *times; /* NULL while they are all zeros */
 		const uint8_t *packed;	  /* in its history */
 	};
-	/* Of a packed step, what is asked most: its wait, and a bit for each part that is not 0. */
-	int64_t packed_wait;
-	uint32_t packed_parts;
+	int64_t packed_wait; /* what is asked most of a packed one */
+	int32_t number;	     /* each capture counts from its own start */
 	uint32_t launches, exchanges;
-	uint16_t compiles; /* how often its samples went into a compiler */
-	uint16_t stalls;   /* calls that waited for room in a stream, as far as this counts */
-	bool had_backlog;  /* a stream was full in it, or in the step before */
-	uint16_t capture;  /* its place among the process's captures */
-	bool communicates; /* it was seen to exchange with another rank */
-	bool saved;	   /* it wrote enough to files to be a checkpoint */
-	bool warm_up;
-	bool is_packed;
-	bool after_gap; /* the step before it is missing, so its turn is none */
+	uint32_t packed_parts : TIME_PARTS; /* a bit for each that is not 0 */
+	bool is_packed : 1;
+	bool had_backlog : 1;  /* a stream was full in it, or in the step before */
+	bool communicates : 1; /* it was seen to exchange with another rank */
+	bool saved : 1;	       /* it wrote enough to files to be a checkpoint */
+	bool warm_up : 1;
+	bool after_gap : 1; /* the step before it is missing, so its turn is none */
+	uint16_t compiles;  /* how often its samples went into a compiler */
+	uint16_t stalls;    /* calls that waited for room in a stream, as far as this counts */
+	uint16_t capture;   /* its place among the process's captures */
 };
 
 typedef VEC(struct step) step_list;
@@ -57,7 +57,8 @@ struct tally {
 
 struct step_history {
 	step_list steps;
-	struct buffer packed; /* the times of those, after history_pack() */
+	struct buffer packed;  /* the times of those, after history_pack() */
+	uint32_t absent_parts; /* then: a bit for each part that none of them has */
 	struct step current;
 	struct step first;	/* from the start of the process, if that was seen; never dropped */
 	VEC(struct edge) edges; /* of the intervals that `current` has yet to account for */

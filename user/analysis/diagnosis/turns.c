@@ -284,6 +284,9 @@ int64_t turns_mean(const struct turns *turns, const struct turn_taker *member, s
 {
 	int64_t sum = 0, count = 0;
 
+	if (turns->kind == TURNS_STEPS && part < TIME_PARTS &&
+	    (member->process->history.absent_parts >> part & 1))
+		return 0;
 	for (size_t i = from; i < until; i++) {
 		const struct step *step = member->steps[i];
 

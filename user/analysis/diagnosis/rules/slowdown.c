@@ -70,7 +70,7 @@ static void report_slowdown(const struct diagnosis_context *context, const struc
 	finding->summary = say(
 		report,
 		"from %s %" PRId64 " %s, a %s takes %s instead of %s (%.1f times as long): %s%s.",
-		noun, first->number, goes_on ? "on" : say(report, "to %" PRId64, last->number),
+		noun, (int64_t)first->number, goes_on ? "on" : say(report, "to %d", last->number),
 		noun, format_duration(after).text, format_duration(before).text, ratio,
 		say_on(context, delay->process, by_all), clause);
 }

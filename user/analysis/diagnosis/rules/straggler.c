@@ -364,13 +364,12 @@ static void report_pause(const struct diagnosis_context *context, const struct l
 	clause = explain(context, finding, &sum);
 	if (step->saved)
 		finding->cause = "checkpoint";
-	finding->summary =
-		say(report, "%s held up step %" PRId64 " by %s%s. That is not a pattern.",
-		    say_who(report, late->rank->process), step->number,
-		    format_duration(late->late).text,
-		    *finding->where ? say(report, ": %s", clause)
-		    : step->saved   ? " while it wrote files"
-				    : "");
+	finding->summary = say(report, "%s held up step %d by %s%s. That is not a pattern.",
+			       say_who(report, late->rank->process), step->number,
+			       format_duration(late->late).text,
+			       *finding->where ? say(report, ": %s", clause)
+			       : step->saved   ? " while it wrote files"
+					       : "");
 	fact_text(report, finding, "pattern", "pause");
 	vec_free(&sum.steps);
 }
