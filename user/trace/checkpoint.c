@@ -44,6 +44,8 @@ static size_t clone_size(const struct event *event)
 	for (uint32_t i = 0; i < event->type->field_count; i++)
 		size += event->type->fields[i].type == VALUE_TEXT ? strlen(event->values[i].text)
 								  : 0;
+	if (event->stack && event->stack->lasting == event->stack)
+		return size;
 	for (uint32_t i = 0; event->stack && i < event->stack->frame_count; i++) {
 		const struct frame *frame = &event->stack->frames[i];
 

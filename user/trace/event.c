@@ -84,7 +84,8 @@ static const char *keep_text(char **pool, const char *text)
 
 struct event *event_clone(const struct event *event)
 {
-	size_t frame_count = event->stack ? event->stack->frame_count : 0;
+	bool copies_stack = event->stack && event->stack->lasting != event->stack;
+	size_t frame_count = copies_stack ? event->stack->frame_count : 0;
 	size_t size = sizeof(struct clone) + frame_count * sizeof(struct frame);
 	struct clone *clone;
 	char *pool;
@@ -104,7 +105,7 @@ struct event *event_clone(const struct event *event)
 		if (has_text(event, i))
 			clone->event.values[i].text = keep_text(&pool, event->values[i].text);
 	}
-	if (!event->stack)
+	if (!copies_stack)
 		return &clone->event;
 	clone->stack = *event->stack;
 	clone->stack.frames = clone->frames;

@@ -78,6 +78,7 @@ struct stack {
 	uint32_t frame_count;
 	bool truncated;
 	uint64_t key; /* if not 0, every stack of one stream with this key has these frames */
+	const struct stack *lasting; /* its own address, if it lasts as long as its reader */
 };
 
 union value {
@@ -179,5 +180,5 @@ const char *attribute_find(const struct attribute *attributes, size_t count, con
 const char *process_role(const struct process *process);
 bool process_is_worker(const struct process *process);
 
-/* A copy that owns its strings and stack, in one allocation for free(). */
+/* A copy that owns its strings, and its stack unless that lasts, in one allocation for free(). */
 struct event *event_clone(const struct event *event);

@@ -22,6 +22,7 @@ struct trace_reader {
 	struct trace_files files;
 	struct catalog catalog;
 	struct trace_stream all;
+	VEC(struct stack_pool) stacks; /* of the other streams, once they are closed */
 };
 
 static void stream_init(struct trace_stream *stream, struct trace_reader *reader)
@@ -48,7 +49,6 @@ static void stream_free(struct trace_stream *stream)
 {
 	vec_free(&stream->cursors);
 	vec_free(&stream->heap);
-	stack_pool_free(&stream->stacks);
 	unpacker_free(&stream->unpacker);
 }
 
@@ -112,6 +112,10 @@ void trace_reader_close(struct trace_reader *reader)
 	vec_for_each(cursor, &reader->all.cursors)
 		cursor_free(*cursor);
 	stream_free(&reader->all);
+	stack_pool_free(&reader->all.stacks);
+	vec_for_each(pool, &reader->stacks)
+		stack_pool_free(pool);
+	vec_free(&reader->stacks);
 	catalog_free(&reader->catalog);
 	trace_files_close(&reader->files);
 	free(reader);
@@ -226,7 +230,12 @@ void trace_stream_choose(struct trace_stream *stream, const uint32_t *captures, 
 
 void trace_stream_close(struct trace_stream *stream)
 {
+	struct trace_reader *reader = stream->reader;
+
 	trace_stream_choose(stream, NULL, 0);
+	pthread_mutex_lock(&reader->catalog.lock);
+	*vec_add(&reader->stacks) = stream->stacks;
+	pthread_mutex_unlock(&reader->catalog.lock);
 	stream_free(stream);
 	free(stream);
 }

@@ -35,6 +35,7 @@ const struct stack *stack_pool_add(struct stack_pool *pool, const struct stack *
 	pool->bytes += size + MAP_ENTRY_BYTES;
 	copy->stack = *stack;
 	copy->stack.frames = copy->frames;
+	copy->stack.lasting = &copy->stack;
 	for (uint32_t i = 0; i < stack->frame_count; i++) {
 		copy->frames[i] = stack->frames[i];
 		copy->frames[i].function = keep_text(pool, stack->frames[i].function);

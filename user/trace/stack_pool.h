@@ -1,6 +1,7 @@
 /*
  * The stacks that one thread has read, by their keys. A job has the same ones in every chunk and on
- * every host, so each is put together only once. All zeros is an empty pool.
+ * every host, so each is put together only once. It lasts as long as the reader. All zeros
+ * is an empty pool.
  */
 #pragma once
 
