@@ -117,11 +117,11 @@ static void count_signals(char **arguments)
 }
 
 /* Runs a command that may not call bpf(), as a container runtime's default profile does. */
-static void without_bpf(char **arguments)
+static void run_without(unsigned call, char **arguments)
 {
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_bpf, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -129,6 +129,16 @@ static void without_bpf(char **arguments)
 	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
 		      &(struct sock_fprog){ COUNT(filter), filter }) == 0);
 	REQUIRE(execv(arguments[0], arguments) == 0);
+}
+
+static void without_bpf(char **arguments)
+{
+	run_without(SYS_bpf, arguments);
+}
+
+static void without_memory_reads(char **arguments)
+{
+	run_without(SYS_process_vm_readv, arguments);
 }
 
 int main(int argc, char **argv)
@@ -144,6 +154,7 @@ int main(int argc, char **argv)
 		{ "eat-memory", eat_memory },
 		{ "count-signals", count_signals },
 		{ "without-bpf", without_bpf },
+		{ "without-memory-reads", without_memory_reads },
 	};
 
 	for (size_t i = 0; argc > 1 && i < COUNT(scenes); i++) {
