@@ -132,7 +132,7 @@ def test_where_memory_may_not_be_read_the_calls_still_tell_ranks_apart(machine):
 def test_the_job_of_another_user_is_left_to_root(machine):
     machine.launch("sleep", "sleep", uid=sandbox.NOBODY - 1)
     text = machine.why()
-    assert text.startswith("This user runs no training or serving job here.")
+    assert text.startswith("No training or serving job of this user was found.")
     # The namespace's first process, the launcher and its two ranks.
     assert "any job among the 4 processes that this user may not look at" in text
 

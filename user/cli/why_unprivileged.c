@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/text.h"
+#include "analysis/diagnosis/context.h"
 #include "cli/why_watch_findings.h"
 #include "export/fields.h"
 #include "export/report.h"
@@ -95,7 +95,7 @@ static void print_text(const struct watch *watch, const struct report *report, c
 	vec_for_each(finding, &report->findings)
 		finding_print_text(finding, false, out);
 	if (!watch->jobs.count)
-		buffer_add_text(out, "This user runs no training or serving job here.\n\n");
+		buffer_add_text(out, "No training or serving job of this user was found.\n\n");
 	else if (!report->findings.count)
 		buffer_add_text(
 			out, "cannot judge: no rank is stopped or gone, and none stands out.\n\n");
@@ -108,7 +108,7 @@ static void print_text(const struct watch *watch, const struct report *report, c
 			add_rank(out, rank);
 		buffer_add_text(out, "\n");
 	}
-	buffer_add_text(out, "This is only what /proc shows, since ");
+	buffer_add_text(out, "This is only what /proc shows. Tracing is refused: ");
 	text_escape(out, report->unjudged.items->reason);
 	buffer_printf(out, ".\n%s", *additions ? "'sudo sidelight why' would add:\n" : "");
 	for (const char *line; (line = strsep(&additions, "\n")) && *line;)
@@ -181,13 +181,14 @@ static void print_json(const struct watch *watch, const struct report *report, c
 void why_unprivileged(const struct found_jobs *found, const char *refusal, bool json,
 		      struct buffer *out)
 {
-	const char *reason = refusal ? refusal : "this user may not trace";
+	const char *reason = refusal ? refusal : "this user lacks the privileges";
 	struct buffer additions = { 0 };
 	struct report report;
 	struct watch watch;
 
 	watch_jobs(&watch, found);
 	judge_watch(&watch, &report);
+	reason = say(&report, "%.*s", (int)strlen(reason) - text_ends_with(reason, "."), reason);
 	*vec_add(&report.unjudged) = (struct unjudged){ "all", "", 0, reason, ADVICE, true };
 	list_additions(&watch, found, &additions);
 	(json ? print_json : print_text)(&watch, &report, buffer_text(&additions), out);

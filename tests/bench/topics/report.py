@@ -2,8 +2,10 @@
 
 import itertools
 import random
+import shutil
 import sys
 import time
+from types import SimpleNamespace
 
 from bench import Result, row
 from support import SIDELIGHT, injection, provision, run, synthetic
@@ -85,6 +87,50 @@ def report_scale(bench):
     yield Result(f"time for {events / 1e6:.0f} M events", seconds, "s", at_most=15)
     yield Result("memory", int(done.stderr.split()[-1]) / 1024, "MiB", at_most=256)
     yield Result("memory of stats --by rank", stats_memory(bench), "MiB", at_most=256)
+
+
+def answer_for_cluster(directory, hosts, seconds, fault):
+    """Of one run: whether the planted rank comes first, and what the answer took."""
+    culprit = random.Random(SEED).randrange(hosts * 8)
+    directory.mkdir()
+    events = injection.write_light_cluster(directory, hosts, seconds, fault, culprit)
+    files = list(directory.iterdir())
+    report = ["prlimit", "--nofile=256", SIDELIGHT, "report", "--hang-after=2s", directory]
+    done = run(["/usr/bin/time", "-f", "%e %U %S %M", *report], timeout=1800)
+    wall, user, system, kilobytes = map(float, done.stderr.split()[-4:])
+    unpacked = run(["/usr/bin/time", "-f", "%U %S", "zstd", "-tq", *files], timeout=1800)
+    rate = sum(path.stat().st_size for path in files) / (hosts * 8 * seconds)
+    shutil.rmtree(directory)
+    first = "error: hang" if fault == "hang" else "warning: straggler"
+    return SimpleNamespace(
+        found=done.stdout.startswith(f"{first}: rank {culprit} "),
+        size=f"{hosts:,} hosts, {events / 1e6:.0f} M events, {rate / 1000:.1f} KB/s a rank",
+        wall=wall,
+        cpu=user + system,
+        cpu_of_zstd=sum(map(float, unpacked.stderr.split()[-2:])),
+        cpu_per_event=(user + system) / events * 1e9,
+        memory=kilobytes / 1024,
+    )
+
+
+@row
+def why_scale(bench):
+    """Generated light traces of 30 s, one file for each host, and fewer descriptors than files.
+
+    The straggler is late only from 7.5 s to 12 s, so it is missed if early steps are dropped.
+    """
+    provision.apt("time", "zstd")
+    hosts = bench.size(2048, 160)
+    few = answer_for_cluster(bench.directory / "few", hosts // 4, 30, "passing")
+    slow = answer_for_cluster(bench.directory / "slow", hosts, 30, "passing")
+    hung = answer_for_cluster(bench.directory / "hung", hosts, 30, "hang")
+    for what, answer in {"a straggler": slow, "a hang": hung}.items():
+        yield Result(f"{what} comes first, of {answer.size}", answer.found, "", at_least=1)
+        yield Result(f"{what}: time", answer.wall, "s", at_most=20)
+        yield Result(f"{what}: memory", answer.memory, "MiB", at_most=1024)
+    yield Result("CPU time", slow.cpu, "s", "zstd -t", slow.cpu_of_zstd)
+    peer = f"{hosts // 4} hosts", few.cpu_per_event
+    yield Result("CPU time of an event", slow.cpu_per_event, "ns", *peer, at_most=1.25)
 
 
 @row
