@@ -48,7 +48,9 @@ class Machine:
         self.wait_for_state(pid, state)
 
     def why(self, *options, prefix=()):
-        return run([*self._enter, *prefix, *sandbox.as_user(), self._binary, "why", *options]).stdout
+        return run(
+            [*self._enter, *prefix, *sandbox.as_user(), self._binary, "why", *options]
+        ).stdout
 
     def answer(self, **options):
         """The whole object, and the ranks of its one job by their numbers."""

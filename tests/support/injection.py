@@ -195,7 +195,9 @@ def _write_hosts(directory, source, hosts, *arguments):
 def write_cluster(directory, hosts, steps, launches, straggler, leave_out=()):
     """The traces of synthetic_cluster.c, one for each host. Returns how many events they hold."""
     present = set(range(hosts)) - set(leave_out)
-    return _write_hosts(directory, "synthetic_cluster.c", present, hosts, steps, launches, straggler)
+    return _write_hosts(
+        directory, "synthetic_cluster.c", present, hosts, steps, launches, straggler
+    )
 
 
 def write_light_cluster(directory, hosts, seconds, fault, rank):
