@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "job/call_site.h"
 #include "job/waits.h"
-#include "sources/system/syscall_table.h"
+#include "sources/registry.h"
 #include "target/descriptors.h"
 #include "target/memory.h"
 #include "target/offload.h"
@@ -69,10 +69,8 @@ static const char *state_name(char state)
 
 static struct watched_place place_of(struct watch *watch, pid_t pid, const struct thread_look *look)
 {
-	const char *call = look->syscall >= 0 ? syscall_name(look->syscall) : NULL;
-	int fd_argument = call && look->syscall < SYSCALL_SLOTS
-				  ? syscall_describe(look->syscall)->spec.fd_argument
-				  : 0;
+	int fd_argument;
+	const char *call = sources_name_syscall(look->syscall, &fd_argument);
 	struct watched_place place = { state_name(look->stat.state), .subject = "" };
 	struct buffer where = { 0 };
 	char path[PATH_MAX];

@@ -235,7 +235,7 @@ static struct sequence_slot *slot_at(const struct communicator *comm, int64_t se
 static bool add_slots(struct model *model, struct communicator *comm)
 {
 	struct sequence_slot *old = comm->slots;
-	size_t count = comm->slot_count;
+	size_t count = old ? comm->slot_count : 0;
 
 	if (count >= SLOTS && count > model->spare_slots)
 		return false;

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "sources/system/syscall_table.h"
 
 /* The capture starts its modules itself. */
 const struct source process_source = { "process", .by_default = true, .always = true };
@@ -25,6 +26,15 @@ uint32_t sources_default(void)
 bool sources_mark_job(const char *library)
 {
 	return source_of_library(source_registry, library);
+}
+
+const char *sources_name_syscall(int number, int *fd_argument)
+{
+	const char *name = number >= 0 ? syscall_name(number) : NULL;
+
+	*fd_argument =
+		name && number < SYSCALL_SLOTS ? syscall_describe(number)->spec.fd_argument : 0;
+	return name;
 }
 
 struct lookup {

@@ -15,6 +15,9 @@ uint32_t sources_default(void);
 /* Whether a file of this name is a job library of any source. */
 bool sources_mark_job(const char *library);
 
+/* NULL for an unknown number. Says which argument is a descriptor, counting from 1, or 0. */
+const char *sources_name_syscall(int number, int *fd_argument);
+
 /* A list of names in any case, `default` and `none`; a leading minus takes one away. */
 int sources_parse(const char *list, uint32_t *sources, struct error *err);
 /* Those that such a list asks for by their own name, and does not take away again. */
