@@ -20,7 +20,7 @@ enum nodes_option {
 	{ "via", required_argument, NULL, OPTION_VIA }
 
 #define NODES_HELP \
-	"On every node of a job, which each needs root or sudo without a password:\n" \
+	"On every node of a job, given root or sudo without a password there:\n" \
 	"  --slurm JOB                the nodes of a running Slurm job, through srun\n" \
 	"  --hosts LIST               these, through ssh, as in a,b or n[01-16]\n" \
 	"  --hostfile FILE            those of an MPI or DeepSpeed hostfile, through ssh\n" \
