@@ -42,12 +42,13 @@ add_library(reading STATIC ${reading_sources})
 target_include_directories(reading PUBLIC user)
 target_compile_definitions(reading PUBLIC SIDELIGHT_VERSION="${PROJECT_VERSION}")
 sidelight_link(reading zstd sqlite3)
-target_link_libraries(reading PUBLIC m) # after SQLite, which needs it in a static link
+find_package(Threads REQUIRED)
+target_link_libraries(reading PUBLIC Threads::Threads m) # after SQLite, which needs it in a static link
 include(cmake/html.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS user/cli/*.c)
 if(NOT SIDELIGHT_CAPTURE)
-  list(FILTER cli_sources EXCLUDE REGEX "/(record|profile|check|status|stacks|monitor|snapshot|top)[^/]*$")
+  list(FILTER cli_sources EXCLUDE REGEX "/(record|profile|check|status|stacks|monitor|snapshot|top|why|agent|nodes)[^/]*$")
 endif()
 add_executable(sidelight user/main.c ${cli_sources})
 target_compile_definitions(sidelight PRIVATE SIDELIGHT_CAPTURE=$<BOOL:${SIDELIGHT_CAPTURE}>)

@@ -79,7 +79,10 @@ def test_a_threads_time_and_bytes_are_summed_and_a_long_write_is_glimpsed(out, t
 def test_what_a_loop_tries_in_vain_is_seen_without_a_sleep_in_it(out, tmp_path):
     def attempts(trace):
         calls = trace.events("syscall")
-        return {(c["name"], c.get("result"), c["args"].get("peer", c["args"].get("path"))) for c in calls}
+        return {
+            (c["name"], c.get("result"), c["args"].get("peer", c["args"].get("path")))
+            for c in calls
+        }
 
     with Job(waits("retries", tmp_path)) as job:
         wanted = {
@@ -126,7 +129,9 @@ def test_a_brief_trace_has_each_launch_and_copy_once_with_its_kernel(out):
             capture.wait_for(lambda trace: "left_out" in states(trace, "cuda-runtime"), "one trap")
     launches = [call for call in capture.trace.calls(category="launch") if not call.get("nested")]
     assert {call["args"]["kernel"] for call in launches} == {"add(float*, float*)"}
-    assert [call["args"]["grid_x"] for call in launches] == [1 + i % 64 for i in range(len(launches))]
+    assert [call["args"]["grid_x"] for call in launches] == [
+        1 + i % 64 for i in range(len(launches))
+    ]
     assert all(call["end_unknown"] for call in launches)
     [row] = capture.trace.stats("cuda_launch_sum")
     assert row["Num Calls"] == len(launches)

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "export/report.h"
 #include "export/sink.h"
+#include "job/shards.h"
 
 #define HANG_AFTER (30 * NS_PER_S)
 /* Whoever attaches to a job that seems hung will not record it for long. */
@@ -24,10 +25,18 @@ enum {
 
 struct request {
 	struct input input;
-	int64_t hang_after;
-	const char *html;
-	bool json, everything;
+	struct report_output output;
 };
+
+static void read_in_order(struct input *input)
+{
+	input_preload(input);
+	if (!input->model->captures_overlap)
+		trace_reader_allow_runs(input->reader, CLOCKS_DIFFER);
+	while (input_next(input))
+		;
+	model_checkpoint(input->model);
+}
 
 void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 		       struct report *report)
@@ -40,12 +49,8 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	model->step_budget = STEP_BUDGET;
 	model->lines.keeps_stacks = pictures;
 	input->in_full = true;
-	input_preload(input);
-	if (!model->captures_overlap)
-		trace_reader_allow_runs(input->reader, CLOCKS_DIFFER);
-	while (input_next(input))
-		;
-	model_checkpoint(model);
+	if (!input_read_by_host(input))
+		read_in_order(input);
 	for (size_t i = 0; i < trace_reader_capture_count(input->reader); i++)
 		end = MAX(end, trace_reader_capture(input->reader, i)->end);
 	/*
@@ -59,10 +64,11 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 		buffer_add_text(&report->not_covered, "whatever the filters left out\n");
 	describe_condition(input->reader, &report->not_covered);
 	omissions_describe(&input->omissions, &report->not_covered);
+	describe_shards(model, &report->not_covered);
 	describe_clocks(model, &report->not_covered);
 }
 
-static int print_report(const struct request *request, const struct report *report,
+static int print_report(const struct report_output *request, const struct report *report,
 			struct error *err)
 {
 	struct sink sink;
@@ -77,9 +83,8 @@ static int print_report(const struct request *request, const struct report *repo
 	return sink_commit(&sink, err);
 }
 
-static int write_report(struct request *request, struct error *err)
+int report_write(struct input *input, const struct report_output *request, struct error *err)
 {
-	struct input *input = &request->input;
 	struct sink_options output = { request->html, false, input->paths, input->path_count };
 	struct report report;
 	struct sink page;
@@ -91,8 +96,12 @@ static int write_report(struct request *request, struct error *err)
 	if (request->html)
 		give_to_invoking_user(&page);
 	report_from_input(input, request->hang_after, request->html != NULL, &report);
+	if (request->amend)
+		rc = request->amend(request->context, input->model, &report, err);
 	input_warn_of_files(input);
-	if (request->html) {
+	if (request->html && rc < 0) {
+		sink_discard(&page);
+	} else if (request->html) {
 		report_print_html(&report, &page.buffer);
 		rc = sink_commit(&page, err);
 	}
@@ -107,17 +116,17 @@ static int write_report(struct request *request, struct error *err)
 
 static int take_option(struct request *request, int option, struct error *err)
 {
-	int64_t *hang_after = &request->hang_after;
+	int64_t *hang_after = &request->output.hang_after;
 
 	switch (option) {
 	case OPTION_JSON:
-		request->json = true;
+		request->output.json = true;
 		return STATUS_DONE;
 	case OPTION_ALL:
-		request->everything = true;
+		request->output.everything = true;
 		return STATUS_DONE;
 	case OPTION_HTML:
-		request->html = optarg;
+		request->output.html = optarg;
 		return *optarg ? STATUS_DONE : usage_error(err, "--html needs the name of a file.");
 	case OPTION_HANG_AFTER:
 		join_quantity(QUANTITY_DURATION, is_file);
@@ -145,13 +154,13 @@ static int run_report(int argc, char **argv, struct error *err)
 
 	while (status == STATUS_DONE && (option = next_option(argc, argv, "", options, err)) != -1)
 		status = take_option(&request, option, err);
-	if (status == STATUS_DONE && request.html && optind == argc)
+	if (status == STATUS_DONE && request.output.html && optind == argc)
 		status =
 			usage_error(err, "--html takes the page's name, and the traces follow it.");
 	if (status == STATUS_DONE)
 		status = input_open(&request.input, argv + optind, argc - optind, err);
 	if (status == STATUS_DONE)
-		status = write_report(&request, err);
+		status = report_write(&request.input, &request.output, err);
 	input_close(&request.input);
 	return status;
 }

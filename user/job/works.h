@@ -49,6 +49,8 @@ struct works {
 void works_take(const struct intake *in);
 /* The process has waited until its GPU had finished a collective. */
 void works_anchor(struct works *works, int64_t time);
+/* After its last event: keeps only the latest sightings. */
+void works_trim(struct works *works, size_t most);
 void works_forget(struct works *works, int64_t before);
 /* Forgets what is pending, and that it gave up. */
 void works_start_afresh(struct works *works);
@@ -63,4 +65,9 @@ static inline void works_note_launch(struct works *works, int64_t time)
 }
 
 /* One of a work's times, or TIME_UNKNOWN. */
-int64_t work_time(const struct event *work, enum field_id field);
+static inline int64_t work_time(const struct event *work, enum field_id field)
+{
+	int64_t offset = event_int(work, field, -1);
+
+	return offset < 0 || offset > work->dur ? TIME_UNKNOWN : work->ts + offset;
+}

@@ -14,29 +14,11 @@ const char *event_name(const struct event *event)
 	return event_text(event, FIELD_NAME, event->type->name);
 }
 
-const char *event_text(const struct event *event, enum field_id field, const char *otherwise)
+const char *event_number_label(const struct event *event, int at)
 {
-	int at = type_field(event->type, field);
+	const char *name = enum_name_of(event->type->fields[at].names, event->values[at].i);
 
-	return has_text(event, at) ? event->values[at].text : otherwise;
-}
-
-const char *event_label(const struct event *event, enum field_id field)
-{
-	int at = type_field(event->type, field);
-	const char *name;
-
-	if (!event_has_at(event, at))
-		return "";
-	if (has_text(event, at))
-		return event->values[at].text;
-	name = enum_name_of(event->type->fields[at].names, event->values[at].i);
 	return name ? name : "";
-}
-
-bool event_says(const struct event *event, enum field_id field, const char *text)
-{
-	return strcmp(event_label(event, field), text) == 0;
 }
 
 static void store(struct event *event, enum field_id field, union value value, bool known)
@@ -102,7 +84,8 @@ static const char *keep_text(char **pool, const char *text)
 
 struct event *event_clone(const struct event *event)
 {
-	size_t frame_count = event->stack ? event->stack->frame_count : 0;
+	bool copies_stack = event->stack && event->stack->lasting != event->stack;
+	size_t frame_count = copies_stack ? event->stack->frame_count : 0;
 	size_t size = sizeof(struct clone) + frame_count * sizeof(struct frame);
 	struct clone *clone;
 	char *pool;
@@ -122,7 +105,7 @@ struct event *event_clone(const struct event *event)
 		if (has_text(event, i))
 			clone->event.values[i].text = keep_text(&pool, event->values[i].text);
 	}
-	if (!event->stack)
+	if (!copies_stack)
 		return &clone->event;
 	clone->stack = *event->stack;
 	clone->stack.frames = clone->frames;

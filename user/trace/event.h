@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "trace/schema.h"
 
 #define EVENT_MAX_FIELDS 24
@@ -76,6 +78,7 @@ struct stack {
 	uint32_t frame_count;
 	bool truncated;
 	uint64_t key; /* if not 0, every stack of one stream with this key has these frames */
+	const struct stack *lasting; /* its own address, if it lasts as long as its reader */
 };
 
 union value {
@@ -127,11 +130,37 @@ static inline int64_t event_int(const struct event *event, enum field_id field, 
 		       : otherwise;
 }
 
-const char *event_text(const struct event *event, enum field_id field, const char *otherwise);
+static inline const char *event_text(const struct event *event, enum field_id field,
+				     const char *otherwise)
+{
+	int at = type_field(event->type, field);
+
+	return event_has_at(event, at) && event->type->fields[at].type == VALUE_TEXT
+		       ? event->values[at].text
+		       : otherwise;
+}
+
+const char *event_number_label(const struct event *event, int at);
+
 /* A field's text, or the name of its number; "" if it has neither. */
-const char *event_label(const struct event *event, enum field_id field);
+static inline const char *event_label(const struct event *event, enum field_id field)
+{
+	int at = type_field(event->type, field);
+
+	if (!event_has_at(event, at))
+		return "";
+	return event->type->fields[at].type == VALUE_TEXT ? event->values[at].text
+							  : event_number_label(event, at);
+}
+
 /* Whether that is `text`, one of those that schema.h lists. */
-bool event_says(const struct event *event, enum field_id field, const char *text);
+static inline bool event_says(const struct event *event, enum field_id field, const char *text)
+{
+	const char *label = event_label(event, field);
+
+	return *label == *text && strcmp(label, text) == 0;
+}
+
 const char *event_name(const struct event *event);
 
 /* For writers: an event whose fields are all unknown until they are set. */
@@ -151,5 +180,5 @@ const char *attribute_find(const struct attribute *attributes, size_t count, con
 const char *process_role(const struct process *process);
 bool process_is_worker(const struct process *process);
 
-/* A copy that owns its strings and stack, in one allocation for free(). */
+/* A copy that owns its strings, and its stack unless that lasts, in one allocation for free(). */
 struct event *event_clone(const struct event *event);

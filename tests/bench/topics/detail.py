@@ -1,4 +1,4 @@
-"""What each level of detail costs a job and its neighbours, and what Sidelight says that it costs."""
+"""What each level of detail costs a job and its neighbours, and what Sidelight says of that."""
 
 import contextlib
 import os
@@ -141,7 +141,7 @@ def detail_long_step(bench):
 
 @row
 def detail_launch(bench):
-    """What tracing adds to a launch through the stand-in runtime and driver, once it has settled."""
+    """What tracing adds to a launch through the stand-in libraries, once it has settled."""
     command = [sim.program("host_bound.c"), bench.size(15, 1)]
 
     def per_launch(level):

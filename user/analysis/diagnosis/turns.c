@@ -18,38 +18,32 @@
 /* A loader's workers deliver in bursts, so waits for them this often are a steady shortage. */
 #define BURSTS_OF_DATA 0.05
 
-static bool is_seen_by_all(const struct diagnosis_context *context, size_t slot)
-{
-	if (context->reference->slots[slot].sight < SIGHT_COARSE)
-		return false;
-	vec_for_each(rank, &context->ranks) {
-		if (rank->slots ? rank->slots[slot].sight == SIGHT_NONE
-				: has_unseen_steps(context, rank))
-			return false;
-	}
-	return true;
-}
-
 static void take_steps(const struct diagnosis_context *context, struct turns *turns)
 {
-	turns->kind = TURNS_STEPS;
-	vec_for_each(rank, &context->ranks) {
-		if (rank->slots)
-			*vec_add(&turns->members) =
-				(struct turn_taker){ rank->process,
-						     xcalloc(context->step_count, sizeof(void *)) };
-	}
-	for (size_t slot = 0; slot < context->step_count; slot++) {
-		if (!is_seen_by_all(context, slot))
-			continue;
-		vec_for_each(member, &turns->members) {
-			const struct slot *own = &state_of(context, member->process)->slots[slot];
+	bool *is_unseen = xcalloc(context->step_count, sizeof(*is_unseen));
 
-			member->steps[turns->list.count] =
-				own->sight >= SIGHT_COARSE ? own->step : NULL;
-		}
-		vec_add(&turns->list)->step = &context->steps[slot];
+	turns->kind = TURNS_STEPS;
+	for (size_t slot = 0; slot < context->step_count; slot++) {
+		is_unseen[slot] = context->reference->slots[slot].sight < SIGHT_COARSE ||
+				  context->is_missed[slot];
+		if (!is_unseen[slot])
+			vec_add(&turns->list)->step = &context->steps[slot];
 	}
+	vec_for_each(rank, &context->ranks) {
+		const struct step **steps;
+
+		if (!rank->slots)
+			continue;
+		steps = xcalloc(context->step_count, sizeof(void *));
+		*vec_add(&turns->members) = (struct turn_taker){ rank->process, steps };
+		for (size_t slot = 0; slot < context->step_count; slot++) {
+			const struct slot *own = &rank->slots[slot];
+
+			if (!is_unseen[slot])
+				*steps++ = own->sight >= SIGHT_COARSE ? own->step : NULL;
+		}
+	}
+	free(is_unseen);
 }
 
 static void take_list(struct turns *turns, const struct job_process *process, const step_list *list)
@@ -199,7 +193,7 @@ static bool is_long_for(const struct turns *turns, size_t index, enum time_part 
 	vec_for_each(member, &turns->members) {
 		const struct step *step = member->steps[index];
 
-		if (step && step->parts[part] > (step_turn(turn->step) - turn->usual) / 2)
+		if (step && step_part(step, part) > (step_turn(turn->step) - turn->usual) / 2)
 			return true;
 	}
 	return false;
@@ -290,12 +284,15 @@ int64_t turns_mean(const struct turns *turns, const struct turn_taker *member, s
 {
 	int64_t sum = 0, count = 0;
 
+	if (turns->kind == TURNS_STEPS && part < TIME_PARTS &&
+	    (member->process->history.absent_parts >> part & 1))
+		return 0;
 	for (size_t i = from; i < until; i++) {
 		const struct step *step = member->steps[i];
 
 		if (!step || turns->list.items[i].is_pause)
 			continue;
-		sum += part == TIME_PARTS ? step_work(step) : step->parts[part];
+		sum += part == TIME_PARTS ? step_work(step) : step_part(step, part);
 		count++;
 	}
 	return count ? sum / count : 0;
