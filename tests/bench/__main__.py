@@ -56,7 +56,7 @@ def parse_arguments(rows):
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to show that rows run")
     parser.add_argument("--repetitions", type=int, default=7, help="of each measurement")
     parser.add_argument("--data", type=Path, metavar="DIR", help="recordings that some rows need")
-    parser.add_argument("--detail", choices=["light", "brief"], help="of every trace; default: full")
+    parser.add_argument("--detail", choices=["light", "brief"], help="of every trace")
     parser.add_argument("--released", type=Path, metavar="FILE", help="a build to compare with")
     arguments = parser.parse_args()
     known = {name for topic, function in rows for name in (topic, function.row_name)}

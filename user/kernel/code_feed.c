@@ -38,7 +38,7 @@ static void add_record(struct code_feed *feed, const struct perf_mapping *given,
 		char bytes[sizeof(struct code_map_record) + PATH_MAX];
 	} copy;
 	const char *path = is_exec ? "" : given->path;
-	size_t length = strnlen(path, PATH_MAX - 1);
+	size_t length = MIN(strlen(path), PATH_MAX - 1);
 
 	copy.record = is_exec ? (struct code_map_record){ 0 }
 			      : (struct code_map_record){ .start = given->start,
