@@ -54,14 +54,6 @@ size_t capture_detach(struct capture *capture, int64_t timeout);
 /* Measures what a traced call costs on this machine, in ns, on a function of the tracer's own. */
 int64_t capture_call_cost(struct capture *capture);
 
-/* Of the process that took traps most often. */
-struct capture_cost {
-	pid_t pid;
-	double added; /* as a share of the CPU time that it would have taken untraced */
-	double calls_a_second;
-	int64_t call_ns;
-};
-
 /* Once it has stopped. Returns false if too little was traced to be worth an estimate. */
 bool capture_estimate_cost(struct capture *capture, struct capture_cost *cost);
 

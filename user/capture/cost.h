@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "capture/capture.h"
 #include "capture/module.h"
 
 /* It runs first, to count calls before another module drops them. */

@@ -44,6 +44,14 @@ struct capture_options {
 	const struct module *extra_module; /* runs after the others; may be NULL */
 };
 
+/* Of the process that took traps most often. */
+struct capture_cost {
+	pid_t pid;
+	double added; /* as a share of the CPU time that it would have taken untraced */
+	double calls_a_second;
+	int64_t call_ns;
+};
+
 /* Called on one thread at a time, mostly the capture's own. */
 struct capture_sink {
 	void *context;
