@@ -180,6 +180,9 @@ void take_collective(const struct intake *in)
 	note_exchange(history, in->event);
 	if (in->event->type->kind == KIND_CALL) {
 		take_enqueue(in);
+		history->calls = history->calls * 31 +
+				 (uint32_t)event_int(in->event, FIELD_BYTES, 0) * 3 +
+				 event_is(in->event, CLASS_SEND) + event_is(in->event, CLASS_P2P);
 		history->awaits_sync = true;
 		history->current.exchanges += event_is(in->event, CLASS_P2P);
 		return;

@@ -252,6 +252,15 @@ static void start_within_turn(struct step_history *history)
 	times->inside[TIME_OTHER] += MAX(step->turn_start - step->start, 0);
 }
 
+/* Boyer and Moore's vote, which finds a majority if there is one. */
+static void vote_for_calls(struct step_history *history)
+{
+	if (!history->lead_of_usual)
+		history->usual_calls = history->calls;
+	history->lead_of_usual += history->usual_calls == history->calls ? 1 : -1;
+	history->calls = 0;
+}
+
 void history_close(struct model *model, const struct job_thread *thread, const struct event *range,
 		   int64_t end)
 {
@@ -297,6 +306,7 @@ void history_close(struct model *model, const struct job_thread *thread, const s
 				  .had_backlog = step_filled_queue(current) };
 	history->closed++;
 	history->written = 0;
+	vote_for_calls(history);
 }
 
 /* The threads of a pool wait for a CPU together. */

@@ -66,6 +66,8 @@ struct step_history {
 	uint64_t closed, dropped;
 	uint64_t warm_from; /* the count of closed steps at which warm-up is over */
 	uint64_t written;
+	/* Hashes of a step's calls of NCCL, in order: so far, and as most steps have had them. */
+	uint32_t calls, usual_calls, lead_of_usual;
 	struct {
 		int64_t start, length;
 	} last_phases[PHASES];

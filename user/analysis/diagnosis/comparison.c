@@ -120,7 +120,8 @@ static void find_unseen(struct diagnosis_context *context)
 		context->partial |= unseen_within(rank->process, sources_showing(CLASS_LIFE),
 						  UNSEEN_LOST, INT64_MIN, INT64_MAX);
 		unseen_times(rank->process, sources, UNSEEN_WAITS, &rank->unseen);
-		unseen_times(rank->process, ALL_SOURCES, UNSEEN_LAUNCHES | UNSEEN_LEFT_OUT,
+		unseen_times(rank->process, ALL_SOURCES,
+			     UNSEEN_LAUNCHES | (rank->process->has_used_gpu ? UNSEEN_LEFT_OUT : 0),
 			     &rank->launches_unseen);
 	}
 	context->waits_untraced = (context->ranks.count > 1 || context->missing.count) &&
@@ -238,6 +239,9 @@ static void line_up(struct alignment *alignment, struct rank_state *rank)
 		line_up_run(alignment, rank, first, next, numbered_alike);
 	}
 	rank->launches = usual_count(alignment, rank, true);
+	rank->lacks_launches =
+		rank->launches < 0 &&
+		unseen_within(rank->process, ALL_SOURCES, UNSEEN_LEFT_OUT, INT64_MIN, INT64_MAX);
 	rank->exchanges = usual_count(alignment, rank, false);
 }
 
@@ -245,6 +249,9 @@ static bool do_same_work(const struct rank_state *a, const struct rank_state *b)
 {
 	if (a == b || a->exchanges != b->exchanges || !a->exchanges)
 		return a->exchanges == b->exchanges;
+	/* Stages differ in what they send and receive, and in which order. */
+	if (a->lacks_launches || b->lacks_launches)
+		return a->process->history.usual_calls == b->process->history.usual_calls;
 	return MIN(a->launches, b->launches) >= 0 &&
 	       (double)llabs(a->launches - b->launches) <= SAME_WORK * (double)a->launches;
 }

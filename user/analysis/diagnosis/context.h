@@ -57,6 +57,7 @@ struct rank_state {
 	const struct rank_state *first_peer; /* the first of the ranks that do the same work */
 	struct slot *typical;		     /* that one's: the median step of those ranks */
 	int64_t launches, exchanges;	     /* in its median step; -1 if they were never seen */
+	bool lacks_launches;		     /* they were left out, as in a light trace */
 };
 
 struct diagnosis_context {
