@@ -69,10 +69,16 @@ static __always_inline bool is_stream(__u64 address)
 /* A light capture sees no writes. It probes each call that the runtime's handler makes instead. */
 static __always_inline void note_handlers_call(struct pt_regs *regs, struct thread_state *thread)
 {
+	__u64 second = PT_REGS_PARM2(regs), third = PT_REGS_PARM3(regs),
+	      fourth = PT_REGS_PARM4(regs);
 	const struct control *ctl = running_control();
-	bool is_fwrite = PT_REGS_PARM2(regs) == 1 && is_stream(PT_REGS_PARM4(regs));
+	bool is_fwrite;
 
-	if (ctl && (is_fwrite || is_stream(PT_REGS_PARM2(regs))))
-		send_last_words(ctl, thread, (void *)PT_REGS_PARM1(regs),
-				is_fwrite ? PT_REGS_PARM3(regs) : 0);
+	/* Or the compiler picks among their addresses, which older verifiers refuse. */
+	pin(second);
+	pin(third);
+	pin(fourth);
+	is_fwrite = second == 1 && is_stream(fourth);
+	if (ctl && (is_fwrite || is_stream(second)))
+		send_last_words(ctl, thread, (void *)PT_REGS_PARM1(regs), is_fwrite ? third : 0);
 }

@@ -63,7 +63,14 @@ def test_a_system_call_is_read_when_its_thread_sleeps_in_it(out, tmp_path):
 
 @pytest.mark.core
 def test_a_threads_time_and_bytes_are_summed_and_a_long_write_is_glimpsed(out, tmp_path):
-    trace = record(out, waits("works", tmp_path), "--light")
+    def has_glimpse(trace):
+        writes = trace.events("syscall", "write", end_unknown=True)
+        return f"{tmp_path}/data" in {call["args"].get("path") for call in writes}
+
+    with Capture(out, "--light", "--", *waits("works", tmp_path)) as capture:
+        capture.wait_for(has_glimpse, "a write that the timer interrupted")
+        capture.resume()
+        trace = capture.finish()
     pid = trace.events("process", "exec")[0]["pid"]
     totals = [event["args"] for event in trace.events("counter", "thread_time", tid=pid)]
     written, said = sum(args["written_bytes"] for args in totals), int(trace.stdout.split()[-1])
@@ -71,8 +78,6 @@ def test_a_threads_time_and_bytes_are_summed_and_a_long_write_is_glimpsed(out, t
     running = sum(args["running_ns"] for args in totals)
     assert running >= 450_000_000 and not trace.events("sched", "running")
     assert [row["Running (ns)"] for row in trace.stats("sched_sum")] == [running]
-    glimpses = [call for call in trace.events("syscall", "write") if call.get("end_unknown")]
-    assert f"{tmp_path}/data" in {call["args"].get("path") for call in glimpses}
 
 
 @pytest.mark.core

@@ -3,9 +3,19 @@
 import contextlib
 import fcntl
 import os
+import select
 import socket
 import sys
 import time
+
+
+def keep_waiting(pid):
+    """Returns once that process has been asleep for 0.2 s on end."""
+    asleep = 0
+    while asleep < 10:
+        time.sleep(0.02)
+        with open(f"/proc/{pid}/stat") as stat:
+            asleep = asleep + 1 if stat.read().rpartition(")")[2].split()[0] == "S" else 0
 
 
 def sleeps():
@@ -15,11 +25,11 @@ def sleeps():
     os.mkfifo("fifo")
     server = socket.create_server(("127.0.0.1", 0))
     if os.fork() == 0:
-        time.sleep(0.2)
+        keep_waiting(os.getppid())
         with open("fifo", "w") as fifo:
-            time.sleep(0.2)
+            keep_waiting(os.getppid())
             fifo.write("x")
-        time.sleep(0.2)
+        keep_waiting(os.getppid())
         server.accept()[0].send(b"x")
         os._exit(0)
     with open("fifo") as fifo:
@@ -31,8 +41,9 @@ def sleeps():
 
 
 def works():
+    """Writes for at least half a second of CPU time, and until its input has a line or ends."""
     with open("data", "wb", buffering=0) as data:
-        while time.thread_time() < 0.5:
+        while time.thread_time() < 0.5 or not select.select([0], [], [], 0)[0]:
             data.seek(0)
             data.write(bytes(4 << 20))
     with open("/proc/thread-self/io") as counts:
@@ -40,7 +51,7 @@ def works():
 
 
 def retries():
-    """Three attempts in vain, over and over, until a line comes."""
+    """Three attempts in vain, over and over."""
     closed = socket.socket()
     closed.bind(("127.0.0.1", 0))
     with open("lock", "w") as held, open("lock", "w") as wanted:
