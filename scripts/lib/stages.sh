@@ -92,14 +92,16 @@ stage_static() {
 	SIDELIGHT=$ROOT/build/static/sidelight pytest ${full:+--full} --static -m 'core or static'
 }
 
+# With --full, the stage `stopped` runs these beside the others: they share no probed file with them.
+BESIDE_E2E=(tests/e2e/test_stopped_jobs.py tests/e2e/test_fuzzing.py)
+
 stage_e2e() {
-	pytest ${full:+--full} --durations=10 --ignore tests/e2e/test_stopped_jobs.py \
-		--ignore tests/e2e/test_cluster.py
+	local apart=(tests/e2e/test_cluster.py ${full:+"${BESIDE_E2E[@]}"})
+	pytest ${full:+--full} --durations=10 "${apart[@]/#/--ignore=}"
 }
 
-# These mostly sleep, so they run beside the others.
 stage_stopped() {
-	"$PYTHON" -m pytest -q --full tests/e2e/test_stopped_jobs.py
+	"$PYTHON" -m pytest -q --full "${BESIDE_E2E[@]}"
 }
 
 stage_cluster() {

@@ -1,4 +1,4 @@
-"""--light and --brief: what they keep, what they leave out, and that a diagnosis survives it."""
+"""--light and --brief: what they keep, and what they leave out."""
 
 import json
 import re
@@ -10,7 +10,6 @@ from support.monitor import Node
 from support.paths import WORKLOADS
 from support.pytorch import debian_python
 from support.scripted import command
-from support.stopped_jobs import KINDS, failures_in
 from support.tracer import descriptors
 
 
@@ -146,14 +145,6 @@ def test_a_brief_trace_has_copies_with_their_bytes(out):
     trace = record(out, command("copies=40"), "--brief")
     copies = [call for call in trace.calls(category="copy") if not call.get("nested")]
     assert [call["args"]["bytes"] for call in copies] == scripted.copies(40)
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("kind", ["terminate", "disk_full", "dead_mount"])
-def test_a_light_trace_names_the_same_cause_of_death(tmp_path, kind):
-    job, answer = KINDS[kind]
-    launched = job.record(tmp_path, "--light").launched
-    assert not answer.mistakes(failures_in(launched)), sidelight("report", launched).stdout
 
 
 @pytest.mark.parametrize(

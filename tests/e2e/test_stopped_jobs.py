@@ -81,3 +81,10 @@ def test_the_monitor_keeps_an_incident_for_a_lock_file_and_for_an_exception(tmp_
             own = [found for found in findings if found["rule"] == answer.rule]
             assert not answer.mistakes([found for found in own if found["severity"] == "error"])
             (tmp_path / "outside.sock").unlink()
+
+
+@pytest.mark.parametrize("kind", ["terminate", "disk_full", "dead_mount"])
+def test_a_light_trace_names_the_same_cause_of_death(tmp_path, kind):
+    job, answer = KINDS[kind]
+    launched = job.record(tmp_path, "--light").launched
+    assert not answer.mistakes(failures_in(launched)), sidelight("report", launched).stdout
