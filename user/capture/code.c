@@ -95,8 +95,9 @@ static int start(void *state, struct capture *capture, struct error *err)
 	struct code *code = state;
 
 	code->capture = capture;
+	/* Waking for every mapping on the machine pays only where a job is known to be starting. */
 	return code_feed_open(&code->feed, capture_kernel(capture),
-			      capture_options(capture)->scope != SCOPE_JOBS, err);
+			      capture_options(capture)->scope == SCOPE_COMMAND, err);
 }
 
 static void free_state(void *state)
