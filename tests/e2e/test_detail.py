@@ -112,6 +112,20 @@ def test_a_light_capture_probes_what_a_running_job_executes_later(out):
     assert {event["args"]["source"] for event in libraries} >= {"cuda-runtime"}
 
 
+@pytest.mark.parametrize("level", [["--light"], []])
+def test_a_fault_in_an_unprobed_call_shows_when_the_program_asks_what_it_means(out, level):
+    script = f"""import ctypes
+runtime = ctypes.CDLL("{sim.runtime()}")
+print("ready", flush=True), input()
+runtime.cudaGetErrorString(600), runtime.cudaGetErrorString(700)"""
+    with Job([debian_python(), "-c", script]) as job:
+        job.expect("ready")
+        with attach(out, job, *level) as capture:
+            job.resume()
+            calls = capture.finish().calls("an unprobed CUDA call")
+    assert [call["result"] for call in calls] == ["cudaErrorIllegalAddress"] * len(level)
+
+
 def test_a_light_monitor_finds_a_job_that_starts_later(tmp_path):
     with Node(tmp_path) as node:
         monitor = node.monitor("--light")

@@ -23,10 +23,12 @@ enum cuda_tag {
 	CUDA_ALIASES,	   /* FIELD_FUNCTION is from now on the same kernel as CUDA_SAME */
 	CUDA_PROFILER_START,
 	CUDA_PROFILER_STOP,
+	CUDA_EXPLAINS, /* the program asks for the text of the error CUDA_ERROR */
 };
 
 #define CUDA_CALLER PRIVATE_FIELD(0)
 #define CUDA_SAME PRIVATE_FIELD(1)
+#define CUDA_ERROR PRIVATE_FIELD(0)
 
 extern const struct api_table cuda_runtime_table, cuda_driver_table, cuda_runtime_poll_table,
 	cuda_driver_poll_table;

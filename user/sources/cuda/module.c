@@ -31,6 +31,17 @@ static struct cuda_process *process_of(struct cuda *cuda, const struct traced_pr
 	return map_obtain_id(&cuda->processes, process->image, sizeof(struct cuda_process), NULL);
 }
 
+/* In a light capture this is all that shows of a launch that has failed. */
+static bool take_explained_error(const struct cuda *cuda, struct call *call)
+{
+	uint64_t error = 0;
+
+	call_get(call, CUDA_ERROR, &error);
+	call_set(call, FIELD_RET, (union value){ .u = error });
+	return capture_is_light(cuda->capture) && !(call->event.flags & EVENT_OPEN) &&
+	       result_class_of(call->event.type, (int64_t)error) >= RESULT_STICKY;
+}
+
 static bool on_call(void *state, struct call *call)
 {
 	struct cuda *cuda = state;
@@ -41,6 +52,8 @@ static bool on_call(void *state, struct call *call)
 
 	if (!(tag || is_brief) || !is_cuda(call))
 		return true;
+	if (tag == CUDA_EXPLAINS)
+		return take_explained_error(cuda, call);
 	if ((tag == CUDA_PROFILER_START || tag == CUDA_PROFILER_STOP) &&
 	    !(call->event.flags & EVENT_OPEN))
 		capture_range_edge(cuda->capture, call->thread->process, call->table->source,

@@ -135,6 +135,8 @@ static const struct api_function functions[] = {
 	RARE("cudaGetDeviceCount",       CATEGORY_INIT, SKIP, OUT_MEMBER(FIELD_COUNT, VALUE_INT, 4, 0)),
 	PROFILER("cudaProfilerStart",        CUDA_PROFILER_START),
 	PROFILER("cudaProfilerStop",         CUDA_PROFILER_STOP),
+	{ "cudaGetErrorString", CATEGORY_CONTEXT, GROUP_RARE, END_RETURN, { INT(CUDA_ERROR) },
+	  "an unprobed CUDA call", CUDA_EXPLAINS },
 };
 
 static const struct api_function polls[] = {
