@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import SIDELIGHT, Trace, lab
+from support import SIDELIGHT, Trace, lab, record
 from support.injection import problems, verdict
 from support.lab_faults import Case, diagnose
 from support.monitor import Node
@@ -73,3 +73,9 @@ def test_the_watchdog_s_abort_comes_after_the_hang_that_it_ends(out):
         ("error", "all_stuck", None),
         ("info", "timeout", None),
     ]
+
+
+def test_a_light_trace_names_a_late_rank_although_the_others_stall_in_launches(out):
+    options = ["--sync-every=0", "--steps=25", "--fault=late-host", "--delay-ms=330"]
+    record(out, lab.command(*options, ranks=2), "--light", env=lab.environment())
+    assert verdict(problems(out)) == ("straggler", "sleep", 1)

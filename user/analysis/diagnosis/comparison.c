@@ -9,6 +9,7 @@
 #define SAME_WORK 0.05
 /* Ranks that are seen to meet in fewer of their steps than this must have another way to. */
 #define COMMUNICATING_SHARE 0.25
+#define NEARLY_NONE 0.15
 #define SLOTS_AT_ONCE 32
 
 typedef VEC(int64_t) numbers;
@@ -49,6 +50,21 @@ static int64_t backlog_of(const struct step *step, const struct step *typical)
 		       : 0;
 }
 
+/*
+ * A launch that waits for room in a full queue is, unprobed, unexplained time. It is taken for that
+ * where it fills most of the typical step, while known causes fill nearly all of this one.
+ */
+int64_t unprobed_stall(const struct rank_state *rank, size_t slot)
+{
+	const struct step *step = rank->slots[slot].step,
+			  *typical = rank->first_peer->typical[slot].step;
+	int64_t other = step_part(step, TIME_OTHER), more = step_part(typical, TIME_OTHER) - other;
+	bool is_explained = (double)(other + step_part(step, TIME_WAIT)) <
+			    NEARLY_NONE * (double)step_turn(step);
+
+	return rank->lacks_launches && is_explained && 2 * more > step_turn(typical) ? more : 0;
+}
+
 bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late)
 {
 	const struct slot *own = rank->slots ? &rank->slots[slot] : NULL, *typical;
@@ -61,6 +77,7 @@ bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late)
 	/* What may have been a wait counts against nobody, and for nobody. */
 	*late = own_time(own->step, sight) - step_part(own->step, TIME_UNSEEN) -
 		own_time(typical->step, sight);
+	*late += unprobed_stall(rank, slot);
 	if (*late > 0 && sight == SIGHT_FULL)
 		*late = MAX(*late - backlog_of(own->step, typical->step), 0);
 	return true;
@@ -265,6 +282,12 @@ struct column {
 	enum sight sight; /* the worst of those seen */
 };
 
+/* Of two steps that are about as long, the one that may have stalled unprobed comes first. */
+static int64_t place_of(const struct rank_state *rank, const struct step *step, enum sight sight)
+{
+	return own_time(step, sight) - (rank->lacks_launches ? step_part(step, TIME_OTHER) / 4 : 0);
+}
+
 /* A few slots at a time, since each rank's steps lie together and the ranks lie far apart. */
 static void fill_columns(const peer_list *peers, size_t first, struct column *columns, size_t count)
 {
@@ -283,7 +306,8 @@ static void fill_columns(const peer_list *peers, size_t first, struct column *co
 
 			if (own->sight >= SIGHT_COARSE)
 				*vec_add(&columns[i].seen) =
-					(struct keyed){ own_time(own->step, columns[i].sight),
+					(struct keyed){ place_of(*rank, own->step,
+								 columns[i].sight),
 							(size_t)(rank - peers->items) };
 		}
 	}

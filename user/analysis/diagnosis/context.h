@@ -126,6 +126,8 @@ bool has_returned(const struct event *dump); /* to the loop of a server or an in
 void compare_steps(struct diagnosis_context *context);
 /* How much longer than the typical rank it took over its own work; false if that is unknown. */
 bool lateness_at(const struct rank_state *rank, size_t slot, int64_t *late);
+/* Where that holds: how much of it the typical rank spent in launches that were left out. */
+int64_t unprobed_stall(const struct rank_state *rank, size_t slot);
 bool has_unseen_steps(const struct diagnosis_context *context, const struct rank_state *rank);
 /* How many steps of a rank's went unseen, roughly. */
 size_t steps_missed(const struct diagnosis_context *context, const struct rank_state *rank);

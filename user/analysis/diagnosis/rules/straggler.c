@@ -62,6 +62,8 @@ static void add_excess(int64_t *excess, const struct late_step *late)
 	for (enum time_part part = 0; part < TIME_PARTS; part++)
 		excess[part] += step_part(own_step(late), part) -
 				step_part(typical_at(late->rank, late->slot), part);
+	excess[TIME_WAIT] -= unprobed_stall(late->rank, late->slot);
+	excess[TIME_OTHER] += unprobed_stall(late->rank, late->slot);
 }
 
 static void add_step(struct lateness *sum, struct late_step late)
@@ -79,11 +81,13 @@ static enum time_part cause_of_step(const struct late_step *late)
 	return cause_of_delay(excess, late->late);
 }
 
-static void add_to_period(struct period *period, const struct step *typical)
+static void add_to_period(struct period *period, const struct rank_state *rank, size_t slot)
 {
+	const struct step *typical = typical_at(rank, slot);
+
 	period->steps++;
 	period->time += step_turn(typical);
-	period->waited += step_part(typical, TIME_WAIT);
+	period->waited += step_part(typical, TIME_WAIT) + unprobed_stall(rank, slot);
 }
 
 static bool is_late(const struct rank_state *rank, size_t slot, int64_t *late)
@@ -246,7 +250,7 @@ static bool is_steady_in(const struct diagnosis_context *context, const struct r
 	*steady = (struct steady){ .sum.rank = rank };
 	for (size_t slot = first; slot < end; slot++) {
 		if (lateness_at(rank, slot, &late))
-			add_to_period(&steady->period, typical_at(rank, slot));
+			add_to_period(&steady->period, rank, slot);
 		else if (was_missed(rank, slot))
 			steady->period.missed += context->weights[slot];
 		else
@@ -340,7 +344,7 @@ static struct late_step *find_latest(const struct diagnosis_context *context, st
 				continue;
 			if (!is_compared[slot] && lateness_at(rank, slot, &late)) {
 				is_compared[slot] = true;
-				add_to_period(period, typical_at(rank, slot));
+				add_to_period(period, rank, slot);
 			}
 			if (is_late(rank, slot, &late) && late > latest[slot].late)
 				latest[slot] = (struct late_step){ rank, slot, late };
