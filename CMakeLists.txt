@@ -27,7 +27,7 @@ endif()
 # Links `target` with each library, or names the one that is missing.
 function(sidelight_link target)
   foreach(name ${ARGN})
-    find_library(LIB_${name} ${name})
+    find_library(LIB_${name} NAMES ${name} ${name}_s) # as yajl names its archive
     if(NOT LIB_${name})
       message(FATAL_ERROR "lib${name} is missing. On Debian, scripts/setup installs it.")
     endif()
@@ -37,11 +37,11 @@ endfunction()
 
 # The reading side: portable C that knows nothing of BPF, /proc or root.
 file(GLOB_RECURSE reading_sources CONFIGURE_DEPENDS
-  user/base/*.c user/trace/*.c user/job/*.c user/analysis/*.c user/export/*.c)
+  user/base/*.c user/trace/*.c user/import/*.c user/job/*.c user/analysis/*.c user/export/*.c)
 add_library(reading STATIC ${reading_sources})
 target_include_directories(reading PUBLIC user)
 target_compile_definitions(reading PUBLIC SIDELIGHT_VERSION="${PROJECT_VERSION}")
-sidelight_link(reading zstd sqlite3)
+sidelight_link(reading zstd sqlite3 yajl z)
 find_package(Threads REQUIRED)
 target_link_libraries(reading PUBLIC Threads::Threads m) # after SQLite, which needs it in a static link
 include(cmake/html.cmake)

@@ -2,7 +2,7 @@
 set(page_source "")
 set(page_html report.html)
 set(page_css report.css)
-set(page_js elements.js steps.js flames.js report.js)
+set(page_js elements.js steps.js flames.js gpus.js report.js)
 foreach(extension html css js)
   set(bytes "")
   foreach(name ${page_${extension}})

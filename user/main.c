@@ -13,6 +13,7 @@ static const struct command *const commands[] = {
 	&status_command, &monitor_command, &snapshot_command, &top_command,    &agent_command,
 #endif
 	&info_command,	 &stats_command,   &report_command,   &export_command, &diff_command,
+	&import_command,
 };
 
 static void print_help(FILE *out)

@@ -10,7 +10,7 @@ export ROOT PYTHON
 export PYTHONDONTWRITEBYTECODE=1
 PATH=$PATH:/usr/sbin:/sbin
 BUILD_LIBRARIES=(libc6-dev libbpf-dev libelf-dev libdw-dev libzstd-dev zlib1g-dev liblzma-dev
-	libbz2-dev libsqlite3-dev libevent-dev libcapstone-dev libiberty-dev uthash-dev)
+	libbz2-dev libsqlite3-dev libevent-dev libcapstone-dev libiberty-dev uthash-dev libyajl-dev)
 
 say() {
 	printf '%s\n' "$*" >&2

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "trace/join.h"
 
 /* When a whole job is killed, every one of its files has the same fault. */
 #define DESCRIBED_FAULTS 6
@@ -94,6 +95,27 @@ bool trace_is_complete(const struct trace_reader *reader)
 	return !faults.count;
 }
 
+static void describe_unjoined(const struct trace_reader *reader, struct buffer *out)
+{
+	const struct capture_status *first = NULL;
+	size_t unjoined = 0, recorded = 0;
+
+	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
+		const struct capture_status *capture = trace_reader_capture(reader, i);
+
+		recorded += !capture_is_imported(capture->info);
+		if (capture_is_imported(capture->info) && !capture->joined && !unjoined++)
+			first = capture;
+	}
+	if (!recorded || !first)
+		return;
+	buffer_printf(out, "%zu imported file%s in ", unjoined, unjoined == 1 ? "" : "s");
+	text_escape_controls(out, first->path);
+	buffer_add_text(
+		out,
+		" joined no recording: no one recorded process has that host and time, and that pid or rank.\n");
+}
+
 void describe_condition(const struct trace_reader *reader, struct buffer *out)
 {
 	struct faults faults = { out };
@@ -104,6 +126,7 @@ void describe_condition(const struct trace_reader *reader, struct buffer *out)
 			out,
 			"there are %zu more such faults; 'sidelight info' shows each capture.\n",
 			faults.count - DESCRIBED_FAULTS);
+	describe_unjoined(reader, out);
 }
 
 void describe_clocks(const struct model *model, struct buffer *out)

@@ -11,6 +11,7 @@ static const struct lacking_state {
 	{ STATE_SAMPLED, "was only sampled" },
 	{ STATE_PAUSED, "was not traced for a time" },
 	{ STATE_STRIPPED, "was stripped of symbols" },
+	{ STATE_CUT, "ends early" },
 	{ STATE_ENTRY_ONLY, "was traced without durations or results" },
 };
 

@@ -70,6 +70,7 @@ extern const struct command stacks_command;
 extern const struct command monitor_command;
 extern const struct command snapshot_command;
 extern const struct command top_command;
+extern const struct command import_command;
 extern const struct command info_command;
 extern const struct command stats_command;
 extern const struct command export_command;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "export/fields.h"
+#include "export/gpu_table.h"
 #include "export/json.h"
 #include "export/report.h"
 #include "job/call_site.h"
@@ -221,6 +222,7 @@ static void put_table(struct json *json, const struct step_table *table)
 	json_text(json, "bound", bound_name(table->bound));
 	json_bool(json, "steps_inferred", table->inferred);
 	put_breakdown(json, table);
+	gpu_table_to_json(table, json);
 	if (table->turns.count)
 		put_turns(json, table);
 	if (table->flames.count)

@@ -4,6 +4,7 @@
 #include "base/short_name.h"
 #include "base/text.h"
 #include "export/fields.h"
+#include "export/gpu_table.h"
 #include "export/report.h"
 #include "export/step_table.h"
 
@@ -158,9 +159,11 @@ static void add_not_covered(struct buffer *out, const struct report *report)
 {
 	struct buffer lines = { 0 };
 
-	buffer_add_text(
-		out,
-		"Not covered:\n  which kernels ran on the GPU, and when: only the host's calls and polls are seen\n");
+	buffer_add_text(out, "Not covered:\n");
+	if (!report->has_kernels)
+		buffer_add_text(
+			out,
+			"  which kernels ran on the GPU, and when: only the host's calls and polls are seen\n");
 	report_list_omissions(report, report->verdict != VERDICT_CANNOT_JUDGE, &lines);
 	for (char *line = buffer_text(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
 		*end = '\0';
@@ -180,12 +183,14 @@ static void add_verdict(struct buffer *out, const struct report *report, bool ev
 		buffer_printf(
 			out,
 			"No problem was found in %zu rank%s on %zu host%s.\n"
-			"That rules out a hang, a death%s.\n\n",
+			"That rules out %s.\n\n",
 			report->rank_count, report->rank_count == 1 ? "" : "s", report->host_count,
 			report->host_count == 1 ? "" : "s",
-			report->sampled
-				? ", a late rank, and slowness that has a cause outside the model"
-				: " and a late rank, but no Python was sampled, so slow code that all ranks share would not show");
+			report->only_profiles
+				? "a late rank in the steps that were profiled, and says nothing of hangs or deaths"
+			: report->sampled
+				? "a hang, a death, a late rank, and slowness that has a cause outside the model"
+				: "a hang, a death and a late rank, but no Python was sampled, so slow code that all ranks share would not show");
 	vec_for_each(unjudged, &report->unjudged) {
 		if (report->verdict != VERDICT_CANNOT_JUDGE || !unjudged->decisive ||
 		    (++count > FINDINGS_SHOWN && !everything))
@@ -218,7 +223,9 @@ void report_print_text(const struct report *report, bool everything, struct buff
 		finding_print_text(&report->findings.items[i], everything, out);
 	if (shown < count)
 		buffer_printf(out, "--all shows %zu more findings.\n\n", count - shown);
-	vec_for_each(table, &report->tables)
+	vec_for_each(table, &report->tables) {
 		step_table_print(table, everything, out);
+		gpu_table_print(table, everything, out);
+	}
 	add_not_covered(out, report);
 }

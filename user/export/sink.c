@@ -79,7 +79,7 @@ static int open_path(struct sink *sink, const struct sink_options *options, stru
 	struct stat entry, file;
 	bool is_stream;
 
-	if (text_ends_with(path, ".sltrace"))
+	if (!options->is_trace && text_ends_with(path, ".sltrace"))
 		return refuse(path, "that is the name of a trace", err);
 	if (lstat(path, &entry) != 0)
 		return open_temporary(sink, path, err);

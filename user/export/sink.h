@@ -1,7 +1,7 @@
 /*
  * Where an output goes: stdout, a pipe or device, or a file that gets its name only once it is
  * whole. Until then it is a private temporary file beside that name, removed on failure and on a
- * fatal signal. A sink never replaces a trace and never writes through a link to a file.
+ * fatal signal. Only a trace replaces a trace. A sink never writes through a link to a file.
  *
  * Only one sink may be open at a time. Append to sink->buffer and call sink_drain() now and then.
  */
@@ -21,6 +21,7 @@ struct sink_options {
 	bool compress;		   /* with zstd */
 	const char *const *inputs; /* files that must not be replaced, under any name */
 	size_t input_count;
+	bool is_trace; /* then it may have a trace's name, and replace one */
 };
 
 struct sink {

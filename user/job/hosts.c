@@ -1,20 +1,14 @@
 /* Hosts and their captures, and which capture speaks for a process while several run at once. */
 #include "base/text.h"
 #include "job/model.h"
+#include "trace/join.h"
 
 static uint32_t sources_asked(const struct capture_info *info)
 {
 	const char *list =
 		attribute_find(info->attributes, info->attribute_count, ATTRIBUTE_SOURCES);
-	uint32_t sources = sources_showing(CLASS_LIFE);
-	char *copy, *rest, *name;
 
-	if (!list)
-		return ALL_SOURCES;
-	for (rest = copy = xstrdup(list); (name = list_next(&rest));)
-		sources |= sources_called(name) == ALL_SOURCES ? 0 : sources_called(name);
-	free(copy);
-	return sources;
+	return list ? sources_listed(list) | sources_showing(CLASS_LIFE) : ALL_SOURCES;
 }
 
 static bool says(const struct capture_info *info, const char *key, const char *text)
@@ -69,6 +63,8 @@ void model_read_from(struct model *model, const struct trace_reader *reader)
 			host->clock_uncertainty < 0 || info->clock_uncertainty < 0
 				? -1
 				: MAX(host->clock_uncertainty, info->clock_uncertainty);
+		model->has_gpu_work |= capture_is_imported(info) &&
+				       (capture->sources & sources_showing(CLASS_ON_GPU));
 		model->captures_overlap |= host->capture_count > 1;
 	}
 }

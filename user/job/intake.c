@@ -105,12 +105,28 @@ static void take_phase(const struct intake *in)
 	in->history->learns |= event_is(in->event, CLASS_BACKWARD | CLASS_OPTIMIZER);
 }
 
+static void note_range(const struct intake *in)
+{
+	if (in->model->has_gpu_work && (in->thread->drives || in->thread->is_main) &&
+	    event_is(in->event, CLASS_LABEL | CLASS_DATALOADER | CLASS_FORWARD | CLASS_BACKWARD |
+					CLASS_OPTIMIZER))
+		gpu_note_host(in, HOST_IN_RANGE, in->event->ts, event_end(in->event),
+			      event_name(in->event));
+}
+
+static void take_label(const struct intake *in)
+{
+	note_range(in);
+	requests_take(in);
+}
+
 /* A range may be a phase, and time_parts.def may make it a part. */
 static void take_range(const struct intake *in)
 {
 	const struct event *event = in->event;
 	char generation[48];
 
+	note_range(in);
 	take_phase(in);
 	standstill_take_range(in);
 	for (enum time_part part = 0; part < TIME_PARTS; part++) {
@@ -121,6 +137,7 @@ static void take_range(const struct intake *in)
 						  : in->thread->drives))
 			continue;
 		history_mark(in->history, part, event->ts, event_end(event));
+		note_for_gpu(in, part, event->ts, event_end(event), "");
 		snprintf(generation, sizeof(generation), "generation %" PRId64,
 			 event_int(event, FIELD_GENERATION, -1));
 		tally(in, part,
@@ -167,7 +184,7 @@ static taker *taker_of(const struct event_type *type)
 		{ CLASS_SET_DEVICE, take_device },
 		{ CLASS_COMM, take_communicator },
 		{ CLASS_STEP, take_step },
-		{ CLASS_LABEL, requests_take },
+		{ CLASS_LABEL, take_label },
 		{ CLASS_PEER_WAIT, take_peer_wait },
 		{ CLASS_SLEEP, take_sleep },
 		{ CLASS_SELECT, take_select },
@@ -322,8 +339,11 @@ void model_add(struct model *model, const struct event *event)
 	else if (type_is(type, CLASS_PORT) || type->id == TYPE_GPU || type->id == TYPE_XID ||
 		 type->id == TYPE_SXID)
 		devices_take(capture_of(model, event->capture)->host, event);
-	else if (!in.process || type_is(type, CLASS_POLL) || type->id == TYPE_GIL_WAIT)
+	else if (!in.process || type_is(type, CLASS_POLL | CLASS_OPERATOR) ||
+		 type->id == TYPE_GIL_WAIT)
 		return;
+	else if (type_is(type, CLASS_ON_GPU))
+		gpu_take_work(&in);
 	else if (type_is(type, CLASS_WORK))
 		works_take(&in);
 	else if (type_is(type, CLASS_VERBS))
@@ -342,6 +362,7 @@ void model_checkpoint(struct model *model)
 		activity_list emptied = process->open;
 
 		samples_settle(model, process, model->reader || process->ended);
+		gpu_activity_finish(process->gpu);
 		drop_activities(&emptied);
 		process->open = process->incoming;
 		process->incoming = emptied;

@@ -14,10 +14,20 @@ struct intake {
 	bool is_glimpse; /* the event stands for the thread's latest sample, and not for its span */
 };
 
+/* The process was in this part, or for HOST_IN_RANGE in the range that `text` names. */
+static inline void note_for_gpu(const struct intake *in, int kind, int64_t start, int64_t end,
+				const char *text)
+{
+	if (in->model->has_gpu_work)
+		gpu_note_host(in, kind, start, end, text);
+}
+
 /* The thread was in this part, or has this mark, from `start` to `end`. */
 static inline void mark_between(const struct intake *in, int kind, int64_t start, int64_t end,
 				const char *resource)
 {
+	if (in->thread->drives && kind < TIME_PARTS)
+		note_for_gpu(in, kind, start, end, resource);
 	if (in->is_glimpse) {
 		samples_glimpse(in, (enum time_part)kind, resource);
 		return;

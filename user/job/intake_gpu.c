@@ -36,6 +36,7 @@ static void take_wait(const struct intake *in)
 	int64_t start = in->event->ts, end = end_of_wait(in), hidden = 0;
 
 	history_mark(history, TIME_WAIT, start, end);
+	note_for_gpu(in, TIME_WAIT, start, end, in->event->type->name);
 	if (in->thread->runs_python)
 		samples_mark(in, TIME_WAIT, start, end, "");
 	history->sources |= in->event->type->source_bit;
@@ -185,6 +186,8 @@ void take_collective(const struct intake *in)
 				 event_is(in->event, CLASS_SEND) + event_is(in->event, CLASS_P2P);
 		history->awaits_sync = true;
 		history->current.exchanges += event_is(in->event, CLASS_P2P);
+		if (in->model->has_gpu_work && event_is(in->event, CLASS_P2P))
+			gpu_note_exchange(in);
 		return;
 	}
 	note_progress(in);

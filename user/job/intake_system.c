@@ -94,7 +94,7 @@ void take_thread_time(const struct intake *in)
 void take_runnable(const struct intake *in)
 {
 	const char *comm;
-	char name[64];
+	char name[64] = "";
 	int64_t pid;
 
 	in->history->has_sched = true;
@@ -106,10 +106,12 @@ void take_runnable(const struct intake *in)
 	history_mark(in->history, TIME_CPU_CONTENTION, in->event->ts, event_end(in->event));
 	comm = event_label(in->event, FIELD_PREEMPTED_BY_COMM);
 	pid = event_int(in->event, FIELD_PREEMPTED_BY_PID, -1);
-	if (!*comm)
-		return;
-	snprintf(name, sizeof(name), pid < 0 ? "%.16s" : "%.16s (pid %" PRId64 ")", comm, pid);
-	tally(in, TIME_CPU_CONTENTION, name);
+	if (*comm) {
+		snprintf(name, sizeof(name), pid < 0 ? "%.16s" : "%.16s (pid %" PRId64 ")", comm,
+			 pid);
+		tally(in, TIME_CPU_CONTENTION, name);
+	}
+	note_for_gpu(in, TIME_CPU_CONTENTION, in->event->ts, event_end(in->event), name);
 }
 
 /* A worker has its rank's number, and does none of a rank's work. */

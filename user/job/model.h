@@ -19,6 +19,7 @@
 #include "job/endings.h"
 #include "job/failures.h"
 #include "job/footprints.h"
+#include "job/gpu_activity.h"
 #include "job/graphs.h"
 #include "job/requests.h"
 #include "job/samples.h"
@@ -73,6 +74,7 @@ struct job_process {
 	int32_t given_rank, local_rank, world_size, restarts;
 	char *job_name, *comm, *cgroup, *visible_devices;
 	bool is_worker, is_launcher;
+	bool is_profiled; /* it is from an imported file, whose profiler has skipped the warm-up */
 
 	/* Set by model_arrange(). */
 	struct job *job;
@@ -120,6 +122,7 @@ struct job_process {
 	struct map members;		  /* by communicator and rank in it -> struct member */
 	struct member *recent_members[2]; /* those of its last call and its last work, or NULL */
 	struct works works;
+	struct gpu_activity *gpu; /* or NULL */
 	struct event *affinity, *throttle;
 	int64_t throttled; /* its cgroup was, in all */
 
@@ -184,6 +187,7 @@ struct model {
 	struct map comms;	/* -> struct communicator */
 	struct code_lines lines;
 	bool captures_overlap, has_damaged_file;
+	bool has_gpu_work; /* some capture has what ran on GPUs */
 
 	struct map captures, threads;
 	struct map records;	 /* a struct process's index -> struct job_process * */

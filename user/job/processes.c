@@ -1,6 +1,7 @@
 /* Processes and threads: how they are recognised, from capture to capture, and when forgotten. */
 #include "base/text.h"
 #include "job/model.h"
+#include "trace/join.h"
 
 struct identity_key {
 	const struct job_host *host;
@@ -60,6 +61,8 @@ static void identify(struct model *model, struct job_process *process, const str
 	replace_text(&process->comm, record->comm);
 	replace_text(&process->cgroup, attribute_of(record, ATTRIBUTE_CGROUP));
 	process->ppid = record->ppid;
+	process->is_profiled = model->reader && capture_is_imported(record->capture);
+	process->history.marked |= *attribute_of(record, ATTRIBUTE_STEPS) != '\0';
 	/* A capture that came late may know less than the one before it. */
 	if (process->captures.count > 1 && record->rank < 0)
 		return;
@@ -190,6 +193,7 @@ struct job_thread *thread_of_event(struct model *model, const struct event *even
 		thread->capture = capture_of(model, event->capture);
 		thread->process = model_meet(model, record, event->ts);
 		thread->is_main = event->thread->tid == record->pid;
+		thread->drives = thread->is_main && thread->process->is_profiled;
 		thread->device = -1;
 		if (!thread->process->met_at)
 			thread->process->met_at = MAX(event_end(event), 1);
@@ -239,6 +243,7 @@ static void free_process(struct model *model, struct job_process *process)
 	map_clear(&process->graphs.by_handle);
 	history_free(model, &process->history);
 	samples_free(&process->samples);
+	gpu_activity_free(process->gpu);
 	requests_forget(model, &process->requests, INT64_MAX);
 	footprints_free(&process->footprints);
 	collectives_leave(model, process);

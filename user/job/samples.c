@@ -228,6 +228,8 @@ static void add_pending(const struct intake *in, struct sample sample, struct si
 
 	if (sample.weight <= 0)
 		return;
+	if (in->model->has_gpu_work && (in->thread->drives || in->thread->is_main))
+		gpu_note_sample(in, sample.start, sample.end, &site);
 	if (samples->pending.count >= MOST_PENDING) {
 		int64_t half = samples->pending.items[MOST_PENDING / 2].end;
 

@@ -31,6 +31,7 @@ struct model *shard_open(struct model *model, size_t number, size_t count)
 	shard->hang_after = model->hang_after;
 	shard->hang_after_attach = model->hang_after_attach;
 	shard->reader = model->reader;
+	shard->has_gpu_work = model->has_gpu_work;
 	shard->captures_overlap = model->captures_overlap;
 	/* It adds to neither map, and changes only its own hosts. */
 	shard->hosts = model->hosts;

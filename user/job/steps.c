@@ -109,7 +109,7 @@ void history_mark(struct step_history *history, int kind, int64_t start, int64_t
 
 static bool in_warm_up(const struct job_process *process)
 {
-	return process->history.closed < process->history.warm_from;
+	return process->history.closed < process->history.warm_from && !process->is_profiled;
 }
 
 static void drop_cheapest(struct map *tallies)

@@ -65,7 +65,8 @@ static void take_coverage(struct job_process *process, const struct event *event
 		unseen.reasons =
 			unseen.reasons == UNSEEN_LAUNCHES ? UNSEEN_LEFT_OUT : unseen.reasons;
 		add(&process->unseen, unseen);
-	} else if (event_says(event, FIELD_STATE, STATE_PAUSED)) {
+	} else if (event_says(event, FIELD_STATE, STATE_PAUSED) ||
+		   event_says(event, FIELD_STATE, STATE_CUT)) {
 		end_announced(&process->unseen, &unseen);
 		add(&process->unseen, unseen);
 	} else {

@@ -1,5 +1,7 @@
 #include "trace/catalog.h"
 
+#include "trace/join.h"
+
 #define ENTRY_OVERHEAD 96
 
 void catalog_init(struct catalog *catalog)
@@ -110,6 +112,7 @@ const struct process *catalog_process(struct catalog *catalog, struct slice *in,
 {
 	uint64_t key[] = { capture->index, take_varint(in) };
 	struct process parsed = { .capture = capture }, *kept;
+	const struct process *twin;
 	bool added;
 
 	parsed.revision = (uint32_t)take_varint(in);
@@ -126,6 +129,8 @@ const struct process *catalog_process(struct catalog *catalog, struct slice *in,
 	parsed.attributes = take_attributes(catalog, in, &parsed.attribute_count);
 	if (in->bad)
 		return NULL;
+	if (catalog->joins && (twin = joins_find_process(catalog->joins, &parsed)))
+		return twin;
 
 	kept = obtain(catalog, &catalog->process_keys, key, sizeof(key), sizeof(*kept), &added);
 	parsed.index = added ? (uint32_t)catalog->processes.count : kept->index;
@@ -137,10 +142,12 @@ const struct process *catalog_process(struct catalog *catalog, struct slice *in,
 }
 
 const struct thread *catalog_thread(struct catalog *catalog, struct slice *in,
-				    const struct process *process)
+				    const struct process *process,
+				    const struct capture_info *capture)
 {
-	uint64_t key[] = { process->index, take_varint(in) };
+	uint64_t key[] = { (uint64_t)capture->index << 32 | process->index, take_varint(in) };
 	struct thread parsed = { .process = process }, *kept;
+	const struct thread *twin;
 	bool added;
 
 	parsed.revision = (uint32_t)take_varint(in);
@@ -148,6 +155,9 @@ const struct thread *catalog_thread(struct catalog *catalog, struct slice *in,
 	parsed.comm = catalog_string(catalog, in);
 	if (in->bad)
 		return NULL;
+	if (process->capture != capture &&
+	    (twin = joins_find_thread(catalog->joins, &parsed, capture)))
+		return twin;
 
 	kept = obtain(catalog, &catalog->thread_keys, key, sizeof(key), sizeof(*kept), &added);
 	parsed.index = added ? (uint32_t)catalog->threads.count : kept->index;

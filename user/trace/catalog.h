@@ -18,6 +18,7 @@ struct catalog {
 	struct map types, process_keys, thread_keys;
 	VEC(const struct process *) processes;
 	VEC(const struct thread *) threads;
+	struct joins *joins; /* NULL unless imports and recordings are read together */
 	pthread_mutex_t lock;
 	_Atomic uint64_t memory; /* its own and that of the reader's cursors */
 };
@@ -36,7 +37,8 @@ const struct enum_name *catalog_enum(struct catalog *catalog, struct slice *in);
 const struct process *catalog_process(struct catalog *catalog, struct slice *in,
 				      const struct capture_info *capture);
 const struct thread *catalog_thread(struct catalog *catalog, struct slice *in,
-				    const struct process *process);
+				    const struct process *process,
+				    const struct capture_info *capture);
 
 const char *catalog_string(struct catalog *catalog, struct slice *in);
 

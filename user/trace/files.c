@@ -227,10 +227,12 @@ static int add_directory(struct trace_files *files, const char *path, struct err
 	if (result == 0 && compressed.count)
 		result = report_compressed(&compressed, files->files.count > before, err);
 	else if (result == 0 && files->files.count == before)
-		result = error_set(err, ENOENT,
-				   "the directory %s holds no *.sltrace file.\n"
-				   "Name the traces themselves if they are called otherwise.",
-				   path);
+		result = error_set(
+			err, ENOENT,
+			"the directory %s holds no *.sltrace file.\n"
+			"Name the traces themselves if they are called otherwise.\n"
+			"For files of torch.profiler or nsys, run 'sidelight import' first.",
+			path);
 	vec_for_each(name, &compressed)
 		free(*name);
 	vec_free(&compressed);

@@ -8,22 +8,30 @@
 
 #define RERECORD "To trace the job with Sidelight, put 'sidelight' for 'nsys' in its command line."
 #define UNPACK "If it holds a trace, unpack it first: "
+#define IMPORT(what)                                                                               \
+	"If it is " what ", make a trace of it with 'sidelight import -o job.sltrace FILE'.\n"
+#define EXPORT_FIRST                                                                               \
+	"Its format is NVIDIA's own: read it with 'nsys stats', or run 'nsys export --type sqlite'\nand give the result to 'sidelight import'.\n"
 #define USE_ORIGINAL "If it was exported from a trace, give the .sltrace file instead."
 
 static const struct foreign_format {
 	const char *magic, *suffix; /* either one is enough */
 	const char *what, *advice;
+	bool may_be_imported;
 } formats[] = {
 	{ "NVIDIA Tegra Profiler Report", ".nsys-rep", "an Nsight Systems report (.nsys-rep)",
-	  "Its format is NVIDIA's own: read it with 'nsys stats' or 'nsys export'.\n" RERECORD },
-	{ NULL, ".qdrep", "an Nsight Systems report (.qdrep)",
-	  "Its format is NVIDIA's own: read it with 'nsys stats' or 'nsys export'.\n" RERECORD },
+	  EXPORT_FIRST RERECORD },
+	{ NULL, ".qdrep", "an Nsight Systems report (.qdrep)", EXPORT_FIRST RERECORD },
 	{ NULL, ".qdstrm", "an unfinished Nsight Systems capture (.qdstrm)",
 	  "Only the nsys version that wrote it can turn it into a report, with 'nsys import' or "
 	  "QdstrmImporter.\n" RERECORD },
-	{ "SQLite format 3", NULL, "an SQLite database", USE_ORIGINAL },
+	{ "SQLite format 3", NULL, "an SQLite database", IMPORT("an export of nsys") USE_ORIGINAL,
+	  true },
 	{ NULL, ".pftrace", "a Perfetto trace", USE_ORIGINAL },
-	{ "{", NULL, "JSON", USE_ORIGINAL },
+	{ "{", ".json", "JSON", IMPORT("from torch.profiler") USE_ORIGINAL, true },
+	{ NULL, ".json.gz", "compressed JSON", IMPORT("from torch.profiler") USE_ORIGINAL, true },
+	{ NULL, ".sqlite.gz", "a compressed SQLite database",
+	  IMPORT("an export of nsys") USE_ORIGINAL, true },
 	{ "PERFILE2", NULL, "a perf.data file", "Read it with 'perf report'." },
 	{ "\177ELF", NULL, "a program or a library",
 	  "To trace a program, run 'sidelight record -- PROGRAM'." },
@@ -139,6 +147,18 @@ static bool matches(const struct foreign_format *format, const char *path, const
 	if (format->suffix && text_ends_with(path, format->suffix))
 		return true;
 	return format->magic && begins_with(start, size, format->magic);
+}
+
+int explain_unimportable(const char *path, const uint8_t *start, size_t size, struct error *err)
+{
+	const struct compression *compression = compression_of(start, size);
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		if (!formats[i].may_be_imported && matches(&formats[i], path, start, size))
+			return error_set(err, EINVAL, "%s cannot be imported: it is %s.\n%s", path,
+					 formats[i].what, formats[i].advice);
+	}
+	return compression ? explain_compression(compression, path, err) : 0;
 }
 
 int explain_foreign(const char *path, const uint8_t *start, size_t size, struct error *err)

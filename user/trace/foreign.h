@@ -15,6 +15,9 @@
 int explain_unopened(const char *path, int code, struct error *err);
 int explain_foreign(const char *path, const uint8_t *start, size_t size, struct error *err);
 
+/* The same if it is a kind of file that can be named, and otherwise 0. */
+int explain_unimportable(const char *path, const uint8_t *start, size_t size, struct error *err);
+
 bool is_compressed(const uint8_t *start, size_t size);
 /* The path without a compressor's suffix, if it has one, for free(). */
 char *unpacked_name(const char *path);

@@ -91,7 +91,7 @@ static const struct thread *take_thread(struct read_tables *tables, struct slice
 {
 	const struct process *process = lookup_object(tables, TABLE_PROCESS, take_varint(in));
 
-	return process ? catalog_thread(tables->catalog, in, process) : NULL;
+	return process ? catalog_thread(tables->catalog, in, process, tables->capture) : NULL;
 }
 
 static const void *take_object(struct read_tables *tables, enum table_id which, struct slice *in)

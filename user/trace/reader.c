@@ -1,6 +1,7 @@
 #include "trace/reader.h"
 
 #include "trace/cursor.h"
+#include "trace/join.h"
 
 struct pending {
 	int64_t end; /* of the cursor's current event, or of the first in its run */
@@ -21,6 +22,7 @@ struct trace_stream {
 struct trace_reader {
 	struct trace_files files;
 	struct catalog catalog;
+	struct joins joins;
 	struct trace_stream all;
 	VEC(struct stack_pool) stacks; /* of the other streams, once they are closed */
 };
@@ -75,6 +77,40 @@ static void align_captures(struct trace_reader *reader)
 	}
 }
 
+static void preload_kind(struct trace_reader *reader, bool imported)
+{
+	vec_for_each(cursor, &reader->all.cursors) {
+		if (capture_is_imported(&(*cursor)->info) == imported)
+			cursor_preload(*cursor, true);
+	}
+}
+
+static void join_imports(struct trace_reader *reader)
+{
+	size_t imported = 0;
+
+	vec_for_each(cursor, &reader->all.cursors)
+		imported += capture_is_imported(&(*cursor)->info);
+	if (!imported || imported == reader->all.cursors.count)
+		return;
+	vec_for_each(cursor, &reader->all.cursors)
+		*vec_add(&reader->joins.captures) = &(*cursor)->status;
+	preload_kind(reader, false);
+	vec_for_each(thread, &reader->catalog.threads)
+		joins_offer(&reader->joins, *thread);
+	reader->catalog.joins = &reader->joins;
+	preload_kind(reader, true);
+	vec_for_each(each, &reader->all.cursors) {
+		const struct capture_info *recording = (*each)->status.joined;
+
+		if (!recording)
+			continue;
+		(*each)->info.host = recording->host;
+		(*each)->info.boot_id = recording->boot_id;
+		(*each)->info.clock_uncertainty = recording->clock_uncertainty;
+	}
+}
+
 int trace_reader_open(struct trace_reader **reader, const char *const *paths, size_t count,
 		      struct error *err)
 {
@@ -101,6 +137,7 @@ int trace_reader_open(struct trace_reader **reader, const char *const *paths, si
 			opened->files.files.items[chunk->file].lost_capture = true;
 	}
 	align_captures(opened);
+	join_imports(opened);
 	*reader = opened;
 	return 0;
 }
@@ -116,6 +153,7 @@ void trace_reader_close(struct trace_reader *reader)
 	vec_for_each(pool, &reader->stacks)
 		stack_pool_free(pool);
 	vec_free(&reader->stacks);
+	joins_free(&reader->joins);
 	catalog_free(&reader->catalog);
 	trace_files_close(&reader->files);
 	free(reader);
@@ -163,11 +201,30 @@ static void sift_down(struct pending *heap, size_t count, size_t at)
 	heap[at] = moved;
 }
 
+static bool advance_joined(const struct joins *joins, struct cursor *cursor)
+{
+	struct event *event = &cursor->event;
+
+	while (cursor_next(cursor)) {
+		event->capture = event->thread ? event->thread->process->capture : &cursor->info;
+		if (joins_keep(joins, event, &cursor->info))
+			return true;
+	}
+	return false;
+}
+
+static inline bool advance(const struct trace_stream *stream, struct cursor *cursor)
+{
+	const struct joins *joins = stream->reader->catalog.joins;
+
+	return joins ? advance_joined(joins, cursor) : cursor_next(cursor);
+}
+
 static void start(struct trace_stream *stream)
 {
 	stream->started = true;
 	vec_for_each(cursor, &stream->cursors) {
-		if (cursor_next(*cursor))
+		if (advance(stream, *cursor))
 			*vec_add(&stream->heap) =
 				(struct pending){ event_end(&(*cursor)->event), *cursor };
 	}
@@ -182,7 +239,7 @@ const struct event *trace_stream_next(struct trace_stream *stream)
 	if (!stream->started) {
 		start(stream);
 	} else if (stream->heap.count) {
-		if (!cursor_next(top->cursor))
+		if (!advance(stream, top->cursor))
 			*top = top[--stream->heap.count];
 		else if (stream->run && event_end(&top->cursor->event) < top->end + stream->run)
 			return &top->cursor->event;

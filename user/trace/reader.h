@@ -4,7 +4,8 @@
  * Events come in order of end time, or nearly, with ts counted from the start of the earliest
  * capture. What was still open when a capture stopped comes once, at that capture's end. Types,
  * captures, processes and threads belong to the reader and stay put until it is closed, though a
- * later event may update a process or thread in place.
+ * later event may update a process or thread in place. An imported process that was recorded too is
+ * read as that recorded one (join.h).
  */
 #pragma once
 
@@ -18,6 +19,8 @@ struct trace_stream;
 /* What is known of one capture; final once the stream has ended. */
 struct capture_status {
 	const struct capture_info *info;
+	const struct capture_info
+		*joined; /* of an imported one: a recording that has its process */
 	const char *path;
 	int64_t start, end; /* on the merged time line */
 	span_set holes;	    /* events that ended in these times may be missing from the files */

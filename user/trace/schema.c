@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 /* clang-format off */
 #define FIELD_SPELLING(id, name) [id] = name, /* NOLINT(bugprone-macro-parentheses): a literal */
@@ -41,6 +42,14 @@ static const struct enum_name task_states[] = {
 #define SIGNAL_FIELDS \
 	INT(FIELD_SIGNAL), INT(FIELD_SENDER_PID), TEXT(FIELD_SENDER_COMM), \
 	HEX(FIELD_FAULT_ADDRESS)
+#define ON_GPU_FIELDS \
+	INT(FIELD_DEVICE), UINT(FIELD_CONTEXT), UINT(FIELD_STREAM), UINT(FIELD_CORRELATION), \
+	TEXT(FIELD_LAUNCH), INT(FIELD_LAUNCH_TID), INT(FIELD_SINCE_LAUNCH_NS), INT(FIELD_LAUNCH_NS), \
+	TEXT(FIELD_MODEL)
+#define KERNEL_FIELDS \
+	TEXT(FIELD_NAME), ON_GPU_FIELDS, UINT(FIELD_GRID_X), UINT(FIELD_GRID_Y), UINT(FIELD_GRID_Z), \
+	UINT(FIELD_BLOCK_X), UINT(FIELD_BLOCK_Y), UINT(FIELD_BLOCK_Z), UINT(FIELD_SHARED_BYTES), \
+	UINT(FIELD_STATIC_SHARED_BYTES), UINT(FIELD_REGISTERS)
 #define PORT_FIELDS \
 	TEXT(FIELD_DEVICE), UINT(FIELD_TX_BYTES), UINT(FIELD_RX_BYTES), \
 	UINT(FIELD_TX_PACKETS), UINT(FIELD_RX_PACKETS), UINT(FIELD_ERRORS), \
@@ -99,6 +108,18 @@ static struct event_type types[TYPE_IDS] = {
 	[TYPE_JAX_STEP] = { KIND_RANGE, "step", "jax", "step", WITH(INT(FIELD_STEP)) },
 	[TYPE_GC] = { KIND_RANGE, "gc", "python", "gc", WITH(INT(FIELD_GENERATION)) },
 	[TYPE_GIL_WAIT] = { KIND_RANGE, "gil_wait", "python-gil", "gil" },
+
+	[TYPE_OPERATOR] = { KIND_RANGE, "operator", "operator", "operator", WITH(TEXT(FIELD_NAME)) },
+	[TYPE_PYTHON_CALL] = { KIND_RANGE, "function", "operator", "python", WITH(TEXT(FIELD_NAME)) },
+	[TYPE_GPU_KERNEL] = { KIND_RANGE, "kernel", "device", "kernel", WITH(KERNEL_FIELDS) },
+	[TYPE_GPU_COLLECTIVE] = { KIND_RANGE, "kernel", "device", "communication",
+		WITH(KERNEL_FIELDS, TEXT(FIELD_COLLECTIVE), UINT(FIELD_BYTES), TEXT(FIELD_PG_NAME),
+		     INT(FIELD_COMM_SIZE), UINT(FIELD_SEQ)) },
+	[TYPE_GPU_COPY] = { KIND_RANGE, "memcpy", "device", "copy",
+		WITH(ON_GPU_FIELDS, UINT(FIELD_BYTES), TEXT(FIELD_DIRECTION), TEXT(FIELD_SRC_MEMORY),
+		     TEXT(FIELD_DST_MEMORY)) },
+	[TYPE_GPU_MEMSET] = { KIND_RANGE, "memset", "device", "memset",
+		WITH(ON_GPU_FIELDS, UINT(FIELD_BYTES), TEXT(FIELD_DST_MEMORY)) },
 
 	[TYPE_RUNNING] = { KIND_SCHED, "running", "sched", "", WITH(INT(FIELD_CPU)) },
 	[TYPE_RUNNABLE] = { KIND_SCHED, "runnable", "sched", "",
@@ -211,6 +232,8 @@ static const struct source_meaning {
 	{ "mpi",          0,           CLASS_PEER_WAIT },
 	{ "jax",          0,           CLASS_STEP },
 	{ "python-gil" }, { "gpu" }, { "stack" }, { "wall" }, { "exception" },
+	{ "device",       CLASS_ON_GPU,   CLASS_ON_GPU },
+	{ "operator",     CLASS_OPERATOR, CLASS_OPERATOR },
 };
 
 /* A type has the classes of every row of its kind whose category or name it has. */
@@ -271,6 +294,7 @@ static const struct meaning {
 	{ KIND_RANGE, CLASS_COLLECTIVE, CATEGORY_COLLECTIVE },
 	{ KIND_RANGE, CLASS_WORK,       "work" },
 	{ KIND_RANGE, CLASS_GC,         "gc" },
+	{ KIND_RANGE, CLASS_GPU_KERNEL, .names = { "kernel" } },
 
 	{ KIND_SCHED,   CLASS_SCHED, "" },
 	{ KIND_PROCESS, CLASS_LIFE,  "" },
@@ -320,6 +344,17 @@ uint32_t sources_called(const char *name)
 	const struct source_meaning *known = find_source(name);
 
 	return known ? 1U << (known - sources) : ALL_SOURCES;
+}
+
+uint32_t sources_listed(const char *list)
+{
+	char *copy = xstrdup(list), *rest = copy, *name;
+	uint32_t listed = 0;
+
+	while ((name = list_next(&rest)))
+		listed |= find_source(name) ? sources_called(name) : 0;
+	free(copy);
+	return listed;
 }
 
 uint32_t sources_showing(uint64_t classes)

@@ -41,6 +41,13 @@
 	X(FIELD_BATCH, "batch") X(FIELD_ALGO, "algo") X(FIELD_PLAN, "plan") \
 	X(FIELD_ALLOCATED_BYTES, "allocated_bytes") X(FIELD_RESERVED_BYTES, "reserved_bytes") \
 	X(FIELD_DEVICE_TYPE, "device_type") \
+	/* Work on the GPU */ \
+	X(FIELD_CORRELATION, "correlation") X(FIELD_LAUNCH, "launch") \
+	X(FIELD_LAUNCH_TID, "launch_tid") X(FIELD_SINCE_LAUNCH_NS, "since_launch_ns") \
+	X(FIELD_LAUNCH_NS, "launch_ns") X(FIELD_REGISTERS, "registers") \
+	X(FIELD_STATIC_SHARED_BYTES, "static_shared_bytes") X(FIELD_COLLECTIVE, "collective") \
+	X(FIELD_SRC_MEMORY, "src_memory") X(FIELD_DST_MEMORY, "dst_memory") \
+	X(FIELD_MODEL, "model") \
 	/* Collectives */ \
 	X(FIELD_COMM, "comm") X(FIELD_COMM_HANDLE, "comm_handle") \
 	X(FIELD_COMM_RANK, "comm_rank") X(FIELD_COMM_SIZE, "comm_size") \
@@ -159,6 +166,13 @@ enum type_id {
 	TYPE_JAX_STEP,
 	TYPE_GC,
 	TYPE_GIL_WAIT,
+	/* Ranges that only an imported file has */
+	TYPE_OPERATOR,
+	TYPE_PYTHON_CALL,
+	TYPE_GPU_KERNEL,
+	TYPE_GPU_COLLECTIVE, /* a kernel of NCCL's */
+	TYPE_GPU_COPY,
+	TYPE_GPU_MEMSET,
 	/* The scheduler and the kernel's counts */
 	TYPE_RUNNING,
 	TYPE_RUNNABLE,
@@ -249,6 +263,13 @@ enum type_id {
 #define CLASS_LABEL CLASS(51)	      /* a range that the program names */
 #define CLASS_CONNECT CLASS(52)
 #define CLASS_LOCK CLASS(53) /* a system call that can lock a file */
+/*
+ * It ran on a GPU, and not on its thread, which is its process's main one. The call that launched
+ * it began FIELD_SINCE_LAUNCH_NS before it did, and took FIELD_LAUNCH_NS.
+ */
+#define CLASS_ON_GPU CLASS(54)
+#define CLASS_GPU_KERNEL CLASS(55) /* NCCL's too */
+#define CLASS_OPERATOR CLASS(56)   /* of PyTorch, or a call of a Python function */
 
 #define CLASS_LAUNCH (CLASS_KERNEL_LAUNCH | CLASS_GRAPH_LAUNCH)
 #define CLASS_P2P (CLASS_SEND | CLASS_RECEIVE)
@@ -297,6 +318,7 @@ enum type_id {
 #define STATE_FAILED "failed"
 #define STATE_ABSENT "absent"
 #define STATE_SAMPLED "sampled"
+#define STATE_CUT "cut"	   /* an imported file ends early */
 #define REASON_FORK "fork" /* of TYPE_UNPROBED */
 #define REASON_EXEC "exec"
 #define REASON_MMAP "mmap"
@@ -323,14 +345,19 @@ enum type_id {
 #define ATTRIBUTE_CGROUP "cgroup"
 #define ATTRIBUTE_RESTARTS "TORCHELASTIC_RESTART_COUNT"
 #define ATTRIBUTE_VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES"
+#define ATTRIBUTE_STEPS "steps"	    /* of an imported process: "marked", if it has any */
 #define ATTRIBUTE_SOURCES "sources" /* of a capture */
 #define ATTRIBUTE_VERSION "version"
 #define ATTRIBUTE_SCOPE "scope"
 #define ATTRIBUTE_BUDGET "budget"
+#define ATTRIBUTE_CALLS_UNTIL "calls_until_ns" /* of an imported one that has calls of CUDA */
 #define NO_BUDGET "0"
 #define ATTRIBUTE_DETAIL "detail" /* a trace without it is a full one */
 #define DETAIL_NAME_FULL "full"
 #define SCOPE_OF_MONITOR "jobs"
+#define SCOPE_OF_IMPORT "import"
+#define HOST_UNNAMED "unnamed" /* begins the name of a host that an imported file does not give */
+#define RANK_FROM_DEVICE "device"
 #define ROLE_RANK "rank"
 #define ROLE_WORKER "worker"
 #define ROLE_LAUNCHER "launcher"
@@ -448,6 +475,7 @@ static inline bool type_is(const struct event_type *type, uint64_t classes)
 /* Sets of sources, for what was not seen. A name that is no source stands for all of them. */
 #define ALL_SOURCES UINT32_MAX
 uint32_t sources_called(const char *name);
+uint32_t sources_listed(const char *list); /* with commas; unknown names count for none */
 uint32_t sources_showing(uint64_t classes);
 
 /* CLASS_READ, CLASS_WRITE or none, for the FIELD_SYSCALL of a counter. */

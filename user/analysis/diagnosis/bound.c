@@ -76,7 +76,7 @@ enum bound find_bound(const struct diagnosis_context *context)
 		uses_gpu |= rank->process->gpus ||
 			    (rank->process->history.sources & sources_showing(CLASS_SYNC)) ||
 			    rank->process->works.count;
-	if (sum.steps < FEWEST_STEPS || context->waits_untraced)
+	if (sum.steps < (is_short_profile(context) ? 1 : FEWEST_STEPS) || context->waits_untraced)
 		return BOUND_UNKNOWN;
 	/* A GPU whose queue stays full does not notice what the host does meanwhile. */
 	if (sum.full * 2 < sum.steps && (double)sum.input >= limit)

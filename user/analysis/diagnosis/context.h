@@ -58,7 +58,12 @@ struct rank_state {
 	struct slot *typical;		     /* that one's: the median step of those ranks */
 	int64_t launches, exchanges;	     /* in its median step; -1 if they were never seen */
 	bool lacks_launches;		     /* they were left out, as in a light trace */
+
+	/* From find_kernel_paces(): the time of its kernels over the typical peer's, or 0. */
+	double kernel_pace;
 };
+
+typedef VEC(struct rank_state *) rank_list;
 
 struct diagnosis_context {
 	const struct model *model;
@@ -102,6 +107,13 @@ static inline const struct rank_state *state_of(const struct diagnosis_context *
 	return state ? *state : NULL;
 }
 
+/* Whether it is known from imported files alone, and those have too few steps to show a habit. */
+static inline bool is_short_profile(const struct diagnosis_context *context)
+{
+	return context->step_count && context->step_count < FEWEST_STEPS &&
+	       context->reference->process->is_profiled;
+}
+
 /* stalls.c */
 void find_stalls(struct diagnosis_context *context);
 /* In its place, where there is nothing but one round of stack dumps. */
@@ -134,6 +146,14 @@ size_t steps_missed(const struct diagnosis_context *context, const struct rank_s
 
 /* bound.c */
 enum bound find_bound(const struct diagnosis_context *context);
+
+/* gpu_time.c and kernel_pace.c, for traces that have what ran on the GPUs. */
+bool has_gpu_times(const struct diagnosis_context *context);
+const struct gpu_use *busiest_gpu(const struct job_process *process); /* or NULL */
+struct gpu_shares gpu_shares_of(const struct gpu_use *device);
+enum bound bound_of_gpus(const struct diagnosis_context *context);
+void add_gpu_times(const struct diagnosis_context *context, struct step_table *table);
+void find_kernel_paces(rank_list *peers);
 
 /* gpu_hang.c: each completes a hang's finding, if the GPUs' progress explains it. */
 void find_overtaken(struct diagnosis_context *context);
@@ -188,6 +208,8 @@ void rule_oom(const struct diagnosis_context *context);
 void rule_hang(const struct diagnosis_context *context);
 void rule_collective_mismatch(const struct diagnosis_context *context);
 void rule_straggler(const struct diagnosis_context *context);
+void rule_late_in_profile(const struct diagnosis_context *context);
+void rule_gpu_work(const struct diagnosis_context *context);
 void rule_slow_gpu(const struct diagnosis_context *context);
 void rule_stage(const struct diagnosis_context *context);
 void rule_slowdown(const struct diagnosis_context *context);

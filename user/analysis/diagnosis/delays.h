@@ -3,6 +3,8 @@
 
 #include "analysis/diagnosis/context.h"
 
+#define STAGE_ADVICE "Move some of this stage's layers to the stages that wait."
+
 struct delay {
 	const struct job_process *process; /* that suffers it, or one that does */
 	struct difference difference;

@@ -5,9 +5,19 @@
 
 /* Of the rules of slowness, each leaves alone what an earlier one has explained. */
 static void (*const job_rules[])(const struct diagnosis_context *context) = {
-	rule_oom,   rule_cuda_error,  rule_collective_mismatch, rule_network_queue_pairs,
-	rule_hang,  rule_crash,	      rule_straggler,		rule_slow_gpu,
-	rule_stage, rule_alloc_churn, rule_sync_heavy,
+	rule_oom,
+	rule_cuda_error,
+	rule_collective_mismatch,
+	rule_network_queue_pairs,
+	rule_hang,
+	rule_crash,
+	rule_straggler,
+	rule_late_in_profile,
+	rule_gpu_work,
+	rule_slow_gpu,
+	rule_stage,
+	rule_alloc_churn,
+	rule_sync_heavy,
 };
 
 static void (*const shared_slowness_rules[])(const struct diagnosis_context *context) = {
@@ -130,6 +140,8 @@ static void examine(struct diagnosis_context *context)
 	context->report->rank_count = MAX(context->report->rank_count, context->job->ranks.count);
 	if (context->turns.kind == TURNS_REQUESTS)
 		context->report->rank_count = MAX(context->report->rank_count, 1);
+	vec_for_each(rank, &context->ranks)
+		context->report->only_profiles &= rank->process->is_profiled;
 	vec_for_each(member, &context->turns.members)
 		context->report->sampled &= member->process->samples.period > 0;
 
@@ -156,6 +168,7 @@ void diagnose(struct model *model, int64_t now, bool pictures, struct report *re
 
 	*report = (struct report){ .now = now,
 				   .sampled = true,
+				   .only_profiles = true,
 				   .pictures = pictures,
 				   .host_count = map_count(&model->hosts) };
 	model_arrange(model);

@@ -7,6 +7,10 @@
 #include "analysis/diagnosis/report.h"
 #include "job/model.h"
 
+#define SLOW_GPU_ADVICE                                                                            \
+	"Compare this GPU's clock, power and temperature with its neighbours', and see whether "   \
+	"another process uses it. If the slowness follows the rank to another GPU, its batches are larger."
+
 /* NULL if its GPU is unknown, or has no readings. */
 const struct device *gpu_of(const struct job_process *process);
 

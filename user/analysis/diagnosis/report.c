@@ -92,6 +92,8 @@ static void free_table(struct step_table *table)
 	vec_free(&table->rows);
 	vec_free(&table->columns);
 	vec_free(&table->lines);
+	vec_free(&table->gpus);
+	vec_free(&table->idle);
 	vec_free(&table->turns);
 	vec_free(&table->frames);
 	vec_free(&table->flames);

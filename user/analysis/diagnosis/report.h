@@ -136,6 +136,29 @@ struct flame {
 	times;
 };
 
+/* Of one GPU. All but the hidden communication add up to the span, from its first work to its last.
+ */
+struct gpu_shares {
+	int64_t span, computing, communication, hidden_communication, copying, idle;
+};
+
+struct gpu_row {
+	int32_t rank, pid;
+	const char *host;
+	int64_t device;
+	const char *model;
+	uint64_t kernels;
+	struct gpu_shares shares;
+	double pace; /* the time of its kernels over that of the same ones on its peers, or 0 */
+};
+
+/* What the host did while the mean GPU was idle. */
+struct idle_row {
+	enum time_part part; /* TIME_PARTS if the next work was already queued */
+	const char *range, *resource, *where;
+	int64_t time;
+};
+
 /* Where a job's time went. A job without steps has no rows. */
 struct step_table {
 	enum bound bound;
@@ -152,6 +175,8 @@ struct step_table {
 	VEC(struct line_row) lines;
 	struct range_times ranges; /* its name is NULL if there are none */
 	int64_t run, start_up, training, paused;
+	VEC(struct gpu_row) gpus;
+	VEC(struct idle_row) idle;
 
 	/* Only with pictures. */
 	VEC(struct turn_point) turns;
@@ -205,6 +230,8 @@ struct report {
 	int64_t now;
 	bool sampled; /* every job's lines were, so that slowness that all ranks share was judged */
 	bool pictures; /* it has what only a page can show */
+	bool has_kernels;
+	bool only_profiles; /* no rank was recorded, so its hangs and deaths would not show */
 	size_t host_count, rank_count;
 	VEC(struct finding) findings; /* the most important first */
 	VEC(struct unjudged) unjudged;

@@ -106,7 +106,7 @@ void add_step_table(const struct diagnosis_context *context)
 {
 	struct step_table *table;
 
-	if (!context->step_count && !context->turns.kind)
+	if (!context->step_count && !context->turns.kind && !has_gpu_times(context))
 		return;
 	table = vec_add(&context->report->tables);
 	table->job = say(context->report, "%s", context->job->name);
@@ -114,9 +114,11 @@ void add_step_table(const struct diagnosis_context *context)
 	add_breakdown(context, table);
 	if (context->report->pictures)
 		add_flames(context, table);
+	add_gpu_times(context, table);
+	table->bound = bound_of_gpus(context);
 	if (!context->step_count)
 		return;
-	table->bound = find_bound(context);
+	table->bound = table->bound ? table->bound : find_bound(context);
 	table->inferred = !context->reference->process->history.marked;
 	for (size_t i = 0; context->report->pictures && i < context->step_count;
 	     i += slots_per_column(context))

@@ -229,7 +229,7 @@ static void find_pauses(struct turns *turns, size_t from, size_t until)
 void turns_find(struct diagnosis_context *context)
 {
 	struct turns *turns = &context->turns;
-	bool has_steps = context->step_count >= FEWEST_STEPS;
+	bool has_steps = context->step_count >= FEWEST_STEPS || is_short_profile(context);
 
 	if (!(has_steps && history_trains(&context->reference->process->history)) &&
 	    take_requests(context, turns))

@@ -153,7 +153,9 @@ static void check_lateness(const struct diagnosis_context *context)
 			       context->step_count
 				       ? "too few steps were seen after warm-up, so slowness was not judged"
 				       : "no steps were seen after warm-up, so slowness was not judged",
-			       "Record for longer, or name the step with --step-range.");
+			       context->ranks.items[0].process->is_profiled
+				       ? "Profile five steps or more."
+				       : "Record for longer, or name the step with --step-range.");
 	} else if (context->ranks.count == 1) {
 		cannot(context, "straggler", false, "one process has no other to be compared with",
 		       "");

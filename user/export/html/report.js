@@ -58,6 +58,7 @@ function showJob(job) {
   if (job.turns) showTurns(job, title);
   if (job.ranks.length > 1) showHeatmap(job, title, isBlamed);
   if (job.ranks.length > 0) showBreakdown(job, title, isBlamed);
+  if (job.gpus.length > 0) showGpus(job, title, isBlamed);
   if (job.lines.length > 0) showLines(job, title);
   if (job.flames) showFlames(job, title);
 }
@@ -139,7 +140,8 @@ function showPlaces() {
 }
 
 function showNotCovered() {
-  const lines = ["which kernels ran on the GPU, and when: only the host's calls and polls are seen", ...report.not_covered];
+  const kernels = "which kernels ran on the GPU, and when: only the host's calls and polls are seen";
+  const lines = report.jobs.some((job) => job.gpus.length) ? report.not_covered : [kernels, ...report.not_covered];
   section("not-covered", "Not covered").append(element("ul", "", ...lines.map((line) => element("li", "", line))));
 }
 

@@ -7,8 +7,8 @@
 
 #include "capture/module.h"
 #include "ranges/range_records.h"
-#include "sources/ranges/steps.h"
 #include "target/decode.h"
+#include "trace/step_finder.h"
 
 #define RANGE_CHOICES 3
 

@@ -128,14 +128,6 @@ static void join_group(struct capture *capture, struct map *groups, struct range
 }
 
 /* clang-format off */
-static const enum type_id label_types[] = {
-	[PART_OTHER]          = TYPE_LABEL,
-	[PART_DATALOADER]     = TYPE_DATALOADER,
-	[PART_FORWARD]        = TYPE_FORWARD,
-	[PART_OPTIMIZER_STEP] = TYPE_OPTIMIZER,
-	[PART_ZERO_GRAD]      = TYPE_OPTIMIZER,
-};
-
 static const struct range_family families[] = {
 	{ SOURCE_TORCH, TYPE_LABEL, GROUP_WAIT, RANGE_ROWS(record_function_rows), .process_wide = true,
 	  .types_by_part = label_types, .step_type = TYPE_TORCH_STEP,

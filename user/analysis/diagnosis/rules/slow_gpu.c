@@ -336,9 +336,7 @@ static void add_slow_gpu(const struct diagnosis_context *context, struct gpu_evi
 	finding->summary =
 		say(report, "the GPU of %s%s is slow: %s.", say_who(report, process),
 		    *index ? say(report, " (GPU %s of %s)", index, process->host->name) : "", how);
-	finding->advice =
-		"Compare this GPU's clock, power and temperature with its neighbours', and see whether "
-		"another process uses it. If the slowness follows the rank to another GPU, its batches are larger.";
+	finding->advice = SLOW_GPU_ADVICE;
 	fact_duration(finding, "late_by_ns", lead);
 	if (process->works.tells_starts) {
 		fact_number(finding, "seen_late", (int64_t)gpu->leads.count);
@@ -400,7 +398,7 @@ void rule_slow_gpu(const struct diagnosis_context *context)
 	size_t shown = 0;
 
 	if (context->step_count < FEWEST_STEPS || context->waits_untraced ||
-	    find_finding(context, "straggler"))
+	    has_gpu_times(context) || find_finding(context, "straggler"))
 		return;
 	vec_for_each(first, &context->ranks) {
 		gpu_list gpus = { 0 };

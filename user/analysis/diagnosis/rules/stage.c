@@ -31,7 +31,7 @@ static void report_stage(const struct diagnosis_context *context, const struct a
 	} else {
 		finding->where =
 			delay.culprit.line ? say(report, "%s", delay.culprit.line->where) : "";
-		finding->advice = "Move some of this stage's layers to the stages that wait.";
+		finding->advice = STAGE_ADVICE;
 		finding->action = ACTION_FIX_CONFIG;
 	}
 	finding->cost = (work->largest - mean) * (int64_t)more.steps;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "sources/ranges/steps.h"
+#include "trace/step_finder.h"
 #include "unit.h"
 
 static enum step_part part_of(char letter)

@@ -1,7 +1,13 @@
-#include "sources/ranges/steps.h"
+#include "trace/step_finder.h"
 
 #include "base/memory.h"
 #include "base/text.h"
+
+const enum type_id label_types[] = {
+	[PART_OTHER] = TYPE_LABEL,	   [PART_DATALOADER] = TYPE_DATALOADER,
+	[PART_FORWARD] = TYPE_FORWARD,	   [PART_OPTIMIZER_STEP] = TYPE_OPTIMIZER,
+	[PART_ZERO_GRAD] = TYPE_OPTIMIZER,
+};
 
 enum step_part step_part_of_label(const char *label)
 {

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "trace/schema.h"
+
 enum step_part {
 	PART_OTHER,
 	PART_DATALOADER,
@@ -41,3 +43,5 @@ void steps_advance(struct steps *steps, int64_t time);
 void steps_abandon(struct steps *steps, enum step_part part);
 
 enum step_part step_part_of_label(const char *label);
+/* The type of a label that is this part. */
+extern const enum type_id label_types[PART_ZERO_GRAD + 1];
