@@ -2,13 +2,18 @@
 
 import argparse
 import dataclasses
+import gzip
 import itertools
+import json
+import sqlite3
 import struct
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
-from . import build, provision, reference_reader
+from . import build, profiles, provision, reference_reader
 from .cache import cached
 from .paths import ROOT, WORKLOADS
 from .process import run
@@ -64,6 +69,19 @@ def _names():
     ]
 
 
+def _profiles():
+    [profile] = profiles.data_parallel(lambda rank, step: 1000, 2, lambda rank, step: 500, ranks=1)
+    profile.range("nccl:send 0->1", 0, 9, **{"Input Dims": [[2, 3]], "Input type": ["float"]})
+    profile.range("autograd::engine::evaluate_function: A", 5, 9, "cpu_op", tid=7)
+    profile.call("cudaMemcpyAsync", 9, 9).ran("gpu_memcpy", "Memcpy HtoD (Pinned -> Device)", 20, 9)
+    texts = [json.dumps(json.loads(profile.text(old))).encode() for old in (False, True)]
+    with tempfile.TemporaryDirectory() as directory:
+        database = sqlite3.connect(profiles.nsys_export(Path(directory, "a.sqlite"), steps=1))
+        database.executescript("PRAGMA page_size = 512; VACUUM")
+        database.close()
+        return [*texts, gzip.compress(texts[0]), Path(directory, "a.sqlite").read_bytes()]
+
+
 @dataclasses.dataclass
 class Target:
     seeds: Callable[[], list]
@@ -77,6 +95,9 @@ INTERPRETER_READERS = (
 )
 TARGETS = {
     "reader": Target(_traces, "trace/* job/* analysis/**/*.[ch]", "zstd m"),
+    "import": Target(
+        _profiles, "import/* trace/* job/* analysis/diagnosis/**/*.[ch]", "zstd m z yajl sqlite3"
+    ),
     "elf": Target(
         lambda: [small_library().read_bytes()],
         "target/* trace/event.* trace/schema.* sources/nccl/layout.* sources/verbs/provider.*",
@@ -107,7 +128,7 @@ def fuzzer(name, optimise=False):
     command = ["clang", "-g", f"-O{optimise:d}", "-D_GNU_SOURCE", f"-I{ROOT}/user", f"-I{ROOT}/bpf"]
     command += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
     command += [path for path in files if path.suffix == ".c"]
-    command += ["-ffunction-sections", "-Wl,--gc-sections"]
+    command += ['-DSIDELIGHT_VERSION="fuzzed"', "-ffunction-sections", "-Wl,--gc-sections"]
     command += [f"-l{library}" for library in target.libraries.split()]
     headers = sorted(
         [*ROOT.glob("user/**/*.h"), *ROOT.glob("tests/fuzz/*.h"), *ROOT.glob("bpf/**/*.h")]

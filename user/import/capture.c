@@ -190,6 +190,18 @@ static void add_damage(const struct conversion *conversion, const char *path)
 	add_for_each_process(conversion, event);
 }
 
+static void add_coverage(const struct conversion *conversion, const char *path)
+{
+	struct event event = event_of(schema_type(TYPE_COVERAGE));
+
+	event.dur = conversion->last - conversion->first;
+	event_set_text(&event, FIELD_SOURCE, SOURCE_OF_GPU_WORK);
+	event_set_text(&event, FIELD_STATE,
+		       conversion->timeline->works.count ? STATE_LIVE : STATE_ABSENT);
+	event_set_text(&event, FIELD_PATH, path);
+	add_for_each_process(conversion, event);
+}
+
 static int write_events(struct conversion *conversion, const char *path, struct error *err)
 {
 	int64_t flushed = 0;
@@ -208,6 +220,7 @@ static int write_events(struct conversion *conversion, const char *path, struct 
 		if ((rc = trace_writer_flush(conversion->writer, flushed, err)) < 0)
 			return rc;
 	}
+	add_coverage(conversion, path);
 	if (conversion->timeline->damage)
 		add_damage(conversion, path);
 	return trace_writer_finish(conversion->writer, conversion->last - conversion->first, err);

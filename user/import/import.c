@@ -235,8 +235,10 @@ static void account(const struct timeline *timeline, const char *path, struct im
 				? ""
 				: "\nProfile with ProfilerActivity.CUDA, or with nsys's '-t cuda', on a machine where CUPTI works.");
 	if (timeline->untimely)
-		log_warning("%s has %s events with impossible times, which were left out.", path,
-			    format_count(timeline->untimely).text);
+		log_warning("%s has %s %s, which the trace leaves out.", path,
+			    format_count(timeline->untimely).text,
+			    timeline->untimely == 1 ? "event with an impossible time"
+						    : "events with impossible times");
 }
 
 int import_file(struct import_output *output, const char *path, struct import_totals *totals,

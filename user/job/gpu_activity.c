@@ -1,5 +1,7 @@
 #include "job/gpu_activity.h"
 
+#include <ctype.h>
+
 #include "job/intake.h"
 
 #define MOST_STRETCHES (1 << 16)
@@ -45,12 +47,12 @@ static int64_t cover_add(struct cover *cover, struct stretch added)
 	return cover->time - before;
 }
 
-/* The last one stays, for the gap after it. */
+/* Those before this time are final. The last of them stays, for the gap after it. */
 static void cover_forget(struct cover *cover, int64_t before)
 {
 	size_t old = 0;
 
-	while (old + 1 < cover->stretches.count && cover->stretches.items[old + 1].end < before)
+	while (old + 1 < cover->stretches.count && cover->stretches.items[old + 1].start <= before)
 		old++;
 	cover->stretches.count -= old;
 	if (old)
@@ -60,19 +62,21 @@ static void cover_forget(struct cover *cover, int64_t before)
 
 static void settle(struct gpu_activity *activity, int64_t until)
 {
+	size_t count = activity->host.count, kept = 0;
+	int64_t next_gap = until;
 	struct gpu_use *device;
-	size_t kept = 0;
 
 	map_for_each(device, &activity->devices) {
 		explain_idle_gaps(activity, device, until);
 		for (enum cover_kind kind = 0; kind < COVER_KINDS; kind++)
 			cover_forget(&device->covers[kind], until);
+		next_gap = MIN(next_gap, device->covers[COVER_ANYTHING].stretches.items[0].end);
 	}
-	vec_for_each(stretch, &activity->host) {
-		if (stretch->end > until)
-			activity->host.items[kept++] = *stretch;
+	for (size_t i = count - MIN(count, MOST_STRETCHES * 3 / 4); i < count; i++) {
+		if (activity->host.items[i].end > next_gap)
+			activity->host.items[kept++] = activity->host.items[i];
 	}
-	activity->host.count = MIN(kept, MOST_STRETCHES * 3 / 4);
+	activity->host.count = kept;
 }
 
 static size_t place_of_step(const struct gpu_activity *activity, int64_t turn_start)
@@ -191,6 +195,11 @@ void gpu_take_work(const struct intake *in)
 	if (!device || stretch.end < device->settled)
 		return;
 	stretch.start = MAX(stretch.start, device->settled);
+	if (device->is_between_files && stretch.start > device->last) {
+		device->unseen += stretch.start - device->last;
+		stretch.launched = AFTER_UNSEEN;
+	}
+	device->is_between_files = false;
 	device->first = MIN(device->first, stretch.start);
 	device->last = MAX(device->last, stretch.end);
 	device->kernels += event_is(event, CLASS_GPU_KERNEL);
@@ -212,6 +221,14 @@ void gpu_take_work(const struct intake *in)
 	}
 }
 
+void gpu_take_end_of_file(const struct intake *in)
+{
+	struct gpu_use *device;
+
+	map_for_each(device, &activity_of(in)->devices)
+		device->is_between_files = true;
+}
+
 static void add_host(const struct intake *in, struct host_stretch stretch)
 {
 	struct gpu_activity *activity = activity_of(in);
@@ -224,8 +241,23 @@ static void add_host(const struct intake *in, struct host_stretch stretch)
 	*vec_add(&activity->host) = stretch;
 }
 
+/* Ranges that differ only in a number, as those of steps and layers do, are one. */
+static const char *without_numbers(struct buffer *scratch, const char *name)
+{
+	scratch->size = 0;
+	for (const char *at = name; *at;) {
+		size_t digits =
+			at > name && isalnum((unsigned char)at[-1]) ? 0 : strspn(at, "0123456789");
+
+		buffer_add(scratch, digits ? "N" : at, 1);
+		at += MAX(digits, 1);
+	}
+	return buffer_text(scratch);
+}
+
 void gpu_note_host(const struct intake *in, int kind, int64_t start, int64_t end, const char *text)
 {
+	text = kind == HOST_IN_RANGE ? without_numbers(&in->model->scratch, text) : text;
 	add_host(in, (struct host_stretch){ start, end, text, (uint8_t)kind });
 }
 

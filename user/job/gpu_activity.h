@@ -8,9 +8,11 @@
 
 struct intake;
 
+#define AFTER_UNSEEN INT64_MAX
+
 struct stretch {
 	int64_t start, end;
-	int64_t launched; /* when the call returned that it began with, or INT64_MIN */
+	int64_t launched; /* when the call returned that it began with, INT64_MIN or AFTER_UNSEEN */
 };
 
 /* The moments at which something of one kind ran. */
@@ -32,6 +34,8 @@ struct gpu_use {
 	int64_t device;
 	const char *model; /* or "" */
 	int64_t first, last;
+	int64_t unseen; /* of that time, between the rounds of a profiler */
+	bool is_between_files;
 	uint64_t kernels;
 	struct cover covers[COVER_KINDS];
 	int64_t settled; /* its idle time has been explained until then */
@@ -71,6 +75,7 @@ struct gpu_activity {
 #define HOST_IN_RANGE TIME_PARTS
 
 void gpu_take_work(const struct intake *in);
+void gpu_take_end_of_file(const struct intake *in);
 void gpu_note_exchange(const struct intake *in);
 /* `text` is a part's resource, or a range's name. */
 void gpu_note_host(const struct intake *in, int kind, int64_t start, int64_t end, const char *text);

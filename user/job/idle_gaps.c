@@ -110,7 +110,7 @@ void explain_idle_gaps(struct gpu_activity *activity, struct gpu_use *device, in
 		if (after->launched <= before->end)
 			add_idle(activity, (struct idle_time){ TIME_PARTS, "", "", "",
 							       after->start - before->end });
-		else
+		else if (after->launched != AFTER_UNSEEN)
 			explain_gap(&sweep, before->end, after->start);
 		device->settled = after->start;
 	}

@@ -334,7 +334,10 @@ void model_add(struct model *model, const struct event *event)
 		    (type_is(type, CLASS_POLL) || (event->flags & EVENT_NESTED)))
 			failures_take_minor_call(in.process, event);
 	}
-	if (type->kind >= KIND_GAP || type->id == TYPE_BUDGET)
+	if (type->id == TYPE_COVERAGE && in.process &&
+	    event_says(event, FIELD_SOURCE, SOURCE_OF_GPU_WORK))
+		gpu_take_end_of_file(&in);
+	else if (type->kind >= KIND_GAP || type->id == TYPE_BUDGET)
 		unseen_take(capture_of(model, event->capture), in.process, event);
 	else if (type_is(type, CLASS_PORT) || type->id == TYPE_GPU || type->id == TYPE_XID ||
 		 type->id == TYPE_SXID)

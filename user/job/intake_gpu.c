@@ -6,6 +6,7 @@
 #define REAL_WAIT (200 * NS_PER_US)
 /* A call of NCCL, or the launch of a graph, that takes this long has waited for something. */
 #define BLOCKED_ENQUEUE NS_PER_MS
+#define SLOWEST_COPY 2 /* bytes in a ns */
 
 /* The GPU had work from the last enqueue until a wait that found it still busy. */
 static int64_t hidden_since(const struct step_history *history, int64_t enqueue, int64_t wait)
@@ -30,6 +31,15 @@ static int64_t end_of_wait(const struct intake *in)
 	return end;
 }
 
+/* A copy of pageable memory keeps its caller for as long as it takes, even if the GPU was idle. */
+static int64_t transfer_time(const struct event *event)
+{
+	if (!event_is(event, CLASS_COPY))
+		return 0;
+	return MIN(MAX(event_int(event, FIELD_BYTES, INT64_MAX), 0), event->dur * SLOWEST_COPY) /
+	       SLOWEST_COPY;
+}
+
 static void take_wait(const struct intake *in)
 {
 	struct step_history *history = in->history;
@@ -40,7 +50,7 @@ static void take_wait(const struct intake *in)
 	if (in->thread->runs_python)
 		samples_mark(in, TIME_WAIT, start, end, "");
 	history->sources |= in->event->type->source_bit;
-	if (end - start >= REAL_WAIT)
+	if (end - start >= REAL_WAIT + transfer_time(in->event))
 		hidden = hidden_since(history, history->last_enqueue, start);
 	history->current.hidden += hidden;
 	history->current.by_launches += hidden;
@@ -159,8 +169,9 @@ void take_copy(const struct intake *in)
 {
 	const struct event *event = in->event;
 
-	if (event->dur >= REAL_WAIT && (!event_is(event, CLASS_ASYNC) ||
-					event_says(event, FIELD_DIRECTION, DIRECTION_TO_HOST))) {
+	if (event->dur >= REAL_WAIT &&
+	    (!event_is(event, CLASS_ASYNC) || !event_has(event, FIELD_DIRECTION) ||
+	     event_says(event, FIELD_DIRECTION, DIRECTION_TO_HOST))) {
 		note_progress(in);
 		take_sync(in);
 	} else if (in->thread->drives || in->thread->is_main) {

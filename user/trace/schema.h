@@ -326,10 +326,11 @@ enum type_id {
 #define REASON_STALLED "stalled"
 #define REASON_UNREADABLE "unreadable"
 #define REASON_UNEXAMINED "unexamined"
-#define REASON_SKIPPED "skipped" /* of TYPE_LOST */
-#define GROUP_NAME_HOT "hot"	 /* of TYPE_COVERAGE and TYPE_BUDGET */
-#define DECISION_RESUME "resume" /* of TYPE_BUDGET */
-#define SEQ_FROM_CREATE "create" /* FIELD_SEQ_ORIGIN */
+#define REASON_SKIPPED "skipped"    /* of TYPE_LOST */
+#define SOURCE_OF_GPU_WORK "device" /* of TYPE_COVERAGE, at the end of an imported file */
+#define GROUP_NAME_HOT "hot"	    /* of TYPE_COVERAGE and TYPE_BUDGET */
+#define DECISION_RESUME "resume"    /* of TYPE_BUDGET */
+#define SEQ_FROM_CREATE "create"    /* FIELD_SEQ_ORIGIN */
 #define SEQ_FROM_ATTACH "attach"
 #define DIRECTION_TO_HOST "DeviceToHost"
 #define DEVICE_TYPE_CUDA "cuda"

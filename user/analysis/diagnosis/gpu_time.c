@@ -14,15 +14,16 @@ struct idle_sum {
 struct gpu_shares gpu_shares_of(const struct gpu_use *device)
 {
 	const struct cover *covers = device->covers;
+	int64_t span = device->last - device->first - device->unseen;
 	int64_t exposed = covers[COVER_KERNELS].time - covers[COVER_COMPUTING].time;
 
 	return (struct gpu_shares){
-		.span = device->last - device->first,
+		.span = span,
 		.computing = covers[COVER_COMPUTING].time,
 		.communication = exposed,
 		.hidden_communication = covers[COVER_COMMUNICATION].time - exposed,
 		.copying = covers[COVER_ANYTHING].time - covers[COVER_KERNELS].time,
-		.idle = device->last - device->first - covers[COVER_ANYTHING].time,
+		.idle = span - covers[COVER_ANYTHING].time,
 	};
 }
 

@@ -226,12 +226,19 @@ static void find_pauses(struct turns *turns, size_t from, size_t until)
 	}
 }
 
+/* A profiler's steps are the program's own choice, whatever it does in them. */
+static bool goes_by_steps(const struct job_process *process)
+{
+	return history_trains(&process->history) ||
+	       (process->is_profiled && process->history.marked);
+}
+
 void turns_find(struct diagnosis_context *context)
 {
 	struct turns *turns = &context->turns;
 	bool has_steps = context->step_count >= FEWEST_STEPS || is_short_profile(context);
 
-	if (!(has_steps && history_trains(&context->reference->process->history)) &&
+	if (!(has_steps && goes_by_steps(context->reference->process)) &&
 	    take_requests(context, turns))
 		has_steps = false;
 	if (has_steps)

@@ -262,7 +262,9 @@ void rule_bottleneck(const struct diagnosis_context *context)
 	const struct turns *turns = &context->turns;
 
 	if (!turns->members.count ||
-	    (turns->kind == TURNS_CLOCK ? context->hung : turns->list.count < FEWEST_STEPS))
+	    (turns->kind == TURNS_CLOCK
+		     ? context->hung
+		     : turns->list.count < (is_short_profile(context) ? 1 : FEWEST_STEPS)))
 		return;
 	for (enum time_part part = 0; part < TIME_PARTS; part++) {
 		if (time_parts[part].limiting_share > 0)

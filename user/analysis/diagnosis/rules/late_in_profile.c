@@ -4,35 +4,47 @@
  */
 #include "analysis/diagnosis/delays.h"
 
-#define LATE_SHARE 0.2 /* of a step */
+#define LATE_SHARE 0.2	  /* of a step, after the first rank... */
+#define TYPICAL_SHARE 0.1 /* ...and after half of the others */
 #define LATE_AT_LEAST NS_PER_MS
 
 struct lateness {
 	const struct rank_state *rank;
-	int64_t own, at_start; /* sums: it took longer over its work; it began later */
+	int64_t after_first, own; /* sums; the second is what its own work took longer */
 };
 
-/* Ranks leave a step together, so one whose step is shorter began it later. That needs no clock. */
-static bool is_always_late(const struct diagnosis_context *context, struct lateness *sum)
+/* Ranks leave a step together, so one that waited less came later. That needs no clock. */
+static bool add_step(const struct diagnosis_context *context, struct lateness *sum, size_t slot)
 {
-	for (size_t slot = 0; slot < context->step_count; slot++) {
-		const struct step *step, *typical;
-		int64_t own, at_start;
+	const struct rank_state *last = NULL;
+	int64_t least = INT64_MAX, most = 0, own;
+	const struct step *typical;
+	size_t waited = 0, compared = 0;
 
-		if (!lateness_at(sum->rank, slot, &own))
+	vec_for_each(rank, &context->ranks) {
+		int64_t wait = lateness_at(rank, slot, &own)
+				       ? step_part(rank->slots[slot].step, TIME_WAIT)
+				       : -1;
+
+		if (wait < 0 || rank->first_peer != context->reference->first_peer)
 			return false;
-		step = sum->rank->slots[slot].step;
-		typical = sum->rank->first_peer->typical[slot].step;
-		at_start = step_turn(typical) - step_turn(step);
-		if (own + at_start < LATE_AT_LEAST ||
-		    (double)(own + at_start) < LATE_SHARE * (double)step_turn(typical) ||
-		    step_part(typical, TIME_WAIT) - step_part(step, TIME_WAIT) <
-			    (own + at_start) / 2)
-			return false;
-		sum->own += own;
-		sum->at_start += at_start;
+		last = wait < least ? rank : last;
+		least = MIN(least, wait);
+		most = MAX(most, wait);
 	}
-	return true;
+	if (!last || (sum->rank && sum->rank != last) || !lateness_at(last, slot, &own))
+		return false;
+	typical = last->first_peer->typical[slot].step;
+	vec_for_each(rank, &context->ranks) {
+		compared += rank != last;
+		waited += (double)(step_part(rank->slots[slot].step, TIME_WAIT) - least) >=
+			  TYPICAL_SHARE * (double)step_turn(typical);
+	}
+	sum->rank = last;
+	sum->after_first += most - least;
+	sum->own += own;
+	return 2 * waited >= compared && most - least >= LATE_AT_LEAST &&
+	       (double)(most - least) >= LATE_SHARE * (double)step_turn(typical);
 }
 
 static const char *explain(const struct diagnosis_context *context, struct finding *finding,
@@ -43,11 +55,11 @@ static const char *explain(const struct diagnosis_context *context, struct findi
 	struct delay delay;
 	const char *clause;
 
-	if (sum->at_start > sum->own) {
+	if (sum->own < sum->after_first / 4) {
 		finding->cause = "unknown";
 		finding->advice =
 			"Profile more steps. Starting the profiler can itself delay a rank.";
-		return "it began after its peers, so the cause lies before the profile";
+		return "its own work took no longer than its peers', so it began the step later";
 	}
 	for (size_t slot = 0; slot < context->step_count; slot++) {
 		account_add(&more, rank->process, rank->slots[slot].step);
@@ -71,27 +83,21 @@ void rule_late_in_profile(const struct diagnosis_context *context)
 
 	if (!is_short_profile(context) || context->waits_untraced)
 		return;
-	vec_for_each(rank, &context->ranks) {
-		struct lateness sum = { rank };
-
-		if (rank->slots && rank->process->history.meets_others &&
-		    is_always_late(context, &sum) &&
-		    sum.own + sum.at_start > latest.own + latest.at_start)
-			latest = sum;
+	for (size_t slot = 0; slot < context->step_count; slot++) {
+		if (!add_step(context, &latest, slot))
+			return;
 	}
-	if (!latest.rank)
-		return;
 	finding = add_job_finding(context, "straggler", SEVERITY_WARNING, "", latest.rank->process);
-	finding->cost = latest.own + latest.at_start;
+	finding->cost = latest.after_first;
 	finding_began(finding, context->steps[0].turn_start, PRECEDENCE_UNEXPLAINED);
 	fact_text(report, finding, "pattern", "few_steps");
 	fact_number(finding, "steps", steps);
 	fact_duration(finding, "late_by_ns", finding->cost / steps);
 	clause = explain(context, finding, &latest);
-	finding->summary =
-		say(report, "%s arrives %s late in %s: %s.", say_who(report, latest.rank->process),
-		    format_duration(finding->cost / steps).text,
-		    steps == 1 ? "the one step that was profiled"
-			       : say(report, "each of the %d steps that were profiled", (int)steps),
-		    clause);
+	finding->summary = say(
+		report, "%s arrives last, %s after the first rank, in %s: %s.",
+		say_who(report, latest.rank->process), format_duration(finding->cost / steps).text,
+		steps == 1 ? "the one step that was profiled"
+			   : say(report, "each of the %d steps that were profiled", (int)steps),
+		clause);
 }
