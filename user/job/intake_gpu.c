@@ -169,11 +169,16 @@ void take_copy(const struct intake *in)
 {
 	const struct event *event = in->event;
 
-	if (event->dur >= REAL_WAIT &&
-	    (!event_is(event, CLASS_ASYNC) || !event_has(event, FIELD_DIRECTION) ||
-	     event_says(event, FIELD_DIRECTION, DIRECTION_TO_HOST))) {
+	if (event->dur >= REAL_WAIT && (!event_is(event, CLASS_ASYNC) ||
+					event_says(event, FIELD_DIRECTION, DIRECTION_TO_HOST))) {
 		note_progress(in);
 		take_sync(in);
+	} else if (event->dur >= REAL_WAIT && in->thread->drives &&
+		   !event_has(event, FIELD_DIRECTION)) {
+		/* It has waited, but perhaps only for room, so its stream need not be empty. */
+		if (!queue(in))
+			take_wait(in);
+		note_progress(in);
 	} else if (in->thread->drives || in->thread->is_main) {
 		take_enqueue(in);
 	}
