@@ -201,7 +201,7 @@ def test_the_help_lists_every_report(out):
     Script().write(out)
     reports = json.loads(sidelight("stats", "-f", "json", out).stdout)
     listed = re.findall(r"^ {8}(\w+)", sidelight("stats", "--help").stdout, re.MULTILINE)
-    assert {*reports, "cuda_api_trace"} == set(listed)
+    assert {*reports, "cuda_api_trace", "cuda_gpu_trace", "cuda_kern_exec_sum"} == set(listed)
 
 
 def test_endless_names_are_gathered_and_still_counted(out):
@@ -215,8 +215,8 @@ def test_endless_names_are_gathered_and_still_counted(out):
 @pytest.mark.parametrize(
     "arguments, said",
     [
-        (["-r", "cuda_gpu_kern_sum"], "injected.*nearest report is cuda_launch_sum"),
-        (["-r", "cuda_gpu_mem_size_sum"], "nearest report is cuda_mem_sum"),
+        (["-r", "cuda_gpu_sum"], "nearest report is cuda_gpu_kern_sum.*sidelight import"),
+        (["-r", "um_sum"], "nearest report is cuda_gpu_mem_time_sum"),
         (["-r", "cuda_api_summ"], "Did you mean cuda_api_sum"),
         (["-f", "xml"], "column, csv or json"),
         (["--by", "host"], "takes 'rank'"),

@@ -92,11 +92,14 @@ size_t groups_size(const void *state)
 
 void row_timing(struct rows *rows, const struct groups *groups, struct group *group)
 {
-	struct timing *timing = &group->timing;
-
 	row_real(rows, group_share(groups, group));
-	row_int(rows, timing->total);
-	row_int(rows, (int64_t)timing->count);
+	row_int(rows, group->timing.total);
+	row_int(rows, (int64_t)group->timing.count);
+	row_spread(rows, &group->timing);
+}
+
+void row_spread(struct rows *rows, const struct timing *timing)
+{
 	row_real(rows, timing_mean(timing));
 	row_real(rows, timing_median(timing));
 	row_known_int(rows, timing->count ? timing->min : -1);

@@ -63,6 +63,8 @@ void groups_free(struct groups *groups);
 	"Time (%)", "Total Time (ns)", count_title, "Avg (ns)", "Med (ns)", "Min (ns)",            \
 		"Max (ns)", "StdDev (ns)"
 void row_timing(struct rows *rows, const struct groups *groups, struct group *group);
+/* The last five of those cells. */
+void row_spread(struct rows *rows, const struct timing *timing);
 
 /* The size() of a report whose state begins with a struct groups. */
 size_t groups_size(const void *state);

@@ -31,7 +31,7 @@ void row_id(struct rows *rows, int64_t value)
 
 void row_real(struct rows *rows, double value)
 {
-	add(rows, isfinite(value), (struct cell){ CELL_REAL, .real = value });
+	add(rows, isfinite(value), (struct cell){ CELL_REAL, .real = value, .decimals = 1 });
 }
 
 void row_unknown(struct rows *rows)
@@ -47,6 +47,12 @@ void row_known_int(struct rows *rows, int64_t value)
 void row_known_id(struct rows *rows, int64_t value)
 {
 	add(rows, value >= 0, (struct cell){ CELL_ID, .integer = value });
+}
+
+void row_megabytes(struct rows *rows, double bytes)
+{
+	add(rows, isfinite(bytes) && bytes >= 0,
+	    (struct cell){ CELL_REAL, .real = bytes / 1e6, .decimals = 3 });
 }
 
 void row_end(struct rows *rows)

@@ -18,7 +18,7 @@ enum cell_kind {
 	CELL_SYMBOL, /* the name of a kernel or a function, which people see shortened */
 	CELL_INT,    /* an amount, which people see with thousands separators */
 	CELL_ID,     /* a rank, a pid or a result, which they do not */
-	CELL_REAL,   /* shown with one decimal */
+	CELL_REAL,   /* shown with `decimals` decimals */
 };
 
 struct cell {
@@ -28,6 +28,7 @@ struct cell {
 		int64_t integer;
 		double real;
 	};
+	int decimals;
 };
 
 struct rows {
@@ -44,12 +45,13 @@ void row_text(struct rows *rows, const char *text);   /* NULL is unknown */
 void row_symbol(struct rows *rows, const char *name); /* the same */
 void row_int(struct rows *rows, int64_t value);
 void row_id(struct rows *rows, int64_t value);
-void row_real(struct rows *rows, double value); /* unknown unless finite */
+void row_real(struct rows *rows, double value); /* with one decimal; unknown unless finite */
 void row_unknown(struct rows *rows);
 
 /* For amounts and ids of which a negative one means unknown. */
 void row_known_int(struct rows *rows, int64_t value);
 void row_known_id(struct rows *rows, int64_t value);
+void row_megabytes(struct rows *rows, double bytes); /* as nsys: millions, with three decimals */
 
 /* A row must have as many cells as the table has columns. */
 void row_end(struct rows *rows);

@@ -4,7 +4,8 @@
 
 #define BOOLEAN "true|false"
 
-#define NO_GPU_SIDE "only the host's side of CUDA is seen, not what runs on the GPU"
+#define NO_GPU_SIDE                                                                                \
+	"only the host's side of CUDA is seen, not what runs on the GPU; 'sidelight import' reads that from nsys's export"
 #define NO_PAGE_FAULTS "there will be no unified-memory page faults"
 #define NO_PMU "there will be no CPU or OS event counters"
 #define NO_FABRIC "there will be no switch or fabric data, only this host's NIC counters"

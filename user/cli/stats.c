@@ -1,6 +1,7 @@
 /* sidelight stats: summary tables. */
 #include <strings.h>
 
+#include "analysis/imports.h"
 #include "analysis/stats/catalog.h"
 #include "analysis/stats/run.h"
 #include "base/text.h"
@@ -102,7 +103,7 @@ static int parse(struct stats *stats, int argc, char **argv, struct error *err)
 			return status;
 	}
 	for (size_t i = 0; !stats->chosen && (report = stats_report_at(i)); i++) {
-		if (!report->list)
+		if (!report->on_request)
 			include(stats, report);
 	}
 	return STATUS_DONE;
@@ -161,6 +162,13 @@ static void list_events(struct stats *stats, const struct stats_report *report, 
 	stats_run_free(&run);
 }
 
+static const char *advice_on(const struct stats *stats, const struct stats_report *report)
+{
+	if (report->advice && !count_imports(stats->input.reader))
+		return report->advice;
+	return "'sidelight info' shows what was traced.";
+}
+
 static void print_report(struct stats *stats, struct stats_run *run,
 			 const struct stats_report *report)
 {
@@ -185,10 +193,9 @@ static void print_report(struct stats *stats, struct stats_run *run,
 	if (table.rows.row_count)
 		print_notes(stats, report, &table.rows);
 	else if (stats->chosen)
-		log_note("%s is empty: the trace has no %s%s.\n"
-			 "'sidelight info' shows what was traced.",
-			 report->name, report->needs,
-			 stats->input.filter.active ? " that pass the filters" : "");
+		log_note("%s is empty: the trace has no %s%s.\n%s", report->name, report->needs,
+			 stats->input.filter.active ? " that pass the filters" : "",
+			 advice_on(stats, report));
 	if (table.rows.row_count || keep_empty)
 		stats->shown++;
 	else
@@ -265,6 +272,12 @@ const struct command stats_command = {
 		"        usage_sum              CPU time, I/O and faults by process, from record --no-bpf\n"
 		"        sched_sum              running, runnable and blocked time by thread\n"
 		"        callsite_sum           time by line of code\n"
+		"      and from the GPU's side, in a trace from 'sidelight import':\n"
+		"        cuda_gpu_kern_sum      kernels by name\n"
+		"        cuda_gpu_mem_time_sum  copies and memsets by time\n"
+		"        cuda_gpu_mem_size_sum  the same by size\n"
+		"        cuda_kern_exec_sum     launch, queue and kernel times; only with -r\n"
+		"        cuda_gpu_trace         every kernel, copy and memset\n"
 		"  -f, --format FORMAT          column (the default), csv or json\n"
 		"  -o, --output FILE            write there instead of to standard output\n"
 		"      --by rank                a set of rows for each rank\n"

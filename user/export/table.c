@@ -49,9 +49,36 @@ static bool has_text(const struct cell *cell)
 	return cell->kind == CELL_TEXT || cell->kind == CELL_SYMBOL;
 }
 
+/* How many of its last decimal make one. */
+static unsigned scale_of(const struct cell *cell)
+{
+	unsigned scale = 1;
+
+	for (int i = 0; i < cell->decimals; i++)
+		scale *= 10;
+	return scale;
+}
+
+static void add_real(struct buffer *out, const struct cell *cell)
+{
+	unsigned scale = scale_of(cell);
+	double scaled = round(fabs(cell->real) * scale);
+
+	if (scaled > 1e19) {
+		buffer_printf(out, "%.3g", cell->real);
+		return;
+	}
+	add_grouped(out, cell->real < 0 && scaled > 0, (uint64_t)scaled / scale);
+	buffer_printf(out, ".%0*d", cell->decimals, (int)((uint64_t)scaled % scale));
+}
+
+static double rounded(const struct cell *cell)
+{
+	return round(cell->real * scale_of(cell)) / scale_of(cell);
+}
+
 static void add_shown(struct buffer *out, const struct cell *cell)
 {
-	double tenths;
 	char *name;
 
 	switch (cell->kind) {
@@ -75,13 +102,7 @@ static void add_shown(struct buffer *out, const struct cell *cell)
 		buffer_printf(out, "%" PRId64, cell->integer);
 		break;
 	case CELL_REAL:
-		tenths = round(fabs(cell->real) * 10);
-		if (tenths > 1e19) {
-			buffer_printf(out, "%.3g", cell->real);
-			break;
-		}
-		add_grouped(out, cell->real < 0 && tenths > 0, (uint64_t)tenths / 10);
-		buffer_printf(out, ".%d", (int)((uint64_t)tenths % 10));
+		add_real(out, cell);
 	}
 }
 
@@ -158,7 +179,7 @@ static void take_for_csv(struct table *table, const struct cell *cells)
 		if (cell->kind == CELL_INT || cell->kind == CELL_ID)
 			csv_int(&csv, cell->integer);
 		else if (cell->kind == CELL_REAL)
-			csv_double(&csv, cell->real, 1);
+			csv_double(&csv, cell->real, cell->decimals);
 		else
 			csv_text(&csv, has_text(cell) ? cell->text : NULL);
 	}
@@ -178,7 +199,7 @@ static void take_for_json(struct table *table, const struct cell *cells)
 		if (cells[i].kind == CELL_INT || cells[i].kind == CELL_ID)
 			json_int(&json, key, cells[i].integer);
 		else if (cells[i].kind == CELL_REAL)
-			json_double(&json, key, round(cells[i].real * 10) / 10);
+			json_double(&json, key, rounded(&cells[i]));
 		else
 			json_text(&json, key, has_text(&cells[i]) ? cells[i].text : NULL);
 	}

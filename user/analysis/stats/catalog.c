@@ -5,40 +5,45 @@
 
 #include "base/text.h"
 
+/* clang-format off */
 static const struct stats_report *const reports[] = {
-	&step_sum_report,     &nvtx_sum_report,	    &cuda_api_sum_report,   &cuda_launch_sum_report,
-	&cuda_mem_sum_report, &nccl_sum_report,	    &verbs_sum_report,	    &nic_sum_report,
-	&syscall_sum_report,  &osrt_sum_report,	    &io_sum_report,	    &sched_sum_report,
-	&usage_sum_report,    &callsite_sum_report, &cuda_api_trace_report,
+	&step_sum_report, &nvtx_sum_report, &cuda_api_sum_report, &cuda_gpu_kern_sum_report,
+	&cuda_gpu_mem_time_sum_report, &cuda_gpu_mem_size_sum_report, &cuda_launch_sum_report,
+	&cuda_mem_sum_report, &nccl_sum_report, &verbs_sum_report, &nic_sum_report,
+	&syscall_sum_report, &osrt_sum_report, &io_sum_report, &sched_sum_report, &usage_sum_report,
+	&callsite_sum_report, &cuda_kern_exec_sum_report, &cuda_api_trace_report,
+	&cuda_gpu_trace_report,
 };
+/* clang-format on */
 
-#define ON_THE_GPU                                                                                 \
-	"needs times measured on the GPU. Only CUPTI gives those, and it must be injected into "   \
-	"the job.\nSidelight watches from outside: it sees work being enqueued, not running."
-#define NOT_TRACED "is an nsys report that Sidelight does not have."
-#define LAUNCHES "cuda_launch_sum, which counts launches by kernel"
-#define COPIES "cuda_mem_sum, which adds up the bytes of copies and allocations"
+#define IMPORTED " in a trace from 'sidelight import'"
+#define KERNELS "cuda_gpu_kern_sum, which times kernels" IMPORTED
+#define COPIES "cuda_gpu_mem_time_sum, which times copies" IMPORTED
+#define GPU_WORK "cuda_gpu_trace, which lists kernels and copies" IMPORTED
+#define EXECUTIONS "cuda_kern_exec_sum, which times launches and their kernels" IMPORTED
 #define RANGES "nvtx_sum, which times ranges on the host"
+#define IN_A_RANGE KERNELS ".\n--filter-nvtx NAME/all keeps those that a range launched"
 
 /* The first prefix that matches is used. */
 static const struct foreign_report {
-	const char *prefix, *why, *nearest;
+	const char *prefix, *nearest;
 } nsys_reports[] = {
-	{ "cuda_gpu_mem_", ON_THE_GPU, COPIES },
-	{ "gpumem", ON_THE_GPU, COPIES },
-	{ "um_", ON_THE_GPU, COPIES },
-	{ "cuda_gpu_trace", ON_THE_GPU, "cuda_api_trace, which lists the calls" },
-	{ "cuda_kern_exec_trace", ON_THE_GPU, "cuda_api_trace, which lists the calls" },
-	{ "cuda_api_gpu_sum", ON_THE_GPU, "cuda_api_sum, which times the calls" },
-	{ "cuda_gpu_", ON_THE_GPU, LAUNCHES },
-	{ "cuda_kern_", ON_THE_GPU, LAUNCHES },
-	{ "nvtx_kern_", ON_THE_GPU, LAUNCHES },
-	{ "gpu", ON_THE_GPU, LAUNCHES },
-	{ "nvtx_gpu_", ON_THE_GPU, RANGES },
-	{ "nvtx_pushpop_", NOT_TRACED, RANGES },
-	{ "nvtx_startend_", NOT_TRACED, RANGES },
-	{ "mpi_", NOT_TRACED, "nccl_sum, which covers NCCL's collectives" },
-	{ "network_", NOT_TRACED, "nic_sum, which has the ports' congestion counters" },
+	{ "cuda_gpu_mem_", COPIES },
+	{ "gpumem", COPIES },
+	{ "um_", COPIES },
+	{ "cuda_gpu_trace", GPU_WORK },
+	{ "gputrace", GPU_WORK },
+	{ "cuda_kern_exec_trace", GPU_WORK },
+	{ "cuda_api_gpu_sum", "cuda_api_sum, which times the calls" },
+	{ "cuda_gpu_", KERNELS },
+	{ "cuda_kern_", EXECUTIONS },
+	{ "gpu", KERNELS },
+	{ "nvtx_kern_", IN_A_RANGE },
+	{ "nvtx_gpu_", IN_A_RANGE },
+	{ "nvtx_pushpop_", RANGES },
+	{ "nvtx_startend_", RANGES },
+	{ "mpi_", "nccl_sum, which covers NCCL's collectives" },
+	{ "network_", "nic_sum, which has the ports' congestion counters" },
 };
 
 const struct stats_report *stats_report_at(size_t index)
@@ -81,8 +86,10 @@ const struct stats_report *stats_report_find(const char *name, struct error *err
 		const struct foreign_report *foreign = &nsys_reports[i];
 
 		if (strncasecmp(name, foreign->prefix, strlen(foreign->prefix)) == 0) {
-			error_set(err, ENOTSUP, "%s %s\nThe nearest report is %s.", name,
-				  foreign->why, foreign->nearest);
+			error_set(err, ENOTSUP,
+				  "%s is an nsys report that Sidelight does not have.\n"
+				  "The nearest report is %s.",
+				  name, foreign->nearest);
 			return NULL;
 		}
 	}

@@ -1,5 +1,7 @@
 /* CUDA calls by function, one by one, and launches by kernel. */
+#include "analysis/imports.h"
 #include "analysis/stats/report.h"
+#include "job/launches.h"
 
 static bool is_cuda_call(const struct event_type *type)
 {
@@ -32,7 +34,7 @@ static bool is_launch(const struct event_type *type)
 struct kernel {
 	struct group group;
 	int64_t failed;
-	bool from_caller;
+	bool from_caller, has_results;
 };
 
 static void add_launch(void *state, const struct event *event)
@@ -45,6 +47,7 @@ static void add_launch(void *state, const struct event *event)
 	kernel = group_named(state, name, sizeof(*kernel));
 	group_add(&kernel->group, event);
 	kernel->failed += event_int(event, FIELD_RET, 0) != 0;
+	kernel->has_results |= event_has(event, FIELD_RET) || !is_profilers_call(event);
 	kernel->from_caller |= event_int(event, FIELD_KERNEL_FROM_CALLER, 0) != 0;
 }
 
@@ -57,7 +60,7 @@ static void finish_launches(void *state, struct rows *rows)
 		const struct kernel *kernel = (struct kernel *)*group;
 
 		row_timing(rows, groups, *group);
-		row_int(rows, kernel->failed);
+		row_known_int(rows, kernel->has_results ? kernel->failed : -1);
 		row_text(rows, kernel->from_caller ? "caller" : "kernel");
 		row_symbol(rows, kernel->group.name);
 		row_end(rows);
@@ -85,7 +88,7 @@ const struct stats_report cuda_launch_sum_report = {
 #define REORDER_WINDOW 131072
 
 struct listed_call {
-	int64_t ts, dur, result;
+	int64_t ts, dur, result, correlation;
 	uint64_t number;
 	const struct thread *thread;
 	const char *name;
@@ -96,6 +99,7 @@ struct listed_call {
 struct listing {
 	VEC(struct listed_call) calls;
 	uint64_t count;
+	bool has_imports;
 };
 
 static int compare_calls(const void *left, const void *right)
@@ -121,7 +125,7 @@ static void list_earliest(struct listing *listing, size_t count, struct rows *ro
 			row_id(rows, call->result);
 		else
 			row_unknown(rows);
-		row_id(rows, (int64_t)call->number);
+		row_known_id(rows, call->correlation);
 		row_id(rows, call->thread->process->pid);
 		row_id(rows, call->thread->tid);
 		row_unknown(rows);
@@ -139,12 +143,17 @@ static void list_call(void *state, const struct model *model, const struct event
 
 	if (!event->thread)
 		return;
+	if (!listing->count++)
+		listing->has_imports = count_imports(model->reader);
 	*vec_add(&listing->calls) = (struct listed_call){
 		.ts = event->ts,
 		.dur = event->dur,
 		.result = event_int(event, FIELD_RET, 0),
 		.has_result = event_has(event, FIELD_RET),
-		.number = ++listing->count,
+		.number = listing->count,
+		/* Beside a profiler's numbers, a made-up one would pass for one of them. */
+		.correlation = event_int(event, FIELD_CORRELATION,
+					 listing->has_imports ? -1 : (int64_t)listing->count),
 		.thread = event->thread,
 		.rank = model_rank(model, event->thread->process),
 		.name = event->type->name,
@@ -167,6 +176,7 @@ const struct stats_report cuda_api_trace_report = {
 	.columns = REPORT_COLUMNS("Start (ns)", "Duration (ns)", "Name", "Result", "CorrID", "Pid",
 				  "Tid", "T-Pri", "Thread Name"),
 	.needs = "CUDA calls",
+	.on_request = true,
 	.state_size = sizeof(struct listing),
 	.wants = is_cuda_call,
 	.list = list_call,

@@ -1,6 +1,7 @@
 /* Bytes copied and set, and allocations followed from call to call. */
 #include "analysis/stats/report.h"
 #include "base/text.h"
+#include "job/launches.h"
 
 /* Allocations beyond this many at once are counted, but not followed to their end. */
 #define LIVE_LIMIT 500000
@@ -8,7 +9,7 @@
 struct operation_sums {
 	struct group group;
 	int64_t bytes, largest;
-	bool allocates;
+	bool allocates, has_bytes;
 	int64_t live, peak, live_count; /* over all processes */
 	int64_t leaked, leaked_count;	/* held when their process ended */
 };
@@ -67,6 +68,7 @@ static struct operation_sums *count(struct memory *memory, const struct event *e
 
 	group_add(&operation->group, event);
 	operation->bytes = add_saturating(operation->bytes, bytes);
+	operation->has_bytes |= event_has(event, FIELD_BYTES) || !is_profilers_call(event);
 	operation->largest = MAX(operation->largest, bytes);
 	return operation;
 }
@@ -177,12 +179,12 @@ static size_t memory_size(const void *state)
 
 static void row_operation(struct rows *rows, const struct operation_sums *operation)
 {
-	bool allocates = operation->allocates;
+	bool allocates = operation->allocates && operation->has_bytes;
 
 	row_text(rows, operation->group.name);
 	row_int(rows, (int64_t)operation->group.timing.count);
-	row_int(rows, operation->bytes);
-	row_int(rows, operation->largest);
+	row_known_int(rows, operation->has_bytes ? operation->bytes : -1);
+	row_known_int(rows, operation->has_bytes ? operation->largest : -1);
 	row_int(rows, operation->group.timing.total);
 	row_known_int(rows, allocates ? operation->peak : -1);
 	row_known_int(rows, allocates ? operation->live : -1);

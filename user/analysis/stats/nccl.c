@@ -7,7 +7,7 @@
 struct operation_sums {
 	struct group group;
 	int64_t failed, bytes;
-	bool has_bytes;
+	bool has_bytes, has_results;
 	int64_t comm, comm_size; /* 0 when unknown */
 };
 
@@ -28,6 +28,7 @@ static void add_call(void *state, const struct event *event)
 		operation->comm = key[0];
 		operation->comm_size = key[1];
 	}
+	operation->has_results |= type_field(event->type, FIELD_RET) >= 0;
 	operation->has_bytes |= bytes >= 0;
 	if (result_class_of(event->type, result) > RESULT_HARMLESS)
 		operation->failed++;
@@ -46,7 +47,7 @@ static void finish(void *state, struct rows *rows)
 
 		snprintf(comm, sizeof(comm), "0x%" PRIx64, (uint64_t)operation->comm);
 		row_timing(rows, groups, *group);
-		row_int(rows, operation->failed);
+		row_known_int(rows, operation->has_results ? operation->failed : -1);
 		row_known_int(rows, operation->has_bytes ? operation->bytes : -1);
 		row_text(rows, operation->comm ? comm : NULL);
 		row_known_id(rows, operation->comm_size ? operation->comm_size : -1);

@@ -11,7 +11,8 @@ struct named_range {
 
 static bool is_named_range(const struct event_type *type)
 {
-	return type->kind == KIND_RANGE && !type_is(type, CLASS_STEP | CLASS_MARK | CLASS_WORK);
+	return type->kind == KIND_RANGE &&
+	       !type_is(type, CLASS_STEP | CLASS_MARK | CLASS_WORK | CLASS_ON_GPU | CLASS_OPERATOR);
 }
 
 static void add_range(void *state, const struct event *event)

@@ -13,6 +13,8 @@ struct stats_report {
 	const char *title;	    /* "CUDA API Summary" */
 	const char *const *columns; /* ends with NULL */
 	const char *needs;	    /* completes "the trace has no ", when there are no rows */
+	const char *advice;	    /* follows that on a recording; may be NULL */
+	bool on_request;	    /* it is printed only when -r names it */
 	size_t state_size;	    /* the state starts zeroed */
 
 	/* Chooses its events. It is asked once for each type, so it may be slow. */
@@ -35,7 +37,13 @@ struct stats_report {
 
 #define REPORT_COLUMNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
+#define IMPORT_ADVICE(instead)                                                                     \
+	"Only a profiler inside the job sees those: 'sidelight import' reads the files of "        \
+	"torch.profiler and nsys.\n" instead
+
 extern const struct stats_report cuda_api_sum_report, cuda_api_trace_report, cuda_launch_sum_report,
 	cuda_mem_sum_report, osrt_sum_report, syscall_sum_report, io_sum_report, sched_sum_report,
 	nccl_sum_report, verbs_sum_report, nic_sum_report, nvtx_sum_report, step_sum_report,
-	callsite_sum_report, usage_sum_report;
+	callsite_sum_report, usage_sum_report, cuda_gpu_kern_sum_report,
+	cuda_gpu_mem_time_sum_report, cuda_gpu_mem_size_sum_report, cuda_gpu_trace_report,
+	cuda_kern_exec_sum_report;
