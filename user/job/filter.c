@@ -6,6 +6,7 @@
 
 #include "base/dense.h"
 #include "base/map.h"
+#include "job/launches.h"
 
 /* Ranges arrive by end but are numbered by start, which differs when one encloses its namesakes. */
 #define NESTING_ALLOWANCE 1024
@@ -61,6 +62,14 @@ static void survey_range(struct filter *filter, uint32_t process, const struct e
 		add_window(&filter->range_windows, process, event, all);
 }
 
+static void survey_gpu_work(struct filter *filter, const struct event *work)
+{
+	int64_t delay = work->ts - launch_start(work);
+
+	filter->delays.first = MIN(filter->delays.first, delay);
+	filter->delays.last = MAX(filter->delays.last, delay);
+}
+
 void filter_survey(struct filter *filter, struct model *model, const struct event *event)
 {
 	uint32_t process;
@@ -68,6 +77,10 @@ void filter_survey(struct filter *filter, struct model *model, const struct even
 
 	if (event->type->kind != KIND_RANGE || !event->thread)
 		return;
+	if (event_is(event, CLASS_ON_GPU)) {
+		survey_gpu_work(filter, event);
+		return;
+	}
 	process = model_meet(model, event->thread->process, event->ts)->index;
 	if (filter->range_name && is_wanted_range(filter, event))
 		survey_range(filter, process, event);
@@ -117,12 +130,22 @@ static void assign_windows(struct windows *windows, const struct model *model)
 	}
 }
 
-static void narrow_seek(struct filter *filter, const span_set *set)
+static void narrow(struct span *span, const span_set *set, struct span margins)
 {
 	if (!set->count)
 		return;
-	filter->seek.first = MAX(filter->seek.first, set->items[0].first);
-	filter->seek.last = MIN(filter->seek.last, set->items[set->count - 1].last);
+	span->first = MAX(span->first, set->items[0].first + margins.first);
+	span->last = MIN(span->last, set->items[set->count - 1].last + margins.last);
+}
+
+static struct span chosen_time(const struct filter *filter, struct span delays)
+{
+	struct span span = { INT64_MIN, INT64_MAX };
+
+	narrow(&span, &filter->time, (struct span){ 0 });
+	narrow(&span, &filter->step_windows.all, delays);
+	narrow(&span, &filter->range_windows.all, delays);
+	return span;
 }
 
 static int explain_missing(const char *what, const span_set *wanted, const span_set *present,
@@ -269,10 +292,8 @@ int filter_prepare(struct filter *filter, struct trace_reader *reader, const str
 	vec_for_each(rank, &model->read_ranks)
 		*vec_add(&filter->process_ranks) = *rank;
 	filter->active = by_process || filter->time.count || filter_needs_survey(filter);
-	filter->seek = (struct span){ INT64_MIN, INT64_MAX };
-	narrow_seek(filter, &filter->time);
-	narrow_seek(filter, &filter->step_windows.all);
-	narrow_seek(filter, &filter->range_windows.all);
+	filter->bounds = chosen_time(filter, (struct span){ 0 });
+	filter->seek = chosen_time(filter, filter->delays);
 	trace_reader_rewind(reader);
 	trace_reader_seek(reader, filter->seek.first, filter->seek.last);
 	return by_process ? prepare_processes(filter, reader, err) : 0;
@@ -285,6 +306,8 @@ static bool in_windows(const struct windows *windows, const struct event *event)
 
 	if (!set->count)
 		return true;
+	if (has_launch(event))
+		span.first = span.last = launch_start(event);
 	if (event->thread && event->thread->process->index < windows->of.count)
 		set = windows->of.items[event->thread->process->index];
 	return spans_overlap(set, span.first, span.last);
@@ -292,10 +315,11 @@ static bool in_windows(const struct windows *windows, const struct event *event)
 
 bool filter_passes(const struct filter *filter, const struct event *event)
 {
+	const struct span *time = has_launch(event) ? &filter->seek : &filter->bounds;
+
 	if (!filter->active)
 		return true;
-	if (filter->seek.first > filter->seek.last || event->ts > filter->seek.last ||
-	    event_end(event) < filter->seek.first)
+	if (time->first > time->last || event->ts > time->last || event_end(event) < time->first)
 		return false;
 	if (event->thread
 		    ? !filter_passes_process(filter, event->thread->process)

@@ -3,7 +3,8 @@
  * never shortened. All zeros is a filter that chooses everything; filter_free() makes it so again.
  *
  * Steps and ranges choose time for each process by its own. A process that has none follows its
- * rank, and failing that gets the time of all the others.
+ * rank, and failing that gets the time of all the others. They choose a GPU's work by when it was
+ * launched, however much later it ran.
  */
 #pragma once
 
@@ -31,7 +32,9 @@ struct filter {
 	span_set steps_seen;
 	VEC(uint64_t) instances; /* of the range, by the index of a model's process */
 	bool active;
-	struct span seek;
+	struct span bounds;	    /* of the chosen time */
+	struct span delays;	    /* the least and the most from a launch to its work, or 0 */
+	struct span seek;	    /* the bounds, with room for those delays */
 	uint64_t most_instances;    /* of the range, in any one process */
 	VEC(int32_t) process_ranks; /* by the index of a reader's process */
 	VEC(bool) captures;	    /* by index; empty: any */
