@@ -36,7 +36,8 @@ static void create_table(struct database *database, enum table_id id)
 	struct buffer create = { 0 }, insert = { 0 };
 
 	buffer_printf(&create, "CREATE TABLE %s (", table->name);
-	buffer_printf(&insert, "INSERT INTO %s VALUES (", table->name);
+	buffer_printf(&insert, "INSERT %sINTO %s VALUES (",
+		      table->skips_repeats ? "OR IGNORE " : "", table->name);
 	for (const struct column *column = table->columns; column->name; column++) {
 		const char *comma = column == table->columns ? "" : ",";
 
@@ -175,6 +176,9 @@ static struct given cell_value(struct database *database, const struct event *ev
 	case CELL_RANK:
 		return thread && thread->process->rank >= 0 ? integer(thread->process->rank)
 							    : text(NULL);
+	case CELL_GLOBAL_PID:
+		return thread ? integer(database_global_pid(database, thread->process))
+			      : text(NULL);
 	case CELL_GLOBAL_TID:
 		return thread ? integer(database_global_tid(database, thread)) : text(NULL);
 	case CELL_KIND:
@@ -214,7 +218,7 @@ static int bind_value(sqlite3_stmt *insert, int position, struct given value)
 	return sqlite3_bind_text(insert, position, buffer_text(&valid), -1, free);
 }
 
-void database_insert(struct database *database, enum table_id table, const struct event *event,
+bool database_insert(struct database *database, enum table_id table, const struct event *event,
 		     const struct given *values, size_t count)
 {
 	const struct column *columns = tables[table].columns;
@@ -222,7 +226,7 @@ void database_insert(struct database *database, enum table_id table, const struc
 	size_t used = 0;
 
 	if (database->sink->failure)
-		return;
+		return false;
 	for (int i = 0; columns[i].name; i++) {
 		struct given value = integer_if(columns[i].cell == CELL_ZERO, 0);
 
@@ -234,4 +238,5 @@ void database_insert(struct database *database, enum table_id table, const struc
 	}
 	check(database, sqlite3_step(insert));
 	sqlite3_reset(insert);
+	return sqlite3_changes(database->handle) > 0;
 }

@@ -36,8 +36,8 @@ void database_open(struct database *database, struct sink *sink);
 void database_commit(struct database *database);
 void database_close(struct database *database);
 
-/* `event` may be NULL if the table takes nothing from one. */
-void database_insert(struct database *database, enum table_id table, const struct event *event,
+/* `event` may be NULL if the table takes nothing from one. Returns whether it added a row. */
+bool database_insert(struct database *database, enum table_id table, const struct event *event,
 		     const struct given *values, size_t count);
 
 #define INSERT(database, table, event, ...)                                                        \

@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "export/exporter.h"
 #include "export/sqlite/database.h"
+#include "export/sqlite/gpu_work.h"
+#include "job/launches.h"
 
 #define MAX_DOMAINS 65536
 
@@ -17,6 +19,7 @@ struct departure {
 struct sqlite_export {
 	struct database database;
 	struct outer_calls calls;
+	struct gpu_writer gpus;
 	int64_t last_id; /* of calls, stacks and ranges */
 	int64_t last_domain;
 	struct map domains;
@@ -47,16 +50,28 @@ static int64_t add_callchain(struct sqlite_export *self, enum table_id table,
 	return self->last_id;
 }
 
+/* Returns the call's id. A profiler may give one number to two calls, and only the first keeps it.
+ */
+static int64_t add_arguments(struct sqlite_export *self, const struct event *call)
+{
+	int64_t id = launch_id(call);
+
+	if (id && INSERT(&self->database, TABLE_CUDA_ARGUMENTS, call, integer(id)))
+		return id;
+	id = ++self->last_id;
+	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, call, integer(id));
+	return id;
+}
+
 static void add_cuda_call(void *state, const struct event *event)
 {
 	struct sqlite_export *self = state;
 	int64_t chain = add_callchain(self, TABLE_CUDA_CALLCHAINS, event->stack);
-	int64_t id = ++self->last_id;
+	int64_t id = add_arguments(self, event);
 
 	INSERT(&self->database, TABLE_RUNTIME, event,
 	       integer(event_is(event, CLASS_DRIVER) ? NSYS_CUDA_DRIVER : NSYS_CUDA_RUNTIME),
 	       integer(id), integer_if(chain, chain));
-	INSERT(&self->database, TABLE_CUDA_ARGUMENTS, event, integer(id));
 }
 
 static void add_syscall(struct sqlite_export *self, const struct event *event)
@@ -185,6 +200,8 @@ static void sqlite_add(void *state, const struct event *event)
 		add_call(self, event);
 	else if (kind == KIND_SYSCALL)
 		add_syscall(self, event);
+	else if (event_is(event, CLASS_ON_GPU))
+		gpu_writer_add(&self->gpus, &self->database, event);
 	else if (kind == KIND_RANGE)
 		add_range(self, event);
 	else if (kind == KIND_SCHED && event->thread)
@@ -258,6 +275,7 @@ static void sqlite_finish(void *state, const struct trace_reader *reader)
 		add_departure(self, departure, STATE_UNKNOWN);
 	add_processes(&self->database, reader);
 	add_session_start(&self->database, reader);
+	add_transfer_kinds(&self->database);
 	database_commit(&self->database);
 }
 
@@ -275,6 +293,7 @@ static void sqlite_destroy(void *state)
 
 	database_close(&self->database);
 	outer_calls_free(&self->calls);
+	gpu_writer_free(&self->gpus);
 	map_clear(&self->domains);
 	vec_free(&self->departures);
 	buffer_free(&self->scratch);

@@ -19,12 +19,45 @@
 #define DETAILS { "isOpen", REQUIRED, CELL_IS_OPEN }, { "args", TEXT, CELL_ARGS }, \
 	{ "stack", TEXT, CELL_STACK }
 #define CHAIN_FRAME { "id", REQUIRED }, { "symbol", REQUIRED }, { "module", REQUIRED }
+/* What a profiler's file does not give is NULL, also where nsys would not allow that. */
+#define NUMBER(name, field) { name, INT, CELL_FIELD, field }
+#define ON_GPU SPAN, NUMBER("deviceId", FIELD_DEVICE), NUMBER("contextId", FIELD_CONTEXT), \
+	UNUSED("greenContextId", INT), NUMBER("streamId", FIELD_STREAM), { "correlationId", INT }, \
+	{ "globalPid", INT, CELL_GLOBAL_PID }
+#define ENUM_COLUMNS { "id", KEY }, { "name", TEXT }, { "label", TEXT }
 
 const struct table tables[TABLE_COUNT] = {
 	[TABLE_STRINGS] = { "StringIds", { { "id", KEY }, { "value", "TEXT NOT NULL" } } },
 	[TABLE_RUNTIME] = { "CUPTI_ACTIVITY_KIND_RUNTIME", {
 		SPAN, { "eventClass", REQUIRED }, GLOBAL_TID, { "correlationId", INT }, NAME_ID,
 		RETURN_VALUE, { "callchainId", INT },
+	} },
+	[TABLE_KERNEL] = { "CUPTI_ACTIVITY_KIND_KERNEL", {
+		ON_GPU, { "demangledName", REQUIRED, CELL_NAME_ID }, { "shortName", REQUIRED },
+		UNUSED("mangledName", INT), UNUSED("launchType", INT), UNUSED("cacheConfig", INT),
+		NUMBER("registersPerThread", FIELD_REGISTERS), NUMBER("gridX", FIELD_GRID_X),
+		NUMBER("gridY", FIELD_GRID_Y), NUMBER("gridZ", FIELD_GRID_Z),
+		NUMBER("blockX", FIELD_BLOCK_X), NUMBER("blockY", FIELD_BLOCK_Y),
+		NUMBER("blockZ", FIELD_BLOCK_Z), NUMBER("staticSharedMemory", FIELD_STATIC_SHARED_BYTES),
+		NUMBER("dynamicSharedMemory", FIELD_SHARED_BYTES), UNUSED("localMemoryPerThread", INT),
+		UNUSED("localMemoryTotal", INT), UNUSED("gridId", INT),
+		UNUSED("sharedMemoryExecuted", INT), UNUSED("graphNodeId", INT),
+		UNUSED("sharedMemoryLimitConfig", INT), UNUSED("qmdBulkReleaseDone", INT),
+		UNUSED("qmdPreexitDone", INT), UNUSED("qmdLastCtaDone", INT), UNUSED("graphId", INT),
+		UNUSED("clusterX", INT), UNUSED("clusterY", INT), UNUSED("clusterZ", INT),
+		UNUSED("clusterSchedulingPolicy", INT), UNUSED("maxPotentialClusterSize", INT),
+		UNUSED("maxActiveClusters", INT), UNUSED("sharedMemoryRequestedPercentage", INT),
+	} },
+	[TABLE_MEMCPY] = { "CUPTI_ACTIVITY_KIND_MEMCPY", {
+		ON_GPU, OF(FIELD_BYTES, INT), { "copyKind", REQUIRED }, UNUSED("deprecatedSrcId", INT),
+		{ "srcKind", INT }, { "dstKind", INT }, UNUSED("srcDeviceId", INT),
+		UNUSED("srcContextId", INT), UNUSED("dstDeviceId", INT), UNUSED("dstContextId", INT),
+		UNUSED("migrationCause", INT), UNUSED("graphNodeId", INT), UNUSED("virtualAddress", INT),
+		UNUSED("copyCount", INT),
+	} },
+	[TABLE_MEMSET] = { "CUPTI_ACTIVITY_KIND_MEMSET", {
+		ON_GPU, UNUSED("value", INT), OF(FIELD_BYTES, INT), UNUSED("graphNodeId", INT),
+		{ "memKind", INT },
 	} },
 	[TABLE_CUDA_CALLCHAINS] = { "CUDA_CALLCHAINS", {
 		CHAIN_FRAME, { "unresolved", INT }, { "originalIP", INT }, { "stackDepth", REQUIRED },
@@ -60,6 +93,9 @@ const struct table tables[TABLE_COUNT] = {
 		{ "utcEpochNs", INT }, { "utcTime", TEXT }, UNUSED("localTime", TEXT),
 		UNUSED("systemClockNs", INT),
 	} },
+	[TABLE_GPUS] = { "TARGET_INFO_GPU", { { "id", REQUIRED }, { "name", TEXT }, { "cuDevice", INT } } },
+	[TABLE_COPY_KINDS] = { "ENUM_CUDA_MEMCPY_OPER", { ENUM_COLUMNS } },
+	[TABLE_MEMORY_KINDS] = { "ENUM_CUDA_MEM_KIND", { ENUM_COLUMNS } },
 
 	[TABLE_CUDA_ARGUMENTS] = { "CUDA_ARGUMENTS", {
 		{ "correlationId", KEY }, RESULT, { "kernelId", INT, CELL_FIELD_ID, FIELD_KERNEL },
@@ -67,7 +103,7 @@ const struct table tables[TABLE_COUNT] = {
 		OF(FIELD_PTR, TEXT), OF(FIELD_GRID_X, INT), OF(FIELD_GRID_Y, INT),
 		OF(FIELD_GRID_Z, INT), OF(FIELD_BLOCK_X, INT), OF(FIELD_BLOCK_Y, INT),
 		OF(FIELD_BLOCK_Z, INT), OF(FIELD_SHARED_BYTES, INT),
-	} },
+	}, .skips_repeats = true },
 	[TABLE_SYSCALL_ARGUMENTS] = { "SYSCALL_ARGUMENTS", {
 		{ "argumentsId", KEY }, OF(FIELD_FD, INT),
 		{ "pathId", INT, CELL_FIELD_ID, FIELD_PATH }, OF(FIELD_BYTES, INT),

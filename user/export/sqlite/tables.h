@@ -10,6 +10,9 @@ enum table_id {
 	/* As in nsys. */
 	TABLE_STRINGS,
 	TABLE_RUNTIME,
+	TABLE_KERNEL,
+	TABLE_MEMCPY,
+	TABLE_MEMSET,
 	TABLE_CUDA_CALLCHAINS,
 	TABLE_OSRT,
 	TABLE_OSRT_CALLCHAINS,
@@ -18,6 +21,9 @@ enum table_id {
 	TABLE_THREAD_NAMES,
 	TABLE_PROCESSES,
 	TABLE_SESSION_START,
+	TABLE_GPUS,
+	TABLE_COPY_KINDS,
+	TABLE_MEMORY_KINDS,
 	/* Sidelight's own. */
 	TABLE_CUDA_ARGUMENTS,
 	TABLE_SYSCALL_ARGUMENTS,
@@ -39,6 +45,7 @@ enum cell {
 	CELL_END,
 	CELL_HOST,
 	CELL_RANK,
+	CELL_GLOBAL_PID,
 	CELL_GLOBAL_TID,
 	CELL_KIND,
 	CELL_NAME,
@@ -58,12 +65,13 @@ struct column {
 	enum field_id field;
 };
 
-#define MAX_COLUMNS 24
+#define MAX_COLUMNS 40
 
 struct table {
 	const char *name;
 	struct column columns[MAX_COLUMNS + 1]; /* ends with a NULL name */
 	const char *constraint;
+	bool skips_repeats; /* a row whose key is taken is left out, and is no failure */
 };
 
 extern const struct table tables[TABLE_COUNT];
