@@ -1,6 +1,7 @@
 #include "export/perfetto/flows.h"
 
 #include "job/collectives.h"
+#include "job/launches.h"
 
 bool flows_apply(const struct event_type *type)
 {
@@ -38,4 +39,12 @@ uint64_t flow_id(const struct event *event)
 		parts[3] = hash_text(collective.operation.name);
 	}
 	return parts[1] ? hash_bytes(parts, sizeof(parts)) | 1 : 0;
+}
+
+uint64_t launch_flow_id(const struct event *event)
+{
+	/* The others are odd. */
+	return has_launch(event) || event_is(event, CLASS_ENQUEUE | CLASS_COPY)
+		       ? (uint64_t)launch_id(event) << 1
+		       : 0;
 }

@@ -1,4 +1,4 @@
-/* Which events on different ranks are one operation. */
+/* Which events are one operation: those of different ranks, and a launch with its work. */
 #pragma once
 
 #include "trace/event.h"
@@ -11,3 +11,6 @@ uint64_t flow_id(const struct event *event);
 
 /* Whether flow_id() concerns events of this type. */
 bool flows_apply(const struct event_type *type);
+
+/* Equal for a call and the work that it gave a GPU, and never a flow_id(). 0 for other events. */
+uint64_t launch_flow_id(const struct event *event);

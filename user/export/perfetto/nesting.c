@@ -50,7 +50,7 @@ static size_t count_ended(const struct nesting *nesting, int64_t time)
 	return low;
 }
 
-bool nesting_admit(struct nesting *nesting, struct extent slice, size_t *spare)
+bool nesting_admit(struct nesting *nesting, struct extent slice, bool begins_first, size_t *spare)
 {
 	size_t first, past;
 
@@ -58,8 +58,8 @@ bool nesting_admit(struct nesting *nesting, struct extent slice, size_t *spare)
 		make_room(nesting, spare);
 	first = count_ended(nesting, slice.start);
 	past = count_ended(nesting, slice.end);
-	/* Equal times fail too: this slice's marks are written later, and would sort later. */
-	if (first < nesting->count && nesting->outermost[first].start <= slice.start)
+	/* Equal times fail too, where this slice's marks are written later and so sort later. */
+	if (first < nesting->count && nesting->outermost[first].start <= slice.start - begins_first)
 		return false;
 	if (past < nesting->count && nesting->outermost[past].start <= slice.end)
 		return false;

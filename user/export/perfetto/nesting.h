@@ -24,8 +24,9 @@ struct nesting {
 /*
  * Takes the slice, whose end is after its start, if that is known to be safe. `spare` is how many
  * more spans the track may allocate, and is lowered. Without any, the oldest spans are merged,
- * which can only turn a later yes into a no.
+ * which can only turn a later yes into a no. `begins_first` promises that its begin mark will be
+ * written before any other of the same time.
  */
-bool nesting_admit(struct nesting *nesting, struct extent slice, size_t *spare);
+bool nesting_admit(struct nesting *nesting, struct extent slice, bool begins_first, size_t *spare);
 
 void nesting_free(struct nesting *nesting);

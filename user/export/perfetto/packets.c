@@ -143,7 +143,7 @@ static inline void end_event(struct buffer *out, struct open_event open)
 	proto_end(out, open.packet);
 }
 
-void packets_add_slice(struct packets *packets, const struct slice *slice)
+void packets_begin_slice(struct packets *packets, const struct slice *slice)
 {
 	struct buffer *out = packets->out, *pending = &packets->interning.pending;
 	bool is_instant = slice->span.start == slice->span.end;
@@ -172,8 +172,20 @@ void packets_add_slice(struct packets *packets, const struct slice *slice)
 		pending->size = 0;
 	}
 	proto_end(out, open.packet);
-	if (!is_instant)
+}
+
+void packets_end_slice(struct packets *packets, const struct slice *slice)
+{
+	struct buffer *out = packets->out;
+
+	if (slice->span.start != slice->span.end)
 		end_event(out, begin_event(out, TYPE_SLICE_END, slice->track, slice->span.end));
+}
+
+void packets_add_slice(struct packets *packets, const struct slice *slice)
+{
+	packets_begin_slice(packets, slice);
+	packets_end_slice(packets, slice);
 }
 
 void packets_add_count(struct packets *packets, uint64_t track, int64_t time, int64_t value)

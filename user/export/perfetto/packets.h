@@ -35,5 +35,9 @@ void packets_begin(struct packets *packets, struct buffer *out);
 void packets_free(struct packets *packets);
 
 void packets_add_slice(struct packets *packets, const struct slice *slice);
+/* Its two halves, which may be written in either order. */
+void packets_begin_slice(struct packets *packets, const struct slice *slice);
+void packets_end_slice(struct packets *packets, const struct slice *slice);
+
 void packets_add_count(struct packets *packets, uint64_t track, int64_t time, int64_t value);
 void packets_add_rate(struct packets *packets, uint64_t track, int64_t time, double value);

@@ -1,6 +1,8 @@
 /* Decides where on a Perfetto timeline each event goes. */
 #include <inttypes.h>
 
+#include "analysis/imports.h"
+#include "analysis/transfers.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/exporter.h"
@@ -23,6 +25,7 @@ struct perfetto {
 	struct buffer *out;
 	struct tracks tracks;
 	struct packets packets;
+	struct late_begins late;
 	VEC(struct plan) plans;
 	/* A hung call and the ranges around it end together, in any order, so they wait here. */
 	VEC(struct event *) unfinished;
@@ -156,6 +159,21 @@ static const char *name_coverage(struct perfetto *self, const struct event *even
 	return compose(self, "uncovered: %s (%s)", source ? source : "?", state);
 }
 
+static void add_slice(struct perfetto *self, struct slice *slice, enum row_kind row)
+{
+	const struct event *event = slice->event;
+	bool on_gpu = event->thread && event_is(event, CLASS_ON_GPU);
+
+	slice->track = on_gpu ? tracks_place_on_stream(&self->tracks, event, slice->span)
+			      : tracks_place(&self->tracks, event, row, slice->span);
+	if (on_gpu)
+		slice->name = gpu_operation_name(event);
+	if (self->tracks.late && row == ROW_MAIN && !on_gpu)
+		late_begins_add(&self->late, &self->packets, slice);
+	else
+		packets_add_slice(&self->packets, slice);
+}
+
 static void draw(struct perfetto *self, const struct event *event)
 {
 	const struct plan *plan = plan_of(self, event->type);
@@ -176,11 +194,11 @@ static void draw(struct perfetto *self, const struct event *event)
 		slice.span.start = slice.span.end;
 	if (plan->has_flows) {
 		slice.flow = flow_id(event);
-		self->unlinked += !slice.flow;
+		self->unlinked += !slice.flow && !capture_is_imported(event->capture);
+	} else {
+		slice.flow = launch_flow_id(event);
 	}
-	slice.track =
-		tracks_place(&self->tracks, event, is_async ? ROW_ASYNC : plan->row, slice.span);
-	packets_add_slice(&self->packets, &slice);
+	add_slice(self, &slice, is_async ? ROW_ASYNC : plan->row);
 	if (event->thread && event_has_at(event, plan->cpu))
 		add_to_cpu(self, event, event->values[plan->cpu].i);
 }
@@ -214,6 +232,9 @@ static void perfetto_begin(void *state, const struct trace_reader *reader,
 
 	packets_begin(&self->packets, self->out);
 	tracks_begin(&self->tracks, self->out, reader, filter);
+	/* A recording counts nanoseconds, in which two slices hardly ever begin together. */
+	if (count_imports(reader))
+		self->tracks.late = &self->late;
 }
 
 static void warn_of_size(const struct perfetto *self)
@@ -232,6 +253,7 @@ static void perfetto_finish(void *state, const struct trace_reader *reader)
 	vec_sort(&self->unfinished, innermost_first);
 	vec_for_each(event, &self->unfinished)
 		draw(self, *event);
+	late_begins_flush(&self->late, &self->packets);
 	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
 		const struct capture_status *capture = trace_reader_capture(reader, i);
 		struct slice mark = { .span = { MAX(capture->end, 0), MAX(capture->end, 0) } };
@@ -267,6 +289,7 @@ static void perfetto_destroy(void *state)
 	vec_for_each(event, &self->unfinished)
 		free(*event);
 	vec_free(&self->unfinished);
+	late_begins_free(&self->late);
 	tracks_free(&self->tracks);
 	packets_free(&self->packets);
 	vec_free(&self->plans);

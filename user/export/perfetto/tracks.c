@@ -29,8 +29,9 @@ struct host_tracks {
 	struct map cpus;
 };
 
-struct cpu_track {
-	char name[32];
+/* Of a CPU, or of a GPU's stream. */
+struct named_row {
+	char name[64];
 	struct row row;
 };
 
@@ -40,6 +41,7 @@ struct process_tracks {
 	const struct process *last; /* of those programs */
 	int32_t shown_pid;
 	struct row rows[ROW_MAIN];
+	struct map streams; /* by device and stream */
 };
 
 struct thread_tracks {
@@ -243,13 +245,16 @@ static uint64_t place(struct tracks *tracks, struct row *row, uint64_t parent,
 		      const struct row_style *style, int64_t order, struct extent slice)
 {
 	size_t none = 0, *spare = style->nests ? &tracks->spare_spans : &none;
+	bool begins_first = tracks->late && style == &row_styles[ROW_MAIN] &&
+			    slice.start >= tracks->late->unwritten_from;
 
 	for (size_t i = 0; i < MAX_LANES; i++) {
 		struct lane *lane = vec_at(&row->lanes, i);
 
 		if (!lane->uuid)
 			lane->uuid = describe(tracks, parent, style->name, order, STYLE_SLICES);
-		if (slice.start == slice.end || nesting_admit(&lane->nesting, slice, spare))
+		if (slice.start == slice.end ||
+		    nesting_admit(&lane->nesting, slice, begins_first, spare))
 			return lane->uuid;
 	}
 	return describe(tracks, parent, style->name, order, STYLE_SLICES);
@@ -303,7 +308,7 @@ uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host_name, int64
 			     struct extent slice)
 {
 	struct host_tracks *host = host_named(tracks, host_name);
-	struct cpu_track *track = map_obtain_id(&host->cpus, (uint64_t)cpu, sizeof(*track), NULL);
+	struct named_row *track = map_obtain_id(&host->cpus, (uint64_t)cpu, sizeof(*track), NULL);
 
 	if (!host->cpus_uuid)
 		host->cpus_uuid = describe(tracks, host->uuid, "CPUs", 0, STYLE_GROUP);
@@ -311,6 +316,36 @@ uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host_name, int64
 		snprintf(track->name, sizeof(track->name), "CPU %" PRId64, cpu);
 	return place(tracks, &track->row, host->cpus_uuid, &(struct row_style){ track->name }, cpu,
 		     slice);
+}
+
+static void name_stream(struct named_row *track, int64_t device, int64_t stream)
+{
+	char number[24] = "?";
+
+	if (device >= 0)
+		snprintf(number, sizeof(number), "%" PRId64, device);
+	if (stream >= 0)
+		snprintf(track->name, sizeof(track->name), "GPU %s stream %" PRId64, number,
+			 stream);
+	else
+		snprintf(track->name, sizeof(track->name), "GPU %s", number);
+}
+
+uint64_t tracks_place_on_stream(struct tracks *tracks, const struct event *work,
+				struct extent slice)
+{
+	const int64_t key[] = { event_int(work, FIELD_DEVICE, -1),
+				event_int(work, FIELD_STREAM, -1) };
+	struct process_tracks *process = meet_thread(tracks, work->thread)->process;
+	struct named_row *track =
+		map_obtain(&process->streams, key, sizeof(key), sizeof(*track), NULL);
+
+	if (!process->uuid)
+		describe_process(tracks, process);
+	if (!*track->name)
+		name_stream(track, key[0], key[1]);
+	return place(tracks, &track->row, process->uuid, &(struct row_style){ track->name },
+		     ROW_KIND_COUNT, slice);
 }
 
 const char *tracks_thread_label(struct tracks *tracks, const struct thread *thread)
@@ -347,22 +382,30 @@ static void free_rows(struct row *rows, size_t count)
 	}
 }
 
+static void free_named_rows(struct map *rows)
+{
+	struct named_row *named;
+
+	map_for_each(named, rows)
+		free_rows(&named->row, 1);
+	map_clear(rows);
+}
+
 void tracks_free(struct tracks *tracks)
 {
 	struct process_tracks *process;
 	struct thread_tracks *thread;
 	struct host_tracks *host;
-	struct cpu_track *cpu;
 
 	map_for_each(host, &tracks->hosts) {
-		map_for_each(cpu, &host->cpus)
-			free_rows(&cpu->row, 1);
-		map_clear(&host->cpus);
+		free_named_rows(&host->cpus);
 		free_rows(&host->gaps, 1);
 		free_rows(&host->others, 1);
 	}
-	map_for_each(process, &tracks->processes)
+	map_for_each(process, &tracks->processes) {
 		free_rows(process->rows, ARRAY_SIZE(process->rows));
+		free_named_rows(&process->streams);
+	}
 	map_for_each(thread, &tracks->threads)
 		free_rows(thread->rows, ARRAY_SIZE(thread->rows));
 	map_clear(&tracks->hosts);

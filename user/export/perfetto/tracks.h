@@ -1,7 +1,7 @@
 /*
  * The tree of tracks, and the packets that describe it:
  *
- *   process, in rank order      steps, short system calls, not recorded
+ *   process, in rank order      steps, short system calls, not recorded; one for each GPU stream
  *     thread                    overlapping, async, thread state
  *   host                        not recorded; a group of CPUs; a group for each device
  *
@@ -13,6 +13,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "export/perfetto/late_begins.h"
 #include "export/perfetto/nesting.h"
 #include "job/filter.h"
 
@@ -36,6 +37,7 @@ struct tracks {
 	struct buffer *out;
 	uint64_t last_uuid;
 	size_t spare_spans;
+	const struct late_begins *late; /* if set, it gets every slice of a thread's ROW_MAIN */
 	int32_t process_count, last_spare_id;
 	struct map hosts, children, processes, threads, shown_ids, strings;
 	VEC(struct thread_tracks *) by_index;
@@ -51,6 +53,9 @@ uint64_t tracks_place(struct tracks *tracks, const struct event *event, enum row
 		      struct extent slice);
 uint64_t tracks_place_on_cpu(struct tracks *tracks, const char *host, int64_t cpu,
 			     struct extent slice);
+/* For a GPU's work that has a thread. */
+uint64_t tracks_place_on_stream(struct tracks *tracks, const struct event *work,
+				struct extent slice);
 
 /* What a CPU's track calls the thread. */
 const char *tracks_thread_label(struct tracks *tracks, const struct thread *thread);
