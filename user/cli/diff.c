@@ -236,6 +236,7 @@ const struct command diff_command = {
 		"\n"
 		"Compares the calls, ranges and waits in each step of two runs, and their library\n"
 		"versions. Only what changed by more than the steps' own noise is shown.\n"
+		"Where both runs come from 'sidelight import', kernels are compared by their GPU time.\n"
 		"\n"
 		"A filter that stands before each run applies to the run that follows it. So this\n"
 		"compares two windows of one trace: sidelight diff --steps 3-50 A --steps 65- A\n"

@@ -79,6 +79,9 @@ static void print_headline(const struct diff_view *view, struct buffer *out)
 	else if (!view->diff->noise_measured)
 		buffer_add_text(
 			out, "There are too few steps to measure their noise, so it is assumed.\n");
+	if (view->runs[0]->has_gpu_work != view->runs[1]->has_gpu_work)
+		buffer_printf(out, "Only %c has times from the GPU, so those are not compared.\n",
+			      view->runs[0]->has_gpu_work ? 'A' : 'B');
 }
 
 static void row_change(struct rows *rows, const struct change *change)
@@ -86,6 +89,7 @@ static void row_change(struct rows *rows, const struct change *change)
 	struct formatted a = format_time(change->time.a), b = format_time(change->time.b);
 	struct formatted difference = format_difference(&change->time);
 	struct formatted noise = format_time(change->time.noise);
+	bool is_kernel = change->kind == MEASURE_KERNEL || change->kind == MEASURE_GPU_KERNEL;
 
 	row_text(rows, verdict_of(change));
 	row_text(rows, a.text);
@@ -95,7 +99,7 @@ static void row_change(struct rows *rows, const struct change *change)
 	row_real(rows, change->count.a);
 	row_real(rows, change->count.b);
 	row_text(rows, measure_kind_name(change->kind));
-	(change->kind == MEASURE_KERNEL ? row_symbol : row_text)(rows, change->name);
+	(is_kernel ? row_symbol : row_text)(rows, change->name);
 	row_end(rows);
 }
 
@@ -122,8 +126,9 @@ static void print_changes(const struct diff_view *view, struct sink *sink)
 	if (shown < real)
 		buffer_printf(&sink->buffer, " and %zu smaller changes\n", real - shown);
 	buffer_printf(&sink->buffer,
-		      "\n%zu of %zu calls, ranges and waits changed beyond the noise.%s\n", real,
-		      total, shown < total ? " --all lists them all." : "");
+		      "\n%zu of %zu %scalls, ranges and waits changed beyond the noise.%s\n", real,
+		      total, view->diff->compares_gpus ? "kernels, copies, " : "",
+		      shown < total ? " --all lists them all." : "");
 }
 
 static void print_facts(const struct diff_view *view, struct sink *sink)
@@ -198,6 +203,7 @@ void diff_print_json(const struct diff_view *view, struct sink *sink)
 	put_run(&json, "b", view, 1);
 	json_text(&json, "per", step->name);
 	json_bool(&json, "noise_measured", view->diff->noise_measured);
+	json_bool(&json, "gpu_compared", view->diff->compares_gpus);
 	put_change(&json, "step", step);
 	json_begin_array(&json, "changes");
 	vec_for_each(change, &view->diff->changes) {

@@ -20,7 +20,8 @@ struct estimate {
 
 const char *measure_kind_name(enum measure_kind kind)
 {
-	static const char *const names[] = { "step", "range", "wait", "call", "syscall", "kernel" };
+	static const char *const names[] = { "step",	"range",  "wait",   "call",
+					     "syscall", "kernel", "kernel", "gpu" };
 
 	return names[kind];
 }
@@ -180,6 +181,13 @@ static double step_time(const struct run_summary *run)
 	return estimate_of(run, step->time).mean;
 }
 
+static bool is_compared(const struct diff *diff, enum measure_kind kind)
+{
+	if (kind == MEASURE_GPU_KERNEL || kind == MEASURE_GPU)
+		return diff->compares_gpus;
+	return kind != MEASURE_KERNEL || !diff->compares_gpus;
+}
+
 void diff_compare(struct diff *diff, const struct run_summary *a, const struct run_summary *b,
 		  double threshold)
 {
@@ -189,9 +197,12 @@ void diff_compare(struct diff *diff, const struct run_summary *a, const struct r
 	const struct map *values;
 
 	diff->noise_measured = comparer.measured;
+	diff->compares_gpus = a->has_gpu_work && b->has_gpu_work;
 	for (size_t kind = 0; kind < MEASURE_KIND_COUNT; kind++) {
 		const struct map *in_a = &a->measures[kind].map, *in_b = &b->measures[kind].map;
 
+		if (!is_compared(diff, kind))
+			continue;
 		map_for_each(measure, in_a)
 			add_change(diff, &comparer, measure,
 				   map_find_text(in_b, measure->group.name));

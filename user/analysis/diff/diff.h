@@ -22,6 +22,10 @@ enum measure_kind {
 	MEASURE_CALL,
 	MEASURE_SYSCALL, /* of the stepping thread; counts depend on the threshold, so only time */
 	MEASURE_KERNEL,	 /* only counts: their time is the launch call's */
+	/* These two only where both runs tell of their GPUs, and then in place of MEASURE_KERNEL.
+	 */
+	MEASURE_GPU_KERNEL,
+	MEASURE_GPU, /* the sums of kernels, and copies and memsets by their kind */
 	MEASURE_KIND_COUNT,
 };
 
@@ -38,6 +42,7 @@ struct run_summary {
 	size_t step_count;
 	bool whole_run; /* steps are ignored, and the run is one */
 	bool dropped_warm_up;
+	bool has_gpu_work;
 	size_t batches, steps, ranks;
 	double weight[RUN_BATCHES]; /* how many steps of single ranks each batch holds */
 	int64_t start, end;
@@ -89,6 +94,7 @@ struct diff {
 	VEC(struct change) changes;    /* the step, what changed most, and then the rest */
 	VEC(struct fact_change) facts; /* only those that differ */
 	bool noise_measured;	       /* there were enough steps for that */
+	bool compares_gpus;	       /* both runs tell what ran there */
 };
 
 /* `threshold` is the least relative change that counts; NaN chooses it by the number of steps. */

@@ -1,5 +1,8 @@
 #include "analysis/diff/diff.h"
+#include "analysis/imports.h"
+#include "analysis/transfers.h"
 #include "base/text.h"
+#include "job/launches.h"
 
 #define FACT_LIMIT 256
 #define FACT_VALUE_LIMIT 16
@@ -63,6 +66,15 @@ static void add_step(struct run_summary *run, const struct job_process *process,
 	run->step_count++;
 }
 
+static void note_gpu(struct run_summary *run, const struct event *work)
+{
+	const char *model = event_text(work, FIELD_MODEL, NULL);
+
+	run->has_gpu_work = true;
+	if (model)
+		add_fact(run, "gpu", model, model, false);
+}
+
 void run_survey(struct run_summary *run, const struct model *model, const struct event *event,
 		bool chosen)
 {
@@ -70,6 +82,8 @@ void run_survey(struct run_summary *run, const struct model *model, const struct
 
 	if (event->type->id == TYPE_LIBRARY)
 		add_library(run, event);
+	if (event_is(event, CLASS_ON_GPU))
+		note_gpu(run, event);
 	if (step >= 0 && chosen && run->step_count < RUN_STEP_LIMIT && step_is_whole(event))
 		add_step(run, model_process(model, event->thread->process), event, step);
 }
@@ -77,7 +91,8 @@ void run_survey(struct run_summary *run, const struct model *model, const struct
 static void add_capture_facts(struct run_summary *run, const struct trace_reader *reader)
 {
 	static const char *const keys[] = {
-		"nvidia_driver", "kernel", "arch", "cpus", ATTRIBUTE_SOURCES, "syscall_threshold_ns"
+		"nvidia_driver",	"kernel",	"arch", "cpus", ATTRIBUTE_SOURCES,
+		"syscall_threshold_ns", IMPORTED_FORMAT
 	};
 
 	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
@@ -88,6 +103,9 @@ static void add_capture_facts(struct run_summary *run, const struct trace_reader
 			const char *value =
 				attribute_find(info->attributes, info->attribute_count, keys[k]);
 
+			/* An import's sources are what its file happens to hold, and no setting. */
+			if (strcmp(keys[k], ATTRIBUTE_SOURCES) == 0 && capture_is_imported(info))
+				continue;
 			if (value)
 				add_fact(run, keys[k], value, value, true);
 		}
@@ -232,6 +250,45 @@ static void add_call(void *context, const struct event *event)
 		share_out(context, MEASURE_KERNEL, event_text(event, FIELD_KERNEL, ""), event);
 }
 
+/* The batch of the step that launched it, or -1. A GPU can run a whole step behind its host. */
+static int batch_of_launch(const struct run_summary *run, const struct event *work)
+{
+	const struct stepper *stepper = stepper_of(run, work->thread);
+	int64_t time = launch_start(work);
+	size_t step;
+
+	if (run->whole_run)
+		return 0;
+	if (!stepper)
+		return -1;
+	step = spans_find(&stepper->steps, time + 1);
+	if (step == stepper->steps.count || stepper->steps.items[step].first > time)
+		return -1;
+	return (int)batch_of(run, stepper, step);
+}
+
+static void count_whole(struct measure *measure, int batch, const struct event *work)
+{
+	measure->counted = true;
+	measure->count[batch]++;
+	measure->time[batch] += (double)work->dur;
+}
+
+static void add_gpu_work(struct run_summary *run, const struct event *work)
+{
+	const char *name = gpu_operation_name(work);
+	int batch = batch_of_launch(run, work);
+
+	if (batch < 0)
+		return;
+	if (event_is(work, CLASS_GPU_KERNEL)) {
+		count_whole(measure_of(run, MEASURE_GPU_KERNEL, name), batch, work);
+		name = work->type->id == TYPE_GPU_COLLECTIVE ? "all NCCL kernels"
+							     : "all compute kernels";
+	}
+	count_whole(measure_of(run, MEASURE_GPU, name), batch, work);
+}
+
 /* Other threads are idle for as long as a step takes, which would only repeat its length. */
 static bool runs_the_steps(const struct run_summary *run, const struct thread *thread)
 {
@@ -257,7 +314,12 @@ void run_add(struct run_summary *run, const struct event *event)
 	/* Work lasts until a poll happens to see it complete, and its NCCL call counts already. */
 	if (!event->thread || type_is(type, CLASS_WORK))
 		return;
-	if (type->kind == KIND_CALL) {
+	/* Operators nest dozens deep, so one change would fill the list. */
+	if (type_is(type, CLASS_OPERATOR))
+		return;
+	if (type_is(type, CLASS_ON_GPU)) {
+		add_gpu_work(run, event);
+	} else if (type->kind == KIND_CALL) {
 		outer_calls_add(&run->calls, event, add_call, run);
 		if (!type_is(type, CLASS_CUDA))
 			add_call(run, event);
