@@ -4,6 +4,7 @@
  */
 #include <inttypes.h>
 
+#include "analysis/imports.h"
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
@@ -89,8 +90,11 @@ static void folded_finish(void *state, const struct trace_reader *reader)
 
 	write_stacks(folded);
 	if (!folded->found_any)
-		log_warning("the output is empty, because none of these events has a stack.\n"
-			    "Record with --sample=cpu, or choose calls with --stacks.");
+		log_warning(
+			"the output is empty, because none of these events has a stack.\n%s",
+			has_only_imports(reader)
+				? "An imported file has none. 'export -t perfetto' shows how its operators nest."
+				: "Record with --sample=cpu, or choose calls with --stacks.");
 }
 
 static void *folded_create(struct sink *sink)

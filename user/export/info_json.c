@@ -1,4 +1,5 @@
 #include "analysis/condition.h"
+#include "analysis/imports.h"
 #include "export/info.h"
 #include "export/json.h"
 
@@ -25,6 +26,18 @@ static void put_counts(struct json *json, const char *key, const struct map *cou
 	json_end_object(json);
 }
 
+static void put_origin(struct json *json, const struct capture_status *capture)
+{
+	const struct attribute *attributes = capture->info->attributes;
+	size_t count = capture->info->attribute_count;
+
+	json_begin_object(json, "imported");
+	json_text(json, "file", attribute_find(attributes, count, IMPORTED_FILE));
+	json_text(json, "format", attribute_find(attributes, count, IMPORTED_FORMAT));
+	json_bool(json, "joined", capture->joined);
+	json_end_object(json);
+}
+
 static void put_capture(struct json *json, const struct capture_status *capture)
 {
 	json_begin_object(json, NULL);
@@ -41,6 +54,8 @@ static void put_capture(struct json *json, const struct capture_status *capture)
 	json_bool(json, "finished", capture->finished);
 	json_uint(json, "damaged_chunks", capture->damaged_chunks);
 	json_uint(json, "missing_chunks", capture->missing_chunks);
+	if (capture_is_imported(capture->info))
+		put_origin(json, capture);
 	put_attributes(json, capture->info->attributes, capture->info->attribute_count);
 	json_end_object(json);
 }

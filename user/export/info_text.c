@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "analysis/condition.h"
+#include "analysis/imports.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/info.h"
@@ -90,6 +91,24 @@ static void print_settings(const struct capture_info *capture, struct buffer *ou
 	}
 }
 
+/* The settings are the first recording's. An import has none: a profiler chose what it holds. */
+static void print_origins(const struct trace_reader *reader, struct buffer *out)
+{
+	size_t imports = count_imports(reader);
+
+	if (imports)
+		buffer_printf(out, "Imported   from %s file%s of a profiler\n",
+			      format_count(imports).text, imports == 1 ? "" : "s");
+	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {
+		const struct capture_info *capture = trace_reader_capture(reader, i)->info;
+
+		if (!capture_is_imported(capture)) {
+			print_settings(capture, out);
+			return;
+		}
+	}
+}
+
 static void print_totals(const struct info *info, struct buffer *out)
 {
 	buffer_printf(out, "Trace      %s, %s, %s\n",
@@ -98,8 +117,11 @@ static void print_totals(const struct info *info, struct buffer *out)
 		      format_bytes(info->bytes).text);
 	buffer_printf(out, "Events     %s", format_count(info->events).text);
 	print_counts(out, &info->overview->by_source);
-	buffer_printf(out, "Lost       %s", format_count(info->omissions->lost).text);
-	print_counts(out, &info->omissions->lost_by_source);
+	/* A profiler's file does not say what it dropped. */
+	if (!has_only_imports(info->reader)) {
+		buffer_printf(out, "Lost       %s", format_count(info->omissions->lost).text);
+		print_counts(out, &info->omissions->lost_by_source);
+	}
 	if (info->omissions->filtered)
 		buffer_printf(out, "Left out   %s, outside the capture range\n",
 			      format_count(info->omissions->filtered).text);
@@ -107,8 +129,7 @@ static void print_totals(const struct info *info, struct buffer *out)
 		buffer_add_text(out, "Clocks     ");
 		describe_clocks(info->model, out);
 	}
-	if (trace_reader_capture_count(info->reader))
-		print_settings(trace_reader_capture(info->reader, 0)->info, out);
+	print_origins(info->reader, out);
 }
 
 static struct formatted format_wall_time(int64_t ns)
@@ -135,7 +156,8 @@ static void print_captures(const struct info *info, struct sink *sink)
 					      "State", "Kernel",	"File",	  NULL };
 	size_t count = trace_reader_capture_count(info->reader);
 	struct section section;
-	struct rows *rows = begin_section(&section, info, sink, "Captures", count, titles);
+	struct rows *rows = begin_section(&section, info, sink, "Captures",
+					  count - count_imports(info->reader), titles);
 
 	for (size_t i = 0; i < count && has_room(&section); i++) {
 		const struct capture_status *capture = trace_reader_capture(info->reader, i);
@@ -143,12 +165,44 @@ static void print_captures(const struct info *info, struct sink *sink)
 		struct formatted length = format_duration(capture->end - capture->start);
 		struct formatted error = format_duration(capture->info->clock_uncertainty);
 
+		if (capture_is_imported(capture->info))
+			continue;
 		row_text(rows, capture->info->host);
 		row_text(rows, started.text);
 		row_text(rows, length.text);
 		row_text(rows, capture->info->clock_uncertainty < 0 ? "unknown" : error.text);
 		row_text(rows, state_of(capture));
 		row_text(rows, attribute_of(capture->info, "kernel"));
+		row_text(rows, capture->path);
+		row_end(rows);
+	}
+	end_section(&section);
+}
+
+static void print_imports(const struct info *info, struct sink *sink)
+{
+	static const char *const titles[] = { "Host",	       "Started (UTC)", "Length",
+					      "State",	       "Also Recorded", "Format",
+					      "Imported From", "File",		NULL };
+	size_t count = trace_reader_capture_count(info->reader);
+	struct section section;
+	struct rows *rows = begin_section(&section, info, sink, "Imported captures",
+					  count_imports(info->reader), titles);
+
+	for (size_t i = 0; i < count && has_room(&section); i++) {
+		const struct capture_status *capture = trace_reader_capture(info->reader, i);
+		struct formatted started = format_wall_time(capture->info->wall_start);
+		struct formatted length = format_duration(capture->end - capture->start);
+
+		if (!capture_is_imported(capture->info))
+			continue;
+		row_text(rows, capture->info->host);
+		row_text(rows, started.text);
+		row_text(rows, length.text);
+		row_text(rows, state_of(capture));
+		row_text(rows, capture->joined ? "yes" : "no");
+		row_text(rows, attribute_of(capture->info, IMPORTED_FORMAT));
+		row_text(rows, attribute_of(capture->info, IMPORTED_FILE));
 		row_text(rows, capture->path);
 		row_end(rows);
 	}
@@ -353,6 +407,7 @@ void info_print_text(const struct info *info, struct sink *sink)
 {
 	print_totals(info, &sink->buffer);
 	print_captures(info, sink);
+	print_imports(info, sink);
 	print_processes(info, sink);
 	print_libraries(info, sink);
 	print_coverage(info, sink);
