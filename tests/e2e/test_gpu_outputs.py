@@ -10,68 +10,36 @@ import pytest
 
 from support import ROOT, nsys
 from support.exports import database, export, timeline
-from support.synthetic import MS, US, WALL_START, S, Script
+from support.profiles import ALL_REDUCE, Profile, imported
+from support.synthetic import MS, US, S, Script
 from support.tracer import Trace, sidelight
 
 GEMM = "void blas::(anonymous namespace)::gemm<float, ns::Tile<8> >(float*, int)"
-NCCL = "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)"
 TO_DEVICE = "Memcpy HtoD (Pageable -> Device)"
 SUMMARIES = ["cuda_gpu_kern_sum", "cuda_gpu_mem_time_sum", "cuda_gpu_mem_size_sum"]
 REPORTS = [*SUMMARIES, "cuda_kern_exec_sum", "cuda_gpu_trace"]
 GPU_TABLES = [f"CUPTI_ACTIVITY_KIND_{kind}" for kind in ("KERNEL", "MEMCPY", "MEMSET")]
 
 
-class Profile:
-    """A file of torch.profiler. Its times are in microseconds, and count from an operator at 0."""
-
-    def __init__(self, rank=0, model="H100"):
-        self.rank, self.model, self.pid = rank, model, 100 + rank
-        self.events, self.correlation = [], 0
-        self.host("cpu_op", "aten::empty", 0, 1)
-
-    def host(self, category, name, ts, dur, tid=None, **args):
-        event = {"ph": "X", "cat": category, "name": name, "ts": 1e15 + ts, "dur": dur}
-        self.events.append({**event, "pid": self.pid, "tid": tid or self.pid, "args": args})
-        return self
-
-    def label(self, name, ts, dur):
-        return self.host("user_annotation", name, ts, dur)
-
-    def call(self, name, ts, dur=5, tid=None):
-        self.correlation += 1
-        return self.host("cuda_runtime", name, ts, dur, tid, correlation=self.correlation)
-
-    def work(self, category, name, ts, dur, **args):
-        """Belongs to the last call."""
-        place = {"device": self.rank, "context": 1, "stream": 7, "correlation": self.correlation}
-        return self.host(category, name, ts, dur, **{**place, **args})
-
-    def kernel(self, name, launched, ts, dur, tid=None, **args):
-        shape = {"grid": [4, 2, 1], "block": [128, 1, 1], "registers per thread": 32}
-        self.call("cudaLaunchKernel", launched, tid=tid)
-        return self.work("kernel", name, ts, dur, **{**shape, "shared memory": 49152, **args})
-
-    def write(self, directory):
-        path = directory / f"rank{self.rank}.json"
-        header = {"distributedInfo": {"rank": self.rank, "world_size": 2}, "host_name": "n1"}
-        header["deviceProperties"] = [{"id": self.rank, "name": self.model}]
-        path.write_text(json.dumps({**header, "traceEvents": self.events}))
-        return path
-
-
-def imported(out, *profiles):
-    sidelight("import", "-o", out, *(profile.write(out.parent) for profile in profiles))
-    return Trace(out)
+def profile_of(rank=0, model="H100"):
+    """Its first event is at 0, so that the trace has the times that a test gives."""
+    gpus = [{"id": rank, "name": model}]
+    profile = Profile(100 + rank, rank, 2, rank, host_name="n1", deviceProperties=gpus)
+    return profile.range("aten::empty", 0, US, "cpu_op")
 
 
 def mixed(rank=0):
-    profile = Profile(rank).label("layer", 10, 90).host("cpu_op", "aten::mm", 10, 40)
-    profile.kernel(GEMM, 10, 100, 300).kernel(GEMM, 20, 400, 100)
-    profile.kernel(NCCL, 30, 32, 600, tid=900 + rank, stream=20)
-    profile.call("cudaMemcpyAsync", 60).work("gpu_memcpy", TO_DEVICE, 500, 100, bytes=2_500_000)
-    profile.call("cudaMemcpyAsync", 70).work("gpu_memcpy", TO_DEVICE, 600, 50, bytes=500_000)
-    profile.call("cudaMemsetAsync", 80).work("gpu_memset", "Memset (Device)", 650, 50, bytes=4000)
-    return profile.call("cudaMalloc", 90)
+    profile = profile_of(rank).range("layer", 10 * US, 90 * US)
+    profile.range("aten::mm", 10 * US, 40 * US, "cpu_op")
+    profile.kernel(10 * US, 100 * US, 300 * US, GEMM).kernel(20 * US, 400 * US, 100 * US, GEMM)
+    profile.kernel(30 * US, 32 * US, 600 * US, ALL_REDUCE, stream=20, tid=900 + rank)
+    for call, launched, category, name, ts, dur, size in (
+        ("cudaMemcpyAsync", 60, "gpu_memcpy", TO_DEVICE, 500, 100, 2_500_000),
+        ("cudaMemcpyAsync", 70, "gpu_memcpy", TO_DEVICE, 600, 50, 500_000),
+        ("cudaMemsetAsync", 80, "gpu_memset", "Memset (Device)", 650, 50, 4000),
+    ):
+        profile.call(call, launched * US, 5 * US).ran(category, name, ts * US, dur * US, bytes=size)
+    return profile.call("cudaMalloc", 90 * US, 5 * US)
 
 
 def cells(rows, *columns):
@@ -95,7 +63,7 @@ def two_ranks(out):
 def test_kernels_and_transfers_are_summed_by_time_and_size(trace):
     timing = ["Time (%)", "Total Time (ns)", "Min (ns)", "Max (ns)"]
     assert cells(trace.stats("cuda_gpu_kern_sum"), "Name", "Instances", *timing) == [
-        (NCCL, 1, 60, 600 * US, 600 * US, 600 * US),
+        (ALL_REDUCE, 1, 60, 600 * US, 600 * US, 600 * US),
         (GEMM, 2, 40, 400 * US, 100 * US, 300 * US),
     ]
     assert cells(trace.stats("cuda_gpu_mem_time_sum"), "Operation", "Count", *timing) == [
@@ -114,7 +82,7 @@ def test_kernels_and_transfers_are_summed_by_time_and_size(trace):
 def test_a_kernel_is_queued_only_if_it_starts_after_its_call_returns(trace):
     columns = ["TID", "Count", "QCount", "TAvg (ns)", "AAvg (ns)", "QAvg (ns)", "KAvg (ns)"]
     assert cells(trace.stats("cuda_kern_exec_sum"), "Kernel Name", "API Name", *columns) == [
-        (NCCL, "cudaLaunchKernel", 900, 1, 0, 602 * US, 5 * US, None, 600 * US),
+        (ALL_REDUCE, "cudaLaunchKernel", 900, 1, 0, 602 * US, 5 * US, None, 600 * US),
         (GEMM, "cudaLaunchKernel", 100, 2, 2, 435 * US, 5 * US, 230 * US, 200 * US),
     ]
 
@@ -124,7 +92,7 @@ def test_the_gpu_trace_is_in_order_of_start_and_names_each_call(trace):
     assert [row["Start (ns)"] // US for row in listed] == [32, 100, 400, 500, 600, 650]
     columns = ["GrdX", "BlkX", "Reg/Trd", "DymSMem (MB)", "Bytes (MB)", "Throughput (MB/s)"]
     assert cells(listed[2:4], *columns, "SrcMemKd", "DstMemKd", "Device", "Strm") == [
-        (4, 128, 32, 0.049, None, None, None, None, "H100 (0)", 7),
+        (8, 128, 40, 0, None, None, None, None, "H100 (0)", 7),
         (None, None, None, None, 2.5, 25000, "Pageable", "Device", "H100 (0)", 7),
     ]
     calls = dict(cells(trace.stats("cuda_api_trace"), "CorrID", "Start (ns)"))
@@ -163,7 +131,10 @@ def test_a_recording_is_told_where_gpu_times_come_from(out, report):
 
 def test_the_hosts_reports_count_no_gpu_work_and_invent_nothing(trace):
     assert cells(trace.stats("nvtx_sum"), "Range") == [("layer",)]
-    assert cells(trace.stats("cuda_launch_sum"), "Name", "Failed") == [(GEMM, None), (NCCL, None)]
+    assert cells(trace.stats("cuda_launch_sum"), "Name", "Failed") == [
+        (GEMM, None),
+        (ALL_REDUCE, None),
+    ]
     assert sorted(cells(trace.stats("cuda_mem_sum"), "Operation", "Total Bytes", "Peak Bytes")) == [
         ("alloc", None, None),
         ("copy HostToDevice", 3_000_000, None),
@@ -171,15 +142,15 @@ def test_the_hosts_reports_count_no_gpu_work_and_invent_nothing(trace):
     ]
 
 
-def lagging(kernel_time=200, model="H100"):
+def lagging(kernel_time=200 * US, model="H100"):
     """The GPU runs each step's kernels more than a whole step late."""
-    profile = Profile(model=model)
+    profile = profile_of(model=model)
     for step in range(1, 7):
-        start = step * 1000
-        profile.label(f"ProfilerStep#{step}", start, 1000).label("layer", start + 10, 50)
-        profile.host("cpu_op", "aten::mm", start + 15, kernel_time / 10)
-        profile.kernel("gemm", start + 20, start + 1900, kernel_time)
-        profile.kernel("relu", start + 100, start + 2500, 50)
+        start = step * MS
+        profile.step(step, start, MS).range("layer", start + 10 * US, 50 * US)
+        profile.range("aten::mm", start + 15 * US, kernel_time // 10, "cpu_op")
+        profile.kernel(start + 20 * US, start + 1900 * US, kernel_time, "gemm")
+        profile.kernel(start + 100 * US, start + 2500 * US, 50 * US, "relu")
     return profile
 
 
@@ -209,8 +180,8 @@ def changes(before, after, *options):
 
 
 def test_diff_finds_the_kernel_that_became_slower(tmp_path):
-    before = imported(tmp_path / "a.sltrace", lagging(200))
-    after = imported(tmp_path / "b.sltrace", lagging(400, "A100"))
+    before = imported(tmp_path / "a.sltrace", lagging())
+    after = imported(tmp_path / "b.sltrace", lagging(400 * US, "A100"))
     found, changed = changes(before, after)
     assert set(changed) == {("kernel", "gemm"), ("gpu", "all compute kernels")}
     gemm = changed["kernel", "gemm"]
@@ -226,7 +197,7 @@ def test_diff_lists_each_kernel_once_and_takes_none_for_a_range(trace):
     names = collections.defaultdict(list)
     for change in found["changes"]:
         names[change["kind"]].append(change["name"])
-    assert names["range"] == ["layer"] and sorted(names["kernel"]) == [NCCL, GEMM]
+    assert names["range"] == ["layer"] and sorted(names["kernel"]) == [ALL_REDUCE, GEMM]
     assert sorted(names["gpu"]) == [
         "[CUDA memcpy Host-to-Device]",
         "[CUDA memset]",
@@ -261,7 +232,7 @@ def test_sqlite_joins_work_to_the_call_of_its_own_process(two_ranks):
     query = "SELECT count(*), count(DISTINCT correlationId) FROM CUPTI_ACTIVITY_KIND_RUNTIME"
     assert db.execute(query).fetchall() == [(14, 14)]
     query = "SELECT value FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds ON id = shortName"
-    assert {name for (name,) in db.execute(query)} == {"gemm", NCCL.split("(")[0]}
+    assert {name for (name,) in db.execute(query)} == {"gemm", ALL_REDUCE.split("(")[0]}
     ranges = {text for (text,) in db.execute("SELECT text FROM NVTX_EVENTS WHERE eventType = 59")}
     assert ranges == {"layer", "aten::empty", "aten::mm"}
 
@@ -269,18 +240,18 @@ def test_sqlite_joins_work_to_the_call_of_its_own_process(two_ranks):
 def test_the_documented_query_gives_the_time_from_launch_to_start(trace):
     query = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1]
     found = dict(database(trace.path).execute(query))
-    assert found == {"gemm": 235 * US, NCCL.split("(")[0]: 2 * US}
+    assert found == {"gemm": 235 * US, ALL_REDUCE.split("(")[0]: 2 * US}
 
 
 def test_two_calls_with_one_number_get_two_ids(out):
-    profile = mixed().host("cuda_runtime", "cudaEventRecord", 95, 1, correlation=1)
+    profile = mixed().range("cudaEventRecord", 95 * US, US, "cuda_runtime", correlation=1)
     query = """SELECT count(DISTINCT correlationId)
         FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN CUDA_ARGUMENTS USING (correlationId)"""
     assert database(imported(out, profile).path).execute(query).fetchall() == [(8,)]
 
 
 def test_an_sqlite_export_is_imported_as_the_same_work(out, tmp_path):
-    two_ranks = imported(out, mixed(0), mixed(1).host("cpu_op", "aten::ones", -5, 1))
+    two_ranks = imported(out, mixed(0), mixed(1).range("aten::ones", -5 * US, US, "cpu_op"))
     exported, again = tmp_path / "job.sqlite", Trace(tmp_path / "again.sltrace")
     export("sqlite", exported, two_ranks.path)
     sidelight("import", "-o", again.path, exported)
@@ -335,7 +306,7 @@ def test_each_stream_has_a_track_with_arrows_from_the_launches(two_ranks):
     assert {(*call[1:], *work[1:]) for call, work in arrows(shown)} == {
         ("cudaLaunchKernel", 10, GEMM, 100),
         ("cudaLaunchKernel", 20, GEMM, 400),
-        ("cudaLaunchKernel", 30, NCCL, 32),
+        ("cudaLaunchKernel", 30, ALL_REDUCE, 32),
         ("cudaMemcpyAsync", 60, "[CUDA memcpy Host-to-Device]", 500),
         ("cudaMemcpyAsync", 70, "[CUDA memcpy Host-to-Device]", 600),
         ("cudaMemsetAsync", 80, "[CUDA memset]", 650),
@@ -343,16 +314,16 @@ def test_each_stream_has_a_track_with_arrows_from_the_launches(two_ranks):
 
 
 def test_a_graphs_arrow_passes_through_its_kernels(out):
-    profile = Profile().call("cudaGraphLaunch", 10)
-    profile.work("kernel", "first", 20, 10).work("kernel", "second", 30, 10)
+    profile = profile_of().call("cudaGraphLaunch", 10, 5)
+    profile.ran("kernel", "first", 20, 10).ran("kernel", "second", 30, 10)
     (arrow,) = arrows(timeline(imported(out, profile).path))
     assert [name for _, name, _ in arrow] == ["cudaGraphLaunch", "first", "second"]
 
 
 def test_operators_that_begin_together_nest_on_their_thread(out):
-    profile = Profile().host("python_function", "train.py(3): step", 10, 40)
-    profile.host("cpu_op", "aten::linear", 10, 30).host("cpu_op", "aten::t", 10, 5)
-    profile.host("cpu_op", "aten::addmm", 15, 25).call("cudaLaunchKernel", 15)
+    profile = Profile().range("train.py(3): step", 10, 40, "python_function")
+    profile.range("aten::linear", 10, 30, "cpu_op").range("aten::t", 10, 5, "cpu_op")
+    profile.range("aten::addmm", 15, 25, "cpu_op").call("cudaLaunchKernel", 15, 5)
     shown = timeline(imported(out, profile).path)
     depths = {"train.py(3): step": 0, "aten::linear": 1, "aten::t": 2, "aten::addmm": 2}
     for name, depth in {**depths, "cudaLaunchKernel": 3}.items():
@@ -361,11 +332,11 @@ def test_operators_that_begin_together_nest_on_their_thread(out):
 
 
 def test_tied_and_crossing_operators_keep_their_times_in_a_long_trace(out):
-    generator, profile = random.Random(5), Profile()
+    generator, profile = random.Random(5), profile_of()
     spans = [(generator.randrange(40_000), generator.randrange(4) ** 2) for _ in range(40_000)]
     spans += [(ts, 40_100 - ts) for ts, _ in spans[:10]]
     for i, (ts, dur) in enumerate(spans):
-        profile.host("cpu_op", f"op{i}", ts, dur)
+        profile.range(f"op{i}", ts * US, dur * US, "cpu_op")
     shown = timeline(imported(out, profile).path)
     found = {each.name: (each.ts // US, each.dur // US) for each in shown.slices}
     assert [found[f"op{i}"] for i in range(len(spans))] == spans
@@ -373,11 +344,11 @@ def test_tied_and_crossing_operators_keep_their_times_in_a_long_trace(out):
 
 def test_info_says_what_was_imported_and_describes_no_tracer(trace):
     text = sidelight("info", trace.path).stdout
-    assert re.search(r"Imported captures\n.*\n.*\n n1 .* torch.profiler +rank0.json ", text)
+    assert re.search(r"Imported captures\n.*\n.*\n n1 .* torch.profiler +test-0.json ", text)
     assert not re.search(r"^(Captures|Lost|Scope|Sources)", text, re.MULTILINE)
     (capture,) = trace.info["captures"]
     assert capture["imported"] == {
-        "file": "rank0.json",
+        "file": "test-0.json",
         "format": "torch.profiler",
         "joined": False,
     }
@@ -391,7 +362,7 @@ def test_info_keeps_a_recording_apart_from_an_import(trace, tmp_path):
 
 
 def test_a_recording_of_the_same_run_leaves_each_launch_with_its_work(trace, tmp_path):
-    script = Script(start=10**18 - WALL_START - MS, sources="cuda-runtime").process(100, rank=0)
+    script = Script(start=-MS, sources="cuda-runtime").process(100, rank=0)
     script.call("cudaLaunchKernel", MS + 10 * US, 5 * US, "launch")
     script.call("cudaStreamSynchronize", MS + 200 * US, 500 * US, "sync")
     both = trace.path, script.write(tmp_path / "r.sltrace").path
@@ -408,7 +379,7 @@ def test_text_exports_tell_gpu_work_by_its_source(trace):
     listed = csv.DictReader(sidelight("export", "-t", "csv", trace.path).stdout.splitlines())
     found = collections.Counter(row["category"] for row in listed if row["source"] == "device")
     assert found == {"kernel": 2, "communication": 1, "copy": 2, "memset": 1}
-    assert trace.events(name=NCCL)[0]["args"]["launch_tid"] == 900
+    assert trace.events(name=ALL_REDUCE)[0]["args"]["launch_tid"] == 900
     assert "An imported file has none" in sidelight("export", "-t", "folded", trace.path).stderr
 
 
