@@ -3,10 +3,6 @@
 
 #include "trace/join.h"
 
-/* Attributes of such a capture. */
-#define IMPORTED_FILE "target"
-#define IMPORTED_FORMAT "format"
-
 static inline size_t count_imports(const struct trace_reader *reader)
 {
 	size_t count = 0;

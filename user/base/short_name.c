@@ -103,7 +103,7 @@ static const char *add_word(struct buffer *out, struct piece name, struct room r
 
 	while (rest.at < rest.end && (isalnum((unsigned char)*rest.at) || *rest.at == '_'))
 		rest.at++;
-	if (starts(rest, "::") && !starts(rest, "::{"))
+	if (starts(rest, "::") && !starts(rest, "::{") && !starts(rest, "::["))
 		return rest.at + 2;
 	if (starts(name, "__nv_") && starts(rest, "<") && add_lambda_owner(out, inside(rest), room))
 		return skip(rest);
@@ -121,8 +121,10 @@ static void add_lambda(struct buffer *out, struct piece parameters, struct room 
 
 static size_t noise_at(struct piece name)
 {
-	static const char *const noise[] = { "(anonymous namespace)::", "::operator()", " const",
-					     "&" };
+	static const char *const noise[] = {
+		"(anonymous namespace)::", "::operator()", "<unnamed>::",
+		"::operator ()",	   " const",	   "&"
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(noise); i++) {
 		if (starts(name, noise[i]))
@@ -146,8 +148,9 @@ static void add_name(struct buffer *out, struct piece name, struct room room)
 			name.at += noise_at(name);
 		} else if (isalnum((unsigned char)*name.at) || *name.at == '_') {
 			name.at = add_word(out, name, room);
-		} else if (starts(name, "::{lambda(")) {
-			if (!starts(name, "::{lambda()"))
+		} else if (starts(name, "::{lambda(") ||
+			   starts(name, "::[lambda(")) { /* the second is nsys's */
+			if (!starts((struct piece){ name.at + 3, name.end }, "lambda()"))
 				add_lambda(out, (struct piece){ strchr(name.at, '('), name.end },
 					   room);
 			name.at = skip((struct piece){ name.at + 2, name.end });

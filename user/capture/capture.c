@@ -79,7 +79,7 @@ static void describe(struct capture *capture)
 		{ "arch", xstrdup(host->names.machine) },
 		{ "cpus", xasprintf("%ld", sysconf(_SC_NPROCESSORS_ONLN)) },
 		{ ATTRIBUTE_SCOPE, xstrdup(scopes[options->scope]) },
-		{ "target", describe_target(options) },
+		{ ATTRIBUTE_TARGET, describe_target(options) },
 		{ ATTRIBUTE_SOURCES, sources_format(options->registry, options->sources) },
 		{ "probes", xstrdup(options->no_bpf			    ? "none"
 				    : capture->kernel.features.multi_uprobe ? "multi-uprobe"

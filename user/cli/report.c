@@ -57,7 +57,7 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	 * What a rank did after the chosen time was not read, and its silence there means nothing.
 	 */
 	if (input->filter.active)
-		end = MIN(end, input->filter.seek.last);
+		end = MIN(end, input->filter.bounds.last);
 	diagnose(model, end, pictures, report);
 
 	if (input->filter.active)

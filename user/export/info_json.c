@@ -32,8 +32,8 @@ static void put_origin(struct json *json, const struct capture_status *capture)
 	size_t count = capture->info->attribute_count;
 
 	json_begin_object(json, "imported");
-	json_text(json, "file", attribute_find(attributes, count, IMPORTED_FILE));
-	json_text(json, "format", attribute_find(attributes, count, IMPORTED_FORMAT));
+	json_text(json, "file", attribute_find(attributes, count, ATTRIBUTE_TARGET));
+	json_text(json, "format", attribute_find(attributes, count, ATTRIBUTE_FORMAT));
 	json_bool(json, "joined", capture->joined);
 	json_end_object(json);
 }

@@ -201,8 +201,8 @@ static void print_imports(const struct info *info, struct sink *sink)
 		row_text(rows, length.text);
 		row_text(rows, state_of(capture));
 		row_text(rows, capture->joined ? "yes" : "no");
-		row_text(rows, attribute_of(capture->info, IMPORTED_FORMAT));
-		row_text(rows, attribute_of(capture->info, IMPORTED_FILE));
+		row_text(rows, attribute_of(capture->info, ATTRIBUTE_FORMAT));
+		row_text(rows, attribute_of(capture->info, ATTRIBUTE_TARGET));
 		row_text(rows, capture->path);
 		row_end(rows);
 	}

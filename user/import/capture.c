@@ -260,8 +260,8 @@ int capture_write(struct import_output *output, struct timeline *timeline, const
 		{ ATTRIBUTE_SOURCES },
 		{ ATTRIBUTE_VERSION, SIDELIGHT_VERSION },
 		{ ATTRIBUTE_SCOPE, SCOPE_OF_IMPORT },
-		{ "target", path_basename(path) },
-		{ "format", timeline->format },
+		{ ATTRIBUTE_TARGET, path_basename(path) },
+		{ ATTRIBUTE_FORMAT, timeline->format },
 		{ ATTRIBUTE_BUDGET, NO_BUDGET },
 		{ ATTRIBUTE_CALLS_UNTIL, calls_until },
 	};

@@ -196,9 +196,10 @@ static void arrange(struct timeline *timeline)
 static int check(const struct timeline *timeline, const char *path, struct error *err)
 {
 	if (timeline->too_big)
-		return error_set(err, E2BIG,
-				 "%s passes the limit of %s.\nProfile fewer steps at a time.", path,
-				 timeline->too_big);
+		return error_set(
+			err, E2BIG,
+			"%s passes the limit of %s.\nProfile less at a time, into several files.",
+			path, timeline->too_big);
 	if (timeline->spans.count)
 		return 0;
 	if (timeline->damage)

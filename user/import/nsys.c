@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "import/foreign_database.h"
 #include "import/formats.h"
+#include "trace/transfers.h"
 
 #define CUPTI "CUPTI_ACTIVITY_KIND_"
 #define ID_BITS 24 /* of a pid, and of a tid, in a global id */
@@ -15,15 +16,6 @@ enum nvtx_type {
 };
 
 /* clang-format off */
-/* By CUPTI's numbers. */
-static const char *const directions[] = {
-	"", "HostToDevice", "DeviceToHost", "HostToArray", "ArrayToHost", "ArrayToArray",
-	"ArrayToDevice", "DeviceToArray", "DeviceToDevice", "HostToHost", "PeerToPeer",
-	"UnifiedHostToDevice", "UnifiedDeviceToHost", "UnifiedDeviceToDevice",
-};
-static const char *const memories[] = {
-	"Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static",
-};
 static const char *const rank_variables[][2] = {
 	{ "RANK", "WORLD_SIZE" }, { "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE" },
 	{ "PMI_RANK", "PMI_SIZE" }, { "SLURM_PROCID", "SLURM_NTASKS" },
@@ -36,6 +28,7 @@ enum { START, END, GLOBAL_ID, CORRELATION, DEVICE, CONTEXT, STREAM, OWN };
 
 struct nsys {
 	struct timeline *timeline;
+	int32_t host;	    /* as the global ids have it, or -1 */
 	struct map strings; /* by id -> a text */
 };
 
@@ -58,9 +51,12 @@ static uint32_t string_at(const struct nsys *nsys, sqlite3_stmt *row, int column
 	return text ? *text : 0;
 }
 
-static uint32_t listed(struct nsys *nsys, const char *const *list, size_t count, int64_t number)
+static uint32_t memory_at(struct nsys *nsys, sqlite3_stmt *row, int column)
 {
-	return (uint64_t)number < count ? timeline_intern_text(nsys->timeline, list[number]) : 0;
+	uint64_t kind = (uint64_t)cell_number(row, column);
+
+	return kind < MEMORY_KINDS ? timeline_intern_text(nsys->timeline, memory_kinds[kind].label)
+				   : 0;
 }
 
 static bool take_string(void *context, sqlite3_stmt *row)
@@ -81,6 +77,9 @@ static struct span span_of(struct nsys *nsys, sqlite3_stmt *row, enum span_kind 
 	int64_t id = cell_number(row, GLOBAL_ID);
 	int32_t pid = id_in(id, 1), tid = kind >= SPAN_KERNEL ? pid : id_in(id, 0);
 
+	if (id >= 0 && nsys->host >= 0 && id_in(id, 2) != nsys->host)
+		nsys->timeline->too_big = "one host";
+	nsys->host = id < 0 ? nsys->host : id_in(id, 2);
 	return (struct span){ cell_number(row, START), cell_number(row, END), .kind = kind,
 			      .correlation = (uint32_t)MAX(cell_number(row, CORRELATION), 0),
 			      .thread = timeline_thread(nsys->timeline, pid, tid)->index };
@@ -135,11 +134,14 @@ static bool take_transfer(struct nsys *nsys, sqlite3_stmt *row, enum span_kind k
 	struct gpu_work work = work_of(row);
 
 	work.bytes = cell_number(row, BYTES);
-	work.to = listed(nsys, memories, ARRAY_SIZE(memories), cell_number(row, TO));
+	work.to = memory_at(nsys, row, TO);
 	if (kind == SPAN_COPY) {
-		work.from = listed(nsys, memories, ARRAY_SIZE(memories), cell_number(row, FROM));
-		work.direction = listed(nsys, directions, ARRAY_SIZE(directions),
-					cell_number(row, DIRECTION));
+		uint64_t way = (uint64_t)cell_number(row, DIRECTION);
+
+		work.from = memory_at(nsys, row, FROM);
+		work.direction = way < COPY_KINDS ? timeline_intern_text(nsys->timeline,
+									 copy_kinds[way].direction)
+						  : 0;
 	}
 	return add(nsys, span_of(nsys, row, kind), &work);
 }
@@ -299,7 +301,7 @@ static bool is_from_nsys(sqlite3 *database)
 int nsys_read(struct timeline *timeline, const char *database_path, const char *path,
 	      struct error *err)
 {
-	struct nsys nsys = { timeline };
+	struct nsys nsys = { timeline, -1 };
 	struct error why;
 	sqlite3 *database = foreign_database_open(database_path, &why);
 	int rc = 0;

@@ -350,6 +350,8 @@ enum type_id {
 #define ATTRIBUTE_SOURCES "sources" /* of a capture */
 #define ATTRIBUTE_VERSION "version"
 #define ATTRIBUTE_SCOPE "scope"
+#define ATTRIBUTE_TARGET "target" /* of an imported one: its file */
+#define ATTRIBUTE_FORMAT "format"
 #define ATTRIBUTE_BUDGET "budget"
 #define ATTRIBUTE_CALLS_UNTIL "calls_until_ns" /* of an imported one that has calls of CUDA */
 #define NO_BUDGET "0"

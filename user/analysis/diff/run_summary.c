@@ -1,8 +1,8 @@
 #include "analysis/diff/diff.h"
 #include "analysis/imports.h"
-#include "analysis/transfers.h"
 #include "base/text.h"
 #include "job/launches.h"
+#include "trace/transfers.h"
 
 #define FACT_LIMIT 256
 #define FACT_VALUE_LIMIT 16
@@ -91,8 +91,8 @@ void run_survey(struct run_summary *run, const struct model *model, const struct
 static void add_capture_facts(struct run_summary *run, const struct trace_reader *reader)
 {
 	static const char *const keys[] = {
-		"nvidia_driver",	"kernel",	"arch", "cpus", ATTRIBUTE_SOURCES,
-		"syscall_threshold_ns", IMPORTED_FORMAT
+		"nvidia_driver",	"kernel",	 "arch", "cpus", ATTRIBUTE_SOURCES,
+		"syscall_threshold_ns", ATTRIBUTE_FORMAT
 	};
 
 	for (size_t i = 0; i < trace_reader_capture_count(reader); i++) {

@@ -1,6 +1,6 @@
 /* What ran on the GPUs: kernels by name, and copies and memsets by time and by size. */
 #include "analysis/stats/report.h"
-#include "analysis/transfers.h"
+#include "trace/transfers.h"
 
 static bool is_kernel(const struct event_type *type)
 {

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "analysis/stats/report.h"
-#include "analysis/transfers.h"
 #include "base/clock.h"
+#include "trace/transfers.h"
 
 /* Work arrives by end time. This much is held back, to be listed by start time as nsys does. */
 #define REORDER_WINDOW ((size_t)65536)

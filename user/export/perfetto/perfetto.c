@@ -2,13 +2,13 @@
 #include <inttypes.h>
 
 #include "analysis/imports.h"
-#include "analysis/transfers.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/exporter.h"
 #include "export/perfetto/flows.h"
 #include "export/perfetto/packets.h"
 #include "export/perfetto/tracks.h"
+#include "trace/transfers.h"
 
 /* The viewer holds a trace in 2 to 4 GB, and needs some hundreds of bytes for each slice. */
 #define BROWSER_EVENTS 5000000

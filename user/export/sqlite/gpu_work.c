@@ -1,8 +1,8 @@
 #include "export/sqlite/gpu_work.h"
 
-#include "analysis/transfers.h"
 #include "base/text.h"
 #include "job/launches.h"
+#include "trace/transfers.h"
 
 #define MOST_DEVICES 4096
 #define ANONYMOUS "(anonymous namespace)"

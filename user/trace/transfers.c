@@ -1,4 +1,4 @@
-#include "analysis/transfers.h"
+#include "trace/transfers.h"
 
 /* clang-format off */
 #define COPY(direction, symbol, label) \
