@@ -7,7 +7,15 @@ import pytest
 from support import fuzzing, run
 
 # The least number of edges that shows a target's seeds to get past the first checks.
-EDGES = {"reader": 1000, "elf": 500, "proc": 150, "python": 100, "exception": 150, "demangle": 30, "import": 1000}
+EDGES = {
+    "reader": 1000,
+    "elf": 500,
+    "proc": 150,
+    "python": 100,
+    "exception": 150,
+    "demangle": 30,
+    "import": 1000,
+}
 
 
 @pytest.mark.full

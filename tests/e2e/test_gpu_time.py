@@ -53,7 +53,9 @@ def test_the_text_and_the_page_show_the_gpu_and_keep_a_name_as_text(out):
     page = out.with_suffix(".html")
     text = sidelight("report", "--html", page, imported(out, starved(6, name)).path).stdout
     assert "44.4%" in text and f"in {name}" in text and "which kernels ran" not in text
-    images, shown = browser.evaluate(page, 'return [all("img").length, all("main")[0].textContent];')
+    images, shown = browser.evaluate(
+        page, 'return [all("img").length, all("main")[0].textContent];'
+    )
     assert not images and "44.4%" in shown and name in shown
 
 
@@ -112,7 +114,9 @@ def test_a_longer_stage_is_no_slow_gpu(out):
 
 @pytest.mark.parametrize("steps", [2, 8])
 def test_a_late_host_is_named_even_in_a_few_steps(out, steps):
-    late = data_parallel(lambda rank, step: 50 * MS, steps, lambda rank, step: 40 * MS * (rank == 1))
+    late = data_parallel(
+        lambda rank, step: 50 * MS, steps, lambda rank, step: 40 * MS * (rank == 1)
+    )
     [found] = problems(imported(out, *late).path)
     assert verdict([found]) == ("straggler", "dataloader", 1)
 

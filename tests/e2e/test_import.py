@@ -153,7 +153,10 @@ def test_a_directory_gives_its_files_once_and_passes_over_what_is_no_profile(out
 
 def test_ranks_in_containers_that_have_the_same_pid_stay_apart(out):
     profiles = [Profile(7, rank, 2).kernel(0, MS, MS) for rank in range(2)]
-    assert [gpu["rank"] for gpu in report(imported(out, *profiles).path)["jobs"][0]["gpus"]] == [0, 1]
+    assert [gpu["rank"] for gpu in report(imported(out, *profiles).path)["jobs"][0]["gpus"]] == [
+        0,
+        1,
+    ]
 
 
 def test_the_files_of_several_rounds_of_profiling_are_one_process(out):
@@ -173,7 +176,11 @@ def test_a_damaged_file_gives_what_is_whole_and_a_warning(out, tmp_path, damage)
     text = profile.text().encode()
     start = text[: len(text) // 2]
     packed = gzip.compress(text)
-    contents = {"cut": start, "cut in gzip": packed[: len(packed) // 2], "garbled": start + b'"\n"\n?'}
+    contents = {
+        "cut": start,
+        "cut in gzip": packed[: len(packed) // 2],
+        "garbled": start + b'"\n"\n?',
+    }
     (tmp_path / "a").write_bytes(contents[damage])
     trace = imported(out, tmp_path / "a")
     lengths = [kernel["dur"] - 100 * US for kernel in on_gpu(trace, "kernel")]
@@ -207,7 +214,11 @@ def test_an_event_that_cupti_could_not_time_is_left_out(out, tmp_path):
         ("a.json", b"", "is empty"),
         ("a.json", b"loss: 0.3\n", "no file that 'sidelight import' knows"),
         ("a.json", b'{"lr": 0.1}', "not torch.profiler's"),
-        ("a.json", b'{"traceEvents": [{"ph": "B", "name": "x"}]}', "has no GPU events, and no call"),
+        (
+            "a.json",
+            b'{"traceEvents": [{"ph": "B", "name": "x"}]}',
+            "has no GPU events, and no call",
+        ),
         ("a.json", b'{"traceEvents": [{"ph": "X", "cat": "ker', "no whole event: it is cut off"),
         ("a.json", b'{"traceEvents": ' + b"[" * 100_000, "limit of 64 levels of nesting"),
         ("a.json", gzip.compress(b'{"a": "' + b"x" * (64 << 20)), "4.0 MiB for one value"),

@@ -40,10 +40,15 @@ def profile_of_four_steps(offset=0, **who):
     "who", [{}, {"host_name": "N1.example.org"}, {"pid": 7}], ids=["pid", "host", "container"]
 )
 def test_they_are_one_process_with_no_call_twice_and_a_gap_has_its_cause(out, tmp_path, who):
-    both = recording(tmp_path / "recorded.sltrace"), imported(out, profile_of_four_steps(**who)).path
+    both = (
+        recording(tmp_path / "recorded.sltrace"),
+        imported(out, profile_of_four_steps(**who)).path,
+    )
     events = events_of(*both)
     names = [event["name"] for event in events]
-    assert [names.count(name) for name in ("cudaLaunchKernel", "cudaDeviceSynchronize", "step")] == [10] * 3
+    assert [
+        names.count(name) for name in ("cudaLaunchKernel", "cudaDeviceSynchronize", "step")
+    ] == [10] * 3
     assert {(event["host"], event["pid"], event["tid"]) for event in events} == {("n1", 100, 100)}
     result = report(*both)
     [job] = result["jobs"]
@@ -59,7 +64,10 @@ def test_they_are_one_process_with_no_call_twice_and_a_gap_has_its_cause(out, tm
     ids=["host", "time", "rank", "pid"],
 )
 def test_the_file_of_another_process_stays_apart_and_that_is_said(out, tmp_path, who):
-    both = recording(tmp_path / "recorded.sltrace"), imported(out, profile_of_four_steps(**who)).path
+    both = (
+        recording(tmp_path / "recorded.sltrace"),
+        imported(out, profile_of_four_steps(**who)).path,
+    )
     assert [event["name"] for event in events_of(*both)].count("cudaLaunchKernel") == 14
     assert "joined no recording" in sidelight("stats", *both).stderr
 
@@ -72,7 +80,9 @@ def add_kernels(path):
     for each in ranges:
         added.kernel(each["ts"] * US, (each["ts"] + 10) * US, (each["dur"] - 10) * US)
     profile["traceEvents"] += [e for e in added.activities if e["cat"] == "kernel"]
-    profile["traceEvents"] += [e | {"name": "cudaGraphLaunch"} for e in added.activities if e["cat"] != "kernel"]
+    profile["traceEvents"] += [
+        e | {"name": "cudaGraphLaunch"} for e in added.activities if e["cat"] != "kernel"
+    ]
     path.write_text(json.dumps(profile))
 
 
@@ -90,7 +100,10 @@ def test_a_real_profilers_file_joins_the_recording_of_its_job(out, tmp_path):
     products = [event for event in events if event["name"] == "aten::addmm"]
     assert {event["pid"] for event in products} == {trains[0]["pid"]}
     inside = [
-        i for each in products for i, train in enumerate(trains) if abs(each["ts"] - train["ts"]) < 25 * MS
+        i
+        for each in products
+        for i, train in enumerate(trains)
+        if abs(each["ts"] - train["ts"]) < 25 * MS
     ]
     assert inside == list(range(6, 12))
 

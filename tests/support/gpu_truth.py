@@ -60,7 +60,10 @@ class Rank:
     def waiting(self):
         """The percentage of its steps in calls that waited for a busy GPU, or for room on it."""
         steps = [label for label in self.labels if label.name.startswith("ProfilerStep#")]
-        first, last = min(s.start for s in steps or self.calls), max(s.end for s in steps or self.calls)
+        first, last = (
+            min(s.start for s in steps or self.calls),
+            max(s.end for s in steps or self.calls),
+        )
         launched = {call.correlation: call.start for call in self.calls}
         starts = sorted(launched.get(work.correlation, 0) for work in self.works)
         ends = sorted(work.end for work in self.works)
@@ -110,7 +113,12 @@ def _read_json(path):
 def _read_sqlite(path):
     database, ranks = sqlite3.connect(path), defaultdict(Rank)
     text = "(SELECT value FROM StringIds WHERE id = {})".format
-    tables = {"KERNEL": text("demangledName"), "MEMCPY": "''", "MEMSET": "''", "RUNTIME": text("nameId")}
+    tables = {
+        "KERNEL": text("demangledName"),
+        "MEMCPY": "''",
+        "MEMSET": "''",
+        "RUNTIME": text("nameId"),
+    }
     for table, name in tables.items():
         process = "globalTid" if table == "RUNTIME" else "globalPid"
         columns = f"{process} >> 24 & 0xffffff, start, end, {name}, correlationId"

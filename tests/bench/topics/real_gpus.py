@@ -199,12 +199,18 @@ def write_operations(bench, path):
     profiles = {key: Profile(100 + i, i, len(workers)) for i, key in enumerate(workers)}
     now = MS
     for number, (_, by_worker) in enumerate(sorted(steps.items())):
-        length = round(S * max(o["start_ts"] + o["duration"] for w in by_worker.values() for o in w))
+        length = round(
+            S * max(o["start_ts"] + o["duration"] for w in by_worker.values() for o in w)
+        )
         for key, operations in by_worker.items():
             launched, profile = now, profiles[key].step(number, now, length + 20 * MS)
             for each in sorted(operations, key=lambda operation: operation["start_ts"]):
                 launched += 20 * US
-                times = launched, now + 10 * MS + round(each["start_ts"] * S), round(each["duration"] * S)
+                times = (
+                    launched,
+                    now + 10 * MS + round(each["start_ts"] * S),
+                    round(each["duration"] * S),
+                )
                 kind = each["optype"]
                 if kind.endswith("compute") or kind == "optimizer":
                     profile.kernel(*times, kind)
