@@ -35,13 +35,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct import_output output = { memfd_create("trace", 0) };
 	char *trace = xasprintf("/proc/self/fd/%d", output.fd);
 	struct import_totals totals = { 0 };
+	struct import_inputs inputs = { 0 };
 	int fd = mkstemp(path);
 	struct error err;
 
 	if (write(fd, data, size) != (ssize_t)size)
 		abort();
-	if (import_file(&output, path, &totals, &err) == 0)
+	if (import_inputs_add(&inputs, path, &err) == 0 &&
+	    import_all(&inputs, &output, &totals, &err) == 0)
 		judge(trace, totals.events);
+	import_inputs_free(&inputs);
 	import_output_free(&output);
 	unlink(path);
 	free(trace);

@@ -11,8 +11,7 @@
 struct request {
 	const char *output;
 	bool force;
-	import_paths paths;
-	VEC(bool) is_named; /* for each path: not merely found in a directory */
+	struct import_inputs inputs;
 };
 
 static int parse(struct request *request, int argc, char **argv, struct error *err)
@@ -35,35 +34,10 @@ static int parse(struct request *request, int argc, char **argv, struct error *e
 		return usage_error(
 			err, "name a file of torch.profiler or nsys, or a directory of them.");
 	for (int i = optind; i < argc; i++) {
-		if (import_list(argv[i], &request->paths, err) < 0)
+		if (import_inputs_add(&request->inputs, argv[i], err) < 0)
 			return STATUS_FAILED;
-		while (request->is_named.count < request->paths.count) {
-			bool is_named =
-				strcmp(request->paths.items[request->is_named.count], argv[i]) == 0;
-
-			*vec_add(&request->is_named) = is_named;
-		}
 	}
 	return STATUS_DONE;
-}
-
-/* One rank that was killed, or a directory's other files, must not keep the rest from being read.
- */
-static int import_all(const struct request *request, struct import_output *output,
-		      struct import_totals *totals, struct error *err)
-{
-	for (size_t i = 0; i < request->paths.count; i++) {
-		int rc = import_file(output, request->paths.items[i], totals, err);
-
-		if (rc == 0)
-			continue;
-		if (request->paths.count == 1 ||
-		    (rc != -ENODATA && (rc != -EINVAL || request->is_named.items[i])))
-			return rc;
-		log_warning("%.*s\nIt was left out.", (int)strcspn(err->text, "\n"), err->text);
-		*err->text = '\0';
-	}
-	return totals->files ? 0 : error_set(err, EINVAL, "none of the files could be imported.");
 }
 
 static void tell(const char *path, const struct import_totals *totals, uint64_t bytes)
@@ -89,8 +63,8 @@ static void tell(const char *path, const struct import_totals *totals, uint64_t 
 static int write_trace(const struct request *request, struct error *err)
 {
 	const struct sink_options options = { request->output, false,
-					      (const char *const *)request->paths.items,
-					      request->paths.count, true };
+					      (const char *const *)request->inputs.paths.items,
+					      request->inputs.paths.count, true };
 	struct import_totals totals = { 0 };
 	struct import_output output = { 0 };
 	struct stat existing;
@@ -106,7 +80,7 @@ static int write_trace(const struct request *request, struct error *err)
 		return rc;
 	give_to_invoking_user(&sink);
 	output.fd = sink.fd;
-	rc = import_all(request, &output, &totals, err);
+	rc = import_all(&request->inputs, &output, &totals, err);
 	if (rc < 0)
 		sink_discard(&sink);
 	else if ((rc = sink_commit(&sink, err)) == 0)
@@ -122,10 +96,7 @@ static int run_import(int argc, char **argv, struct error *err)
 
 	if (status == STATUS_DONE && write_trace(&request, err) < 0)
 		status = STATUS_FAILED;
-	vec_for_each(path, &request.paths)
-		free(*path);
-	vec_free(&request.paths);
-	vec_free(&request.is_named);
+	import_inputs_free(&request.inputs);
 	return status;
 }
 

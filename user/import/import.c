@@ -2,22 +2,36 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "import/formats.h"
-#include "import/structure.h"
-#include "trace/block.h"
+#include "import/load.h"
 #include "trace/foreign.h"
 
-#define SQLITE_MAGIC "SQLite format 3"
 #define DEEPEST_DIRECTORY 8
-#define PIECE (256 << 10)
-#define WHAT_IS_READ                                                                               \
-	"It reads the JSON of torch.profiler and the SQLite exports of nsys, plain or in gzip."
+#define MOST_AT_ONCE 8
+#define MOST_BYTES_AT_ONCE (32 << 20) /* on disk; in gzip, that takes up to 300 MiB of memory */
+
+struct load {
+	const char *path;
+	off_t bytes;
+	pthread_t thread;
+	bool has_thread;
+	struct timeline timeline;
+	int rc;
+	struct error err;
+};
+
+/* The files from `taken` up to `started` are being loaded. */
+struct loads {
+	const import_paths *paths;
+	size_t taken, started, most;
+	off_t bytes;
+	struct load ring[MOST_AT_ONCE];
+};
 
 static bool has_profilers_name(const char *path)
 {
@@ -61,7 +75,7 @@ static int list_directory(const char *path, int depth, import_paths *paths, stru
 	return rc;
 }
 
-int import_list(const char *path, import_paths *paths, struct error *err)
+static int list(const char *path, import_paths *paths, struct error *err)
 {
 	size_t before = paths->count;
 	struct stat status;
@@ -83,132 +97,59 @@ int import_list(const char *path, import_paths *paths, struct error *err)
 	return rc;
 }
 
-static int unpack(struct timeline *timeline, gzFile file, FILE *copy)
+int import_inputs_add(struct import_inputs *inputs, const char *path, struct error *err)
 {
-	uint8_t *piece = xcalloc(PIECE, 1);
-	uint64_t total = 0;
-	int size, code;
+	int rc = list(path, &inputs->paths, err);
 
-	while ((size = gzread(file, piece, PIECE)) > 0 &&
-	       (total += (uint64_t)size) <= MOST_FILE_BYTES &&
-	       fwrite(piece, (size_t)size, 1, copy) == 1)
-		;
-	free(piece);
-	gzerror(file, &code);
-	if (code != Z_OK)
-		timeline_note_damage(timeline, "its compressed data is cut off or damaged");
-	if (total > MOST_FILE_BYTES)
-		timeline->too_big = "32 GiB";
-	return ferror(copy) || fflush(copy) != 0 ? -errno : 0;
+	for (size_t i = inputs->is_named.count; i < inputs->paths.count; i++)
+		*vec_add(&inputs->is_named) = strcmp(inputs->paths.items[i], path) == 0;
+	return rc;
 }
 
-/* SQLite needs a file in which it can seek. */
-static int read_packed_database(struct timeline *timeline, gzFile file, const char *path,
-				struct error *err)
+void import_inputs_free(struct import_inputs *inputs)
 {
-	const char *directory = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
-	char *name = xasprintf("%s/sidelight-XXXXXX", directory);
-	int fd = mkstemp(name);
-	FILE *copy = fd < 0 ? NULL : fdopen(fd, "w");
-	int rc = copy ? unpack(timeline, file, copy) : -errno;
+	vec_for_each(path, &inputs->paths)
+		free(*path);
+	vec_free(&inputs->paths);
+	vec_free(&inputs->is_named);
+}
 
-	if (rc < 0) {
-		error_set_errno(err, -rc, "cannot unpack %s in %s", path, directory);
-		error_advise(err, "Set TMPDIR to a directory with room, or unpack it first.");
-	} else if (!timeline->too_big) {
-		rc = nsys_read(timeline, name, path, err);
+static void *run_load(void *context)
+{
+	struct load *load = context;
+
+	load->rc = timeline_load(&load->timeline, load->path, &load->err);
+	return NULL;
+}
+
+/* Small files load side by side. A large one is alone in memory. */
+static void start_loads(struct loads *loads)
+{
+	while (loads->started < MIN(loads->paths->count, loads->taken + loads->most)) {
+		const char *path = loads->paths->items[loads->started];
+		struct stat status;
+		off_t bytes = stat(path, &status) == 0 ? status.st_size : 0;
+		struct load *load = &loads->ring[loads->started % MOST_AT_ONCE];
+
+		if (loads->started > loads->taken && bytes > MOST_BYTES_AT_ONCE - loads->bytes)
+			return;
+		*load = (struct load){ path, bytes };
+		load->has_thread = pthread_create(&load->thread, NULL, run_load, load) == 0;
+		if (!load->has_thread)
+			run_load(load);
+		loads->started++;
+		loads->bytes += bytes;
 	}
-	if (copy)
-		fclose(copy);
-	if (fd >= 0)
-		unlink(name);
-	free(name);
-	return rc;
 }
 
-static int refuse(const char *path, const uint8_t *start, size_t size, struct error *err)
+static struct load *take_load(struct loads *loads)
 {
-	if (!size)
-		return error_set(
-			err, ENODATA,
-			"%s is empty.\nThe profiler was stopped before it wrote anything, or the disk was full.",
-			path);
-	if (block_has_magic(start, size))
-		return error_set(
-			err, EINVAL,
-			"%s is a Sidelight trace already.\nGive it to a reader, beside the imported one: 'sidelight report A B'.",
-			path);
-	if (explain_unimportable(path, start, size, err) < 0)
-		return -EINVAL;
-	return error_set(err, EINVAL, "%s is no file that 'sidelight import' knows.\n" WHAT_IS_READ,
-			 path);
-}
+	struct load *load = &loads->ring[loads->taken++ % MOST_AT_ONCE];
 
-static int read_by_content(struct timeline *timeline, gzFile file, const char *path,
-			   struct error *err)
-{
-	char start[64] = "";
-	int size = gzread(file, start, sizeof(start) - 1);
-
-	if (size < 0 || gzrewind(file) < 0)
-		return error_set(err, ENODATA, "cannot read %s: its compressed data is damaged.",
-				 path);
-	if (strcmp(start, SQLITE_MAGIC) == 0)
-		return gzdirect(file) ? nsys_read(timeline, path, path, err)
-				      : read_packed_database(timeline, file, path, err);
-	if (start[strspn(start, " \t\r\n")] == '{')
-		return kineto_read(timeline, file, path, err);
-	return refuse(path, (const uint8_t *)start, (size_t)size, err);
-}
-
-static int read_file(struct timeline *timeline, const char *path, struct error *err)
-{
-	/* Without O_NONBLOCK, a named pipe would hang here instead of being refused. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), rc = 0;
-	struct stat status;
-	gzFile file;
-
-	if (fd < 0)
-		return error_set_errno(err, errno, "cannot open %s", path);
-	if (!(file = gzdopen(fd, "r")))
-		out_of_memory();
-	gzbuffer(file, PIECE / 2);
-	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-		rc = error_set(err, ESPIPE, "%s is not a regular file.\nSave it to a file first.",
-			       path);
-	else if ((uint64_t)status.st_size > MOST_FILE_BYTES)
-		timeline->too_big = "32 GiB";
-	else
-		rc = read_by_content(timeline, file, path, err);
-	gzclose(file);
-	return rc;
-}
-
-static void arrange(struct timeline *timeline)
-{
-	timeline_sort(timeline);
-	find_steps(timeline);
-	find_collectives(timeline);
-	timeline_join_launches(timeline);
-	join_collectives(timeline);
-}
-
-static int check(const struct timeline *timeline, const char *path, struct error *err)
-{
-	if (timeline->too_big)
-		return error_set(
-			err, E2BIG,
-			"%s passes the limit of %s.\nProfile less at a time, into several files.",
-			path, timeline->too_big);
-	if (timeline->spans.count)
-		return 0;
-	if (timeline->damage)
-		return error_set(err, ENODATA, "%s has no whole event: %s.", path,
-				 timeline->damage);
-	return error_set(
-		err, EINVAL,
-		"%s has no GPU events, and no call or range that %s would write.\n" WHAT_IS_READ,
-		path, timeline->format);
+	if (load->has_thread)
+		pthread_join(load->thread, NULL);
+	loads->bytes -= load->bytes;
+	return load;
 }
 
 static void account(const struct timeline *timeline, const char *path, struct import_totals *totals)
@@ -242,22 +183,52 @@ static void account(const struct timeline *timeline, const char *path, struct im
 						    : "events with impossible times");
 }
 
-int import_file(struct import_output *output, const char *path, struct import_totals *totals,
-		struct error *err)
+static int write_load(struct load *load, struct import_output *output, struct import_totals *totals,
+		      struct error *err)
 {
-	struct timeline timeline = { .rank = -1, .world_size = -1 };
-	int rc = read_file(&timeline, path, err);
+	int rc = capture_write(output, &load->timeline, load->path, err);
 
-	if (rc == 0 && !timeline.too_big)
-		arrange(&timeline);
 	if (rc == 0)
-		rc = check(&timeline, path, err);
-	if (rc == 0)
-		rc = capture_write(output, &timeline, path, err);
-	if (rc == 0)
-		account(&timeline, path, totals);
+		account(&load->timeline, load->path, totals);
 	else if (rc > 0)
-		log_note("%s is a copy of an earlier file, and was left out.", path);
-	timeline_free(&timeline);
+		log_note("%s is a copy of an earlier file, and was left out.", load->path);
 	return MIN(rc, 0);
+}
+
+static int leave_out(const struct import_inputs *inputs, size_t index, const struct load *load,
+		     struct error *err)
+{
+	const char *why = load->err.text;
+
+	if (inputs->paths.count == 1 ||
+	    (load->rc != -ENODATA && (load->rc != -EINVAL || inputs->is_named.items[index]))) {
+		*err = load->err;
+		return load->rc;
+	}
+	log_warning("%.*s\nIt was left out.", (int)strcspn(why, "\n"), why);
+	return 0;
+}
+
+int import_all(const struct import_inputs *inputs, struct import_output *output,
+	       struct import_totals *totals, struct error *err)
+{
+	/* One more than the CPUs, so that none idles while a file is written. */
+	long most = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) + 1;
+	struct loads loads = { &inputs->paths, .most = (size_t)MIN(most, MOST_AT_ONCE) };
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < inputs->paths.count; i++) {
+		struct load *load;
+
+		start_loads(&loads);
+		load = take_load(&loads);
+		rc = load->rc == 0 ? write_load(load, output, totals, err)
+				   : leave_out(inputs, i, load, err);
+		timeline_free(&load->timeline);
+	}
+	while (loads.taken < loads.started)
+		timeline_free(&take_load(&loads)->timeline);
+	if (rc == 0 && !totals->files)
+		return error_set(err, EINVAL, "none of the files could be imported.");
+	return rc;
 }

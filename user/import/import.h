@@ -10,12 +10,19 @@ struct import_totals {
 
 typedef VEC(char *) import_paths;
 
-/* Adds a file, or those in and under a directory that are named like a profiler's. For free(). */
-int import_list(const char *path, import_paths *paths, struct error *err);
+/* All zeros is an empty list. */
+struct import_inputs {
+	import_paths paths;
+	VEC(bool) is_named; /* for each path: not merely found in a directory */
+};
+
+/* Adds a file, or those in and under a directory that are named like a profiler's. */
+int import_inputs_add(struct import_inputs *inputs, const char *path, struct error *err);
+void import_inputs_free(struct import_inputs *inputs);
 
 /*
- * Adds one file to the trace. Returns -ENODATA if it is too damaged to hold any event, -EINVAL if
- * it is some other kind of file, and another -errno if it cannot be read or the trace written.
+ * Adds the files to the trace, in their order. One rank that was killed, or a directory's other
+ * files, do not keep the rest from being read.
  */
-int import_file(struct import_output *output, const char *path, struct import_totals *totals,
-		struct error *err);
+int import_all(const struct import_inputs *inputs, struct import_output *output,
+	       struct import_totals *totals, struct error *err);

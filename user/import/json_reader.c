@@ -7,8 +7,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "import/read_ahead.h"
 
-#define PIECE (256 << 10)
 #define LONGEST_VALUE (4 << 20) /* yajl holds one in memory, and reads it again for each piece */
 #define KEY_SLOTS 512
 #define LARGEST (INT64_C(1) << 62)
@@ -139,13 +139,14 @@ static enum json_outcome explain(const struct reader *reader, yajl_handle parser
 }
 
 static enum json_outcome feed(struct reader *reader, yajl_handle parser, gzFile file,
-			      uint8_t *piece, uint64_t most_bytes, struct error *why)
+			      struct read_ahead *ahead, uint64_t most_bytes, struct error *why)
 {
 	uint64_t offset = 0, moved_at = 0;
+	const uint8_t *piece;
 	const char *trouble;
 	int size, code;
 
-	while ((size = gzread(file, piece, PIECE)) > 0) {
+	while ((size = read_ahead_next(ahead, &piece)) > 0) {
 		yajl_status status = yajl_parse(parser, piece, (size_t)size);
 
 		if (status != yajl_status_ok)
@@ -188,7 +189,7 @@ enum json_outcome json_read(gzFile file, uint64_t most_bytes, const struct json_
 	};
 	struct reader *reader = xcalloc(1, sizeof(*reader));
 	yajl_handle parser = yajl_alloc(&callbacks, NULL, reader);
-	uint8_t *piece = xcalloc(PIECE, 1);
+	struct read_ahead *ahead = read_ahead_new(file);
 	enum json_outcome outcome;
 
 	if (!parser)
@@ -202,9 +203,9 @@ enum json_outcome json_read(gzFile file, uint64_t most_bytes, const struct json_
 	}
 	/* A trace's texts may hold any byte. */
 	yajl_config(parser, yajl_dont_validate_strings, 1);
-	outcome = feed(reader, parser, file, piece, most_bytes, why);
+	outcome = feed(reader, parser, file, ahead, most_bytes, why);
 	yajl_free(parser);
-	free(piece);
+	read_ahead_free(ahead);
 	free(reader);
 	return outcome;
 }

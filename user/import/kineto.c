@@ -54,6 +54,7 @@ struct pending {
 	char phase;
 	const struct category *category;
 	bool has_time, has_pid;
+	bool is_left_out; /* as a flow is, which is a third of most files */
 	int64_t time, length, pid, tid, correlation, bytes, elements, count_out;
 	struct gpu_work work;
 	struct collective_detail collective;
@@ -113,6 +114,7 @@ static void take_member(struct kineto *kineto, enum key key, struct json_value v
 	switch (key) {
 	case KEY_PHASE:
 		event->phase = (char)(value.length == 1 ? *value.text : 0);
+		event->is_left_out = event->phase != 'X' && event->phase != 'M';
 		break;
 	case KEY_CATEGORY:
 		for (size_t i = 0; i < ARRAY_SIZE(categories) && !event->category; i++)
@@ -139,16 +141,10 @@ static void take_member(struct kineto *kineto, enum key key, struct json_value v
 	}
 }
 
-static void take_argument(struct kineto *kineto, enum key key, struct json_value value)
+static void take_collectives_argument(struct kineto *kineto, enum key key, struct json_value value)
 {
-	struct pending *event = &kineto->event;
-	struct collective_detail *collective = &event->collective;
+	struct collective_detail *collective = &kineto->event.collective;
 	int32_t *const small[] = {
-		[KEY_DEVICE] = &event->work.device,
-		[KEY_CONTEXT] = &event->work.context,
-		[KEY_STREAM] = &event->work.stream,
-		[KEY_SHARED] = &event->work.shared_bytes,
-		[KEY_REGISTERS] = &event->work.registers,
 		[KEY_GROUP_SIZE] = &collective->size,
 		[KEY_FIRST_RANK] = &collective->first_rank,
 		[KEY_RANK_STRIDE] = &collective->rank_stride,
@@ -156,10 +152,8 @@ static void take_argument(struct kineto *kineto, enum key key, struct json_value
 		[KEY_FROM_RANK] = &collective->peer,
 	};
 	int64_t *const large[] = {
-		[KEY_CORRELATION] = &event->correlation,
-		[KEY_BYTES] = &event->bytes,
 		[KEY_COUNT] = &collective->count,
-		[KEY_COUNT_OUT] = &event->count_out,
+		[KEY_COUNT_OUT] = &kineto->event.count_out,
 		[KEY_SEQ] = &collective->seq,
 	};
 	uint32_t *const texts[] = {
@@ -169,14 +163,46 @@ static void take_argument(struct kineto *kineto, enum key key, struct json_value
 		[KEY_DESCRIPTION] = &collective->description,
 	};
 
-	if (key == KEY_NAME)
-		keep_text(&kineto->inner_name, value);
-	else if (key < ARRAY_SIZE(large) && large[key])
+	if (key < ARRAY_SIZE(large) && large[key])
 		*large[key] = number_of(value);
 	else if (key < ARRAY_SIZE(small) && small[key])
 		*small[key] = small_number_of(value);
 	else if (key < ARRAY_SIZE(texts) && texts[key])
 		*texts[key] = timeline_intern(kineto->timeline, value.text, value.length);
+}
+
+static void take_argument(struct kineto *kineto, enum key key, struct json_value value)
+{
+	struct pending *event = &kineto->event;
+
+	switch (key) {
+	case KEY_NAME:
+		keep_text(&kineto->inner_name, value);
+		break;
+	case KEY_CORRELATION:
+		event->correlation = number_of(value);
+		break;
+	case KEY_BYTES:
+		event->bytes = number_of(value);
+		break;
+	case KEY_DEVICE:
+		event->work.device = small_number_of(value);
+		break;
+	case KEY_CONTEXT:
+		event->work.context = small_number_of(value);
+		break;
+	case KEY_STREAM:
+		event->work.stream = small_number_of(value);
+		break;
+	case KEY_SHARED:
+		event->work.shared_bytes = small_number_of(value);
+		break;
+	case KEY_REGISTERS:
+		event->work.registers = small_number_of(value);
+		break;
+	default:
+		take_collectives_argument(kineto, key, value);
+	}
 }
 
 static void take_item(struct kineto *kineto, const struct json_place *place,
@@ -223,6 +249,8 @@ static bool on_value(void *context, const struct json_place *place, struct json_
 
 	if (place->keys[0] != KEY_EVENTS)
 		take_header(kineto, place, value);
+	else if (kineto->event.is_left_out)
+		return true;
 	else if (place->depth == 3)
 		take_member(kineto, place->keys[2], value);
 	else if (place->depth == 4 && place->keys[2] == KEY_ARGUMENTS)

@@ -191,7 +191,10 @@ def import_host_only(bench):
 def write_operations(bench, path):
     """One profile for each worker. Its host launches a step at once, and then waits for its GPU."""
     python = provision.venv("pyarrow", "pyarrow") / "bin/python"
-    read = "import json, sys, pyarrow.parquet as p; print(json.dumps(p.read_table(sys.argv[1]).to_pylist()))"
+    read = (
+        "import json, sys, pyarrow.parquet as p\n"
+        "print(json.dumps(p.read_table(sys.argv[1]).to_pylist()))"
+    )
     steps = defaultdict(lambda: defaultdict(list))
     for each in json.loads(run([python, "-c", read, path]).stdout):
         steps[each["step"]][each["stage"], each["dp_rank"]].append(each)
