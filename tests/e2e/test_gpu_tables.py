@@ -12,6 +12,10 @@ GELU = (
     "at::native::GeluKernel(at::TensorIteratorBase&, at::native::GeluType)::{lambda()#2}"
     "::operator()() const::{lambda(float)#1}"
 )
+FROM_NSYS = (
+    "at::native::<unnamed>::GeluKernel(at::TensorIteratorBase &)::[lambda() (instance 2)]"
+    "::operator ()() const::[lambda(float) (instance 1)]"
+)
 WRAPPED = (
     "__nv_hdl_wrapper_t<false, true, false, __nv_dl_tag<void (*)(at::TensorIteratorBase&), "
     "&(void at::native::(anonymous namespace)::pow_kernel<c10::Half>(at::TensorIteratorBase&)), "
@@ -35,11 +39,12 @@ def launching(out, name, count=1):
         ("void ns::scale<float>(float*, int)", "void ns::scale<float>(float*, int)"),
         (elementwise(GELU), "kernel<4, GeluKernel::lambda(float), array<char*, 2ul>>"),
         (elementwise(WRAPPED), "kernel<4, pow_kernel<Half>::lambda(Half), array<char*, 2ul>>"),
+        (elementwise(FROM_NSYS), "kernel<4, GeluKernel::lambda(float), array<char*, 2ul>>"),
         (f"void cutlass::Kernel<{DEEP}>(int)", "Kernel<" + "Tile<" * 6 + "..." + ">" * 7),
         ("sm90_xmma_gemm_" * 20, ("sm90_xmma_gemm_" * 20)[:137] + "..."),
         ("(<{" * 50, ("(<{" * 50)[:137] + "..."),
     ],
-    ids=["short", "lambda", "wrapped", "deep", "plain", "unbalanced"],
+    ids=["short", "lambda", "wrapped", "nsys", "deep", "plain", "unbalanced"],
 )
 def test_only_text_tables_shorten_a_kernels_name(out, name, shown):
     trace = launching(out, name)

@@ -30,7 +30,7 @@ def starved(steps, name="augment"):
     for step in range(steps):
         start = step * 100 * MS
         profile.step(step, start, 100 * MS).range(LOADER, start, 50 * MS)
-        profile.range(name, start + 50 * MS, 10 * MS)
+        profile.range(name.format(step), start + 50 * MS, 10 * MS)
         profile.kernel(start + 60 * MS - 10 * US, start + 60 * MS, 40 * MS)
         profile.call("cudaDeviceSynchronize", start + 60 * MS, 40 * MS)
     return profile
@@ -46,6 +46,11 @@ def test_idle_gaps_go_to_what_the_host_did_in_them(out, steps):
     ]
     assert job["bound"] == "input"
     assert verdict(result["findings"])[:2] == ("bottleneck", "dataloader")
+
+
+def test_ranges_that_differ_only_in_a_number_share_a_row(out):
+    [job] = report(imported(out, starved(6, "augment2d batch {}")).path)["jobs"]
+    assert [idle["range"] for idle in job["gpu_idle"]] == [LOADER, "augment2d batch N"]
 
 
 def test_the_text_and_the_page_show_the_gpu_and_keep_a_name_as_text(out):
@@ -125,3 +130,9 @@ def test_a_few_steps_in_which_different_ranks_are_late_name_nobody(out):
     late = data_parallel(lambda rank, step: 50 * MS, 3, lambda rank, step: 40 * MS * (rank == step))
     result = report(imported(out, *late).path)
     assert result["verdict"] == "cannot_judge"
+
+
+def test_the_first_of_the_chosen_steps_is_no_start_up(out):
+    trace = imported(out, starved(8))
+    text = sidelight("report", "--steps", "3-5", trace.path).stdout
+    assert "100% of the 300.0 ms that were seen" in text and "start-up" not in text

@@ -239,6 +239,26 @@ def test_a_file_over_the_limit_of_size_is_refused_unread(out, tmp_path):
     assert "limit of 32 GiB" in refused(out, path)
 
 
+def test_a_database_of_two_hosts_is_refused(out, tmp_path):
+    path = nsys_export(tmp_path / "a.sqlite")
+    database = sqlite3.connect(path)
+    database.execute(f"UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET globalPid = globalPid + {1 << 48}")
+    database.commit()
+    database.close()
+    assert "limit of one host" in refused(out, path)
+
+
+def test_of_many_files_each_is_read_and_the_first_bad_one_is_named(out, tmp_path):
+    profiles = data_parallel(lambda rank, step: 10 * MS, ranks=20)
+    paths = [each.write(tmp_path / f"{i}.json.gz") for i, each in enumerate(profiles)]
+    trace = imported(tmp_path / "all.sltrace", *paths)
+    assert sorted(process["rank"] for process in trace.info["processes"]) == list(range(20))
+    assert len(on_gpu(trace, "kernel")) == 160
+    for path in paths[3:5]:
+        path.write_text("loss: 0.3")
+    assert "/3.json.gz is no file" in refused(out, *paths)
+
+
 def test_a_databases_own_code_never_runs_and_no_file_changes(out, tmp_path):
     (tmp_path / "in").mkdir()
     path = nsys_export(tmp_path / "in/a.sqlite")

@@ -48,6 +48,8 @@ void report_from_input(struct input *input, int64_t hang_after, bool pictures,
 	model->hang_after_attach = MIN(model->hang_after, HANG_AFTER_ATTACH);
 	model->step_budget = STEP_BUDGET;
 	model->lines.keeps_stacks = pictures;
+	model->start_is_cut = input->filter.active && input->filter.bounds.first > 0;
+	model->end_is_cut = input->filter.active && input->filter.bounds.last != INT64_MAX;
 	input->in_full = true;
 	if (!input_read_by_host(input))
 		read_in_order(input);

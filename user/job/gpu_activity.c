@@ -255,9 +255,30 @@ static const char *without_numbers(struct buffer *scratch, const char *name)
 	return buffer_text(scratch);
 }
 
+static const char *group_range(const struct intake *in, const char *name)
+{
+	struct gpu_activity *activity = activity_of(in);
+	const char *group = without_numbers(&in->model->scratch, name), **shown;
+	bool added;
+
+	if (strcmp(group, name) == 0)
+		return name;
+	group = keep_text(activity, group);
+	shown = map_obtain_text(&activity->range_names, group, sizeof(*shown), &added);
+	*shown = added ? keep_text(activity, name) : strcmp(*shown, name) == 0 ? *shown : group;
+	return group;
+}
+
+const char *gpu_range_name(const struct gpu_activity *activity, const char *range)
+{
+	const char **shown = map_find_text(&activity->range_names, range);
+
+	return shown ? *shown : range;
+}
+
 void gpu_note_host(const struct intake *in, int kind, int64_t start, int64_t end, const char *text)
 {
-	text = kind == HOST_IN_RANGE ? without_numbers(&in->model->scratch, text) : text;
+	text = kind == HOST_IN_RANGE ? group_range(in, text) : text;
 	add_host(in, (struct host_stretch){ start, end, text, (uint8_t)kind });
 }
 
@@ -290,6 +311,7 @@ void gpu_activity_free(struct gpu_activity *activity)
 	map_clear(&activity->idle);
 	map_clear(&activity->kernels);
 	map_clear(&activity->texts);
+	map_clear(&activity->range_names);
 	vec_free(&activity->steps);
 	vec_free(&activity->host);
 	free(activity);

@@ -69,6 +69,7 @@ struct gpu_activity {
 	VEC(struct gpu_step) steps;
 	VEC(struct host_stretch) host;
 	struct map texts;
+	struct map range_names; /* a name without its numbers -> what gpu_range_name() gives */
 };
 
 /* Besides the parts, a stretch of the host's may be in a range. */
@@ -89,6 +90,9 @@ static inline bool has_gpu_activity(const struct gpu_activity *activity)
 {
 	return activity && map_count(&activity->devices);
 }
+
+/* For an idle time's range. It keeps its numbers unless ranges with others were counted with it. */
+const char *gpu_range_name(const struct gpu_activity *activity, const char *range);
 
 /* NULL if the step launched nothing. */
 const struct gpu_step *gpu_step_of(const struct gpu_activity *activity, const struct step *step);

@@ -179,6 +179,7 @@ struct model {
 	int64_t hang_after_attach; /* the same if it has made none since it was first seen */
 	size_t step_budget; /* steps kept over all ranks; 0 means 32,768. Each rank may keep 128 */
 	const char *live_host; /* the name of the host of events that have no capture; borrowed */
+	bool start_is_cut, end_is_cut; /* by a filter */
 
 	const struct trace_reader *reader;
 	struct map hosts;	/* -> struct job_host */

@@ -41,10 +41,11 @@ static void add_run(const struct diagnosis_context *context, struct step_table *
 	const struct job_process *process = context->reference->process;
 	const struct step *first = &process->history.first;
 	int64_t last = context->steps[context->step_count - 1].end;
-	int64_t start = first->end ? first->turn_start : process->history.steps.items->turn_start;
-	int64_t end = process_seen_until(process);
+	bool has_start_up = first->end && !context->model->start_is_cut;
+	int64_t start = has_start_up ? first->turn_start : process->history.steps.items->turn_start;
+	int64_t end = context->model->end_is_cut ? last : process_seen_until(process);
 
-	table->start_up = first->end ? step_turn(first) : -1;
+	table->start_up = has_start_up ? step_turn(first) : -1;
 	table->run = (end == INT64_MAX ? last : MAX(end, last)) - start;
 	vec_for_each(turn, &context->turns.list)
 		table->paused += turn->is_pause ? step_turn(turn->step) - turn->usual : 0;

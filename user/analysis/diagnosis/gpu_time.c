@@ -46,9 +46,10 @@ static void add_time(int64_t *sum, int64_t time)
 	*sum = MIN(*sum + MIN(time, INT64_MAX / 2), INT64_MAX / 2);
 }
 
-static void add_idle(struct report *report, struct map *sums, const struct idle_time *idle)
+static void add_idle(struct report *report, struct map *sums, const struct gpu_activity *activity,
+		     const struct idle_time *idle)
 {
-	const char *range = say(report, "%s", idle->range);
+	const char *range = say(report, "%s", gpu_range_name(activity, idle->range));
 	const uintptr_t key[] = { idle->part, (uintptr_t)range };
 	struct idle_sum *sum = map_obtain(sums, key, sizeof(key), sizeof(*sum), NULL);
 
@@ -94,7 +95,7 @@ static void add_idle_rows(const struct diagnosis_context *context, struct step_t
 		if (!has_gpu_activity((*process)->gpu))
 			continue;
 		map_for_each(idle, &(*process)->gpu->idle)
-			add_idle(report, &sums, idle);
+			add_idle(report, &sums, (*process)->gpu, idle);
 	}
 	map_for_each(sum, &sums) {
 		sum->row.resource = take_largest(report, &sum->resources, sum->row.time);

@@ -43,7 +43,7 @@ static const struct {
 	[BOUND_UNKNOWN] = { "unknown", "" },
 	[BOUND_GPU] = { "gpu", "The GPU limits the step: the host has time left to wait for it." },
 	[BOUND_HOST] = { "host",
-			 "The host limits the step: its busiest rank hardly ever waits for a GPU or a peer." },
+			 "The host limits the step: its busiest rank spends little of it waiting for a GPU or a peer." },
 	[BOUND_INPUT] = { "input",
 			  "The input limits the step: much of it is spent waiting for data." },
 	[BOUND_COMMUNICATION] = { "communication",

@@ -142,7 +142,9 @@ static void check_lateness(const struct diagnosis_context *context)
 {
 	if (context->missing.count)
 		cannot(context, "all", true, context->what_is_missing,
-		       "Record on every host of the job, and report on all the traces.");
+		       context->ranks.items[0].process->is_profiled
+			       ? "Profile every rank of the job, and import all the files together."
+			       : "Record on every host of the job, and report on all the traces.");
 	if (context->turns.kind == TURNS_REQUESTS && context->step_count < FEWEST_STEPS) {
 		cannot(context, "straggler", context->ranks.count > 1,
 		       "there are requests but no steps, so one process was judged by itself",
