@@ -38,8 +38,8 @@ def on_gpu(trace, category):
     return trace.events("range", source="device", category=category)
 
 
-def refused(out, path):
-    message = sidelight("import", "-o", out, path, status=1).stderr
+def refused(out, *paths):
+    message = sidelight("import", "-o", out, *paths, status=1).stderr
     assert not out.exists() and not list(out.parent.glob(f".{out.name}*"))
     return message
 

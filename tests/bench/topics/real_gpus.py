@@ -93,7 +93,7 @@ def import_against_hta(bench):
                 "HTA": lambda files=files: with_hta(bench, files)["seconds"],
                 "ours": lambda files=files: with_sidelight(bench, files)[0],
             },
-            min(bench.repetitions, 3),
+            bench.repetitions,
         )
         yield Result(f"{name}: import and report", took["ours"], "s", "HTA", took["HTA"], 0.1)
 
