@@ -1,12 +1,13 @@
 """What `report` makes of the kernels in an imported file."""
 
 import random
+import sqlite3
 
 import pytest
 
 from support import browser, sidelight
 from support.injection import problems, report, verdict
-from support.profiles import LOADER, Profile, data_parallel, imported
+from support.profiles import LAUNCH, LOADER, Profile, data_parallel, imported, nsys_export
 from support.synthetic import MS, US
 
 SEND_RECEIVE = "ncclDevKernel_SendRecv(ncclDevKernelArgsStorage<4096ul>)"
@@ -46,6 +47,65 @@ def test_idle_gaps_go_to_what_the_host_did_in_them(out, steps):
     ]
     assert job["bound"] == "input"
     assert verdict(result["findings"])[:2] == ("bottleneck", "dataloader")
+
+
+def test_a_gpu_that_idles_with_work_in_its_queue_is_not_held_up_by_its_host(out):
+    """Real timing: some releases of CUPTI leave out the kernels of a graph."""
+    profile = Profile()
+    for step in range(6):
+        start = step * 100 * MS
+        profile.step(step, start, 100 * MS).kernel(start, start + 20 * US, 10 * MS)
+        profile.call("cudaGraphLaunch", start + MS, LAUNCH)
+        profile.kernel(start + 2 * MS, start + 90 * MS, 9 * MS)
+        profile.call("cudaDeviceSynchronize", start + 3 * MS, 96 * MS)
+    [job] = report(imported(out, profile).path)["jobs"]
+    assert job["gpu_idle"][0]["part"] == "queued" and job["bound"] == "gpu"
+
+
+def test_idle_time_is_not_called_queued_in_a_file_without_launches(out):
+    profile = Profile().range("load", 0, 90 * MS)
+    profile.ran("kernel", "a", 0, MS).ran("kernel", "a", 89 * MS, MS)
+    [job] = report(imported(out, profile).path)["jobs"]
+    assert [idle["range"] for idle in job["gpu_idle"]] == ["load"] and job["bound"] == "host"
+
+
+def test_a_graph_that_nsys_timed_as_a_whole_computes_and_is_no_kernel(out, tmp_path):
+    path = nsys_export(tmp_path / "a.sqlite", pids=[41], steps=1)
+    database = sqlite3.connect(path)
+    graph = 20 * MS, 100 * MS, 0, 1, 7, 99, 1 << 48 | 41 << 24
+    database.execute("INSERT INTO CUPTI_ACTIVITY_KIND_GRAPH_TRACE VALUES (?,?,?,?,?,?,?)", graph)
+    database.commit()
+    database.close()
+    trace = imported(out, path)
+    [gpu] = report(out)["jobs"][0]["gpus"]
+    assert (gpu["kernels"], gpu["computing_ns"]) == (2, 80 * MS + 500 * US)
+    assert "--cuda-graph-trace=node" in trace.stderr
+    assert len(trace.stats("cuda_gpu_kern_sum")) == len(trace.stats("cuda_gpu_mem_time_sum")) == 2
+    assert trace.stats("cuda_gpu_trace")[-1]["Name"] == "[CUDA graph]"
+    sidelight("export", "-t", "sqlite", "-o", tmp_path / "b.sqlite", out)
+    [again] = report(imported(out, tmp_path / "b.sqlite").path)["jobs"][0]["gpus"]
+    assert again["computing_ns"] == gpu["computing_ns"]
+
+
+@pytest.mark.parametrize(("pause", "gain"), [(100 * US, None), (1500 * US, 30)])
+def test_frequent_waits_cost_only_the_idle_time_after_them(out, pause, gain):
+    profile = Profile()
+    for step in range(6):
+        profile.step(step, step * 100 * MS, 100 * MS)
+        for start in range(step * 100 * MS, (step + 1) * 100 * MS, 5 * MS):
+            profile.kernel(start + pause - 20 * US, start + pause, 5 * MS - pause)
+            profile.call("cudaStreamSynchronize", start + pause, 5 * MS - pause)
+    found = [(each["rule"], each["gain_percent"]) for each in problems(imported(out, profile).path)]
+    assert found == ([("sync_heavy", gain)] if gain else [])
+
+
+def test_a_loader_costs_nothing_while_the_gpu_works_through_its_queue(out):
+    profile = Profile()
+    for step in range(6):
+        start = step * 100 * MS
+        profile.step(step, start, 100 * MS).range(LOADER, start, 60 * MS)
+        profile.kernel(start + 70 * MS, start + 150 * MS, 100 * MS)
+    assert not problems(imported(out, profile).path)
 
 
 def test_ranges_that_differ_only_in_a_number_share_a_row(out):

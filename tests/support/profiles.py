@@ -118,6 +118,7 @@ NSYS_TABLES = {
     "CUPTI_ACTIVITY_KIND_KERNEL": f"{ON_GPU}, demangledName, gridX, gridY, gridZ",
     "CUPTI_ACTIVITY_KIND_MEMCPY": f"{ON_GPU}, bytes, copyKind, srcKind, dstKind",
     "CUPTI_ACTIVITY_KIND_MEMSET": f"{ON_GPU}, bytes, memKind",
+    "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": ON_GPU,
     "CUPTI_ACTIVITY_KIND_RUNTIME": "start, end, globalTid, correlationId, nameId, returnValue",
     "NVTX_EVENTS": "start, end, eventType, text, globalTid",
     "PROCESSES": "globalPid, pid, name",

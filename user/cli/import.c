@@ -47,7 +47,7 @@ static void tell(const char *path, const struct import_totals *totals, uint64_t 
 	text_quote(&word, path);
 	log_note(
 		"wrote %s: %s events of %s file%s, %s.\n"
-		"It has %s kernels, %s copies and memsets, and %s steps.\n%s"
+		"Kernels: %s. Copies and memsets: %s. Steps: %s.\n%s"
 		"Next: sidelight report %s",
 		path, format_count(totals->events).text, format_count(totals->files).text,
 		totals->files == 1 ? "" : "s", format_bytes(bytes).text,

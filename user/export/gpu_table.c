@@ -84,7 +84,7 @@ static void add_gpus(struct buffer *out, const struct step_table *table, bool ev
 			out,
 			"Under kernels is the time of a GPU's kernels over that of the same ones on the typical peer.\n");
 	if (table->bound && !table->rows.count)
-		buffer_printf(out, "%s\n", bound_sentence(table->bound));
+		buffer_printf(out, "%s\n", bound_sentence(table));
 	buffer_add_text(out, "\n");
 	free(rows);
 }

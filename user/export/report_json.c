@@ -228,7 +228,7 @@ static void put_table(struct json *json, const struct step_table *table)
 	if (table->flames.count)
 		put_flames(json, table);
 	if (table->columns.count) {
-		json_text(json, "bound_sentence", bound_sentence(table->bound));
+		json_text(json, "bound_sentence", bound_sentence(table));
 		json_begin_array(json, "columns");
 		vec_for_each(column, &table->columns)
 			json_int(json, NULL, *column);

@@ -65,7 +65,7 @@ static void add_ranks(struct buffer *out, const struct step_table *table, bool e
 		buffer_printf(out, ", %d\n", row->pid);
 	}
 	if (table->bound)
-		buffer_printf(out, "%s\n", bound_sentence(table->bound));
+		buffer_printf(out, "%s\n", bound_sentence(table));
 	if (used[TIME_UNSEEN])
 		buffer_add_text(
 			out, "Unseen time may be work or waiting: the trace cannot tell which.\n");

@@ -42,6 +42,7 @@ const struct event_type *span_type(struct event_maker *maker, const struct span 
 		[SPAN_MARK] = TYPE_NVTX_MARK,	 [SPAN_FORWARD] = TYPE_INFERRED_FORWARD,
 		[SPAN_BACKWARD] = TYPE_BACKWARD, [SPAN_STEP] = TYPE_TORCH_STEP,
 		[SPAN_COPY] = TYPE_GPU_COPY,	 [SPAN_MEMSET] = TYPE_GPU_MEMSET,
+		[SPAN_GRAPH] = TYPE_GPU_GRAPH,
 	};
 	struct name_meaning *known = &maker->by_name[span->name];
 	const char *name = timeline_text(maker->timeline, span->name);
@@ -81,6 +82,8 @@ static void describe_work(const struct timeline *timeline, struct event *event,
 	const struct gpu_work *work = &timeline->works.items[span->detail];
 
 	set_known(event, FIELD_STREAM, work->stream);
+	if (span->kind == SPAN_GRAPH)
+		return;
 	if (span->kind != SPAN_KERNEL) {
 		set_known(event, FIELD_BYTES, work->bytes);
 		set_text(timeline, event, FIELD_DIRECTION, work->direction);

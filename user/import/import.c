@@ -154,17 +154,17 @@ static struct load *take_load(struct loads *loads)
 
 static void account(const struct timeline *timeline, const char *path, struct import_totals *totals)
 {
-	uint64_t on_gpu = 0, kernels = 0;
+	uint64_t on_gpu = 0, graphs = 0;
 
 	vec_for_each(span, &timeline->spans) {
 		on_gpu += is_on_gpu(span);
-		kernels += span->kind == SPAN_KERNEL;
+		graphs += span->kind == SPAN_GRAPH;
+		totals->kernels += span->kind == SPAN_KERNEL;
+		totals->transfers += span->kind == SPAN_COPY || span->kind == SPAN_MEMSET;
 		totals->steps += span->kind == SPAN_STEP;
 	}
 	totals->files++;
 	totals->events += timeline->spans.count;
-	totals->kernels += kernels;
-	totals->transfers += on_gpu - kernels;
 	totals->ranks_from_devices |=
 		timeline->rank_from && strcmp(timeline->rank_from, RANK_FROM_DEVICE) == 0;
 	if (timeline->damage)
@@ -176,6 +176,10 @@ static void account(const struct timeline *timeline, const char *path, struct im
 			timeline->damage
 				? ""
 				: "\nProfile with ProfilerActivity.CUDA, or with nsys's '-t cuda', on a machine where CUPTI works.");
+	if (graphs)
+		log_note(
+			"%s times its CUDA graphs as wholes, so they count as computing and their kernels are in no table.\nTo see those, profile with nsys's '--cuda-graph-trace=node'.",
+			path);
 	if (timeline->untimely)
 		log_warning("%s has %s %s, which the trace leaves out.", path,
 			    format_count(timeline->untimely).text,

@@ -156,6 +156,13 @@ static bool take_memset(void *context, sqlite3_stmt *row)
 	return take_transfer(context, row, SPAN_MEMSET);
 }
 
+static bool take_graph(void *context, sqlite3_stmt *row)
+{
+	struct gpu_work work = work_of(row);
+
+	return add(context, span_of(context, row, SPAN_GRAPH), &work);
+}
+
 static bool take_call(void *context, sqlite3_stmt *row)
 {
 	enum {
@@ -282,6 +289,7 @@ static const struct table {
 	    "dynamicSharedMemory", "staticSharedMemory", "registersPerThread" } },
 	{ CUPTI "MEMCPY", take_copy, { ON_GPU, "bytes", "dstKind", "srcKind", "copyKind" } },
 	{ CUPTI "MEMSET", take_memset, { ON_GPU, "bytes", "memKind" } },
+	{ CUPTI "GRAPH_TRACE", take_graph, { ON_GPU } },
 	{ CUPTI "RUNTIME", take_call, { "start", "end", "globalTid", "correlationId", "nameId", "returnValue" } },
 	{ "NVTX_EVENTS", take_range, { "start", "end", "globalTid", "correlationId", "eventType", "text", "textId" } },
 	{ "PROCESSES", take_process_name, { "globalPid", "name" } },

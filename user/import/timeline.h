@@ -32,6 +32,7 @@ enum span_kind {
 	SPAN_KERNEL,
 	SPAN_COPY,
 	SPAN_MEMSET,
+	SPAN_GRAPH,
 };
 
 struct span {

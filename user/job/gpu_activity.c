@@ -133,6 +133,7 @@ static struct gpu_step *step_at(const struct intake *in, int64_t time)
 	if (place < activity->steps.count && activity->steps.items[place].turn_start == turn_start)
 		return &activity->steps.items[place];
 	(void)vec_add(&activity->steps);
+	activity->step_count++;
 	steps = activity->steps.items;
 	memmove(steps + place + 1, steps + place,
 		(activity->steps.count - 1 - place) * sizeof(*steps));
@@ -200,19 +201,21 @@ void gpu_take_work(const struct intake *in)
 		stretch.launched = AFTER_UNSEEN;
 	}
 	device->is_between_files = false;
+	activity->has_launches |= has_launch;
 	device->first = MIN(device->first, stretch.start);
 	device->last = MAX(device->last, stretch.end);
 	device->kernels += event_is(event, CLASS_GPU_KERNEL);
 	cover_add(&device->covers[COVER_ANYTHING], stretch);
-	if (event_is(event, CLASS_GPU_KERNEL))
+	if (!event_is(event, CLASS_GPU_TRANSFER))
 		cover_add(&device->covers[COVER_KERNELS], stretch);
 	if (event->type->id == TYPE_GPU_COLLECTIVE) {
 		cover_add(&device->covers[COVER_COMMUNICATION], stretch);
-	} else if (event_is(event, CLASS_GPU_KERNEL)) {
+	} else if (!event_is(event, CLASS_GPU_TRANSFER)) {
 		step = step_at(in, launch);
 		step->computing += cover_add(&device->covers[COVER_COMPUTING], stretch);
 		step->kernels++;
-		count_kernel(activity, event);
+		if (event_is(event, CLASS_GPU_KERNEL))
+			count_kernel(activity, event);
 	}
 	for (const struct cover *cover = device->covers; cover < device->covers + COVER_KINDS;
 	     cover++) {

@@ -38,6 +38,7 @@ struct gpu_use {
 	bool is_between_files;
 	uint64_t kernels;
 	struct cover covers[COVER_KINDS];
+	int64_t queued;	 /* of its idle time, that in which its next work had been launched */
 	int64_t settled; /* its idle time has been explained until then */
 };
 
@@ -66,7 +67,9 @@ struct gpu_activity {
 	struct map devices; /* by number -> struct gpu_use */
 	struct map idle;    /* -> struct idle_time */
 	struct map kernels; /* by a hash that is equal in all processes -> struct kernel_times */
-	VEC(struct gpu_step) steps;
+	VEC(struct gpu_step) steps; /* the latest */
+	size_t step_count;
+	bool has_launches; /* then work that has none was launched before the file began */
 	VEC(struct host_stretch) host;
 	struct map texts;
 	struct map range_names; /* a name without its numbers -> what gpu_range_name() gives */

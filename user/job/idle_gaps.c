@@ -107,11 +107,13 @@ void explain_idle_gaps(struct gpu_activity *activity, struct gpu_use *device, in
 
 		if (after->start <= device->settled || after->start > until)
 			continue;
-		if (after->launched <= before->end)
+		if (activity->has_launches && after->launched <= before->end) {
 			add_idle(activity, (struct idle_time){ TIME_PARTS, "", "", "",
 							       after->start - before->end });
-		else if (after->launched != AFTER_UNSEEN)
+			device->queued += after->start - before->end;
+		} else if (after->launched != AFTER_UNSEEN) {
 			explain_gap(&sweep, before->end, after->start);
+		}
 		device->settled = after->start;
 	}
 	free(sorted);

@@ -120,6 +120,7 @@ static struct event_type types[TYPE_IDS] = {
 		     TEXT(FIELD_DST_MEMORY)) },
 	[TYPE_GPU_MEMSET] = { KIND_RANGE, "memset", "device", "memset",
 		WITH(ON_GPU_FIELDS, UINT(FIELD_BYTES), TEXT(FIELD_DST_MEMORY)) },
+	[TYPE_GPU_GRAPH] = { KIND_RANGE, "graph", "device", "graph", WITH(ON_GPU_FIELDS) },
 
 	[TYPE_RUNNING] = { KIND_SCHED, "running", "sched", "", WITH(INT(FIELD_CPU)) },
 	[TYPE_RUNNABLE] = { KIND_SCHED, "runnable", "sched", "",
@@ -295,6 +296,7 @@ static const struct meaning {
 	{ KIND_RANGE, CLASS_WORK,       "work" },
 	{ KIND_RANGE, CLASS_GC,         "gc" },
 	{ KIND_RANGE, CLASS_GPU_KERNEL, .names = { "kernel" } },
+	{ KIND_RANGE, CLASS_GPU_TRANSFER, .names = { "memcpy", "memset" } },
 
 	{ KIND_SCHED,   CLASS_SCHED, "" },
 	{ KIND_PROCESS, CLASS_LIFE,  "" },

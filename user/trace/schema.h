@@ -173,6 +173,7 @@ enum type_id {
 	TYPE_GPU_COLLECTIVE, /* a kernel of NCCL's */
 	TYPE_GPU_COPY,
 	TYPE_GPU_MEMSET,
+	TYPE_GPU_GRAPH, /* one that was timed as a whole, without its kernels */
 	/* The scheduler and the kernel's counts */
 	TYPE_RUNNING,
 	TYPE_RUNNABLE,
@@ -268,8 +269,9 @@ enum type_id {
  * it began FIELD_SINCE_LAUNCH_NS before it did, and took FIELD_LAUNCH_NS.
  */
 #define CLASS_ON_GPU CLASS(54)
-#define CLASS_GPU_KERNEL CLASS(55) /* NCCL's too */
-#define CLASS_OPERATOR CLASS(56)   /* of PyTorch, or a call of a Python function */
+#define CLASS_GPU_KERNEL CLASS(55)   /* NCCL's too */
+#define CLASS_GPU_TRANSFER CLASS(56) /* a copy or a memset */
+#define CLASS_OPERATOR CLASS(57)     /* of PyTorch, or a call of a Python function */
 
 #define CLASS_LAUNCH (CLASS_KERNEL_LAUNCH | CLASS_GRAPH_LAUNCH)
 #define CLASS_P2P (CLASS_SEND | CLASS_RECEIVE)

@@ -56,5 +56,7 @@ const char *gpu_operation_name(const struct event *work)
 {
 	if (work->type->id == TYPE_GPU_COPY)
 		return copy_kinds[copy_kind_of(work)].operation;
+	if (work->type->id == TYPE_GPU_GRAPH)
+		return "[CUDA graph]";
 	return work->type->id == TYPE_GPU_MEMSET ? "[CUDA memset]" : event_name(work);
 }

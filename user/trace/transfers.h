@@ -22,7 +22,7 @@ extern const struct memory_kind memory_kinds[MEMORY_KINDS];
 
 static inline bool is_transfer(const struct event_type *type)
 {
-	return type_is(type, CLASS_ON_GPU) && !type_is(type, CLASS_GPU_KERNEL);
+	return type_is(type, CLASS_GPU_TRANSFER);
 }
 
 /* Each gives the kind "Unknown" for what it does not know. */

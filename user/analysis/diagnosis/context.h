@@ -151,6 +151,8 @@ enum bound find_bound(const struct diagnosis_context *context);
 bool has_gpu_times(const struct diagnosis_context *context);
 const struct gpu_use *busiest_gpu(const struct job_process *process); /* or NULL */
 struct gpu_shares gpu_shares_of(const struct gpu_use *device);
+/* What a faster host could save of a turn: all of it, unless the GPU is known to have been busy. */
+int64_t most_gain_from_host(const struct job_process *process, int64_t turn);
 enum bound bound_of_gpus(const struct diagnosis_context *context);
 void add_gpu_times(const struct diagnosis_context *context, struct step_table *table);
 void find_kernel_paces(rank_list *peers);

@@ -143,13 +143,35 @@ bool has_gpu_times(const struct diagnosis_context *context)
 	return false;
 }
 
+/* A GPU that idles with work in its queue runs what the file lacks, or waits for another's. */
+static int64_t starved_time(const struct gpu_use *device)
+{
+	return gpu_shares_of(device).idle - device->queued;
+}
+
+/*
+ * The GPU's span lacks the time before its first work, which matters in a profile of few steps. Its
+ * mean step has the work of pauses too. So the larger of two estimates holds.
+ */
+int64_t most_gain_from_host(const struct job_process *process, int64_t turn)
+{
+	const struct gpu_use *device = busiest_gpu(process);
+	int64_t span = device ? gpu_shares_of(device).span : 0, starved, by_share;
+
+	if (!span || !process->gpu->step_count)
+		return turn;
+	starved = starved_time(device);
+	by_share = (int64_t)((double)starved / (double)span * (double)turn);
+	return MAX(by_share, turn - (span - starved) / (int64_t)process->gpu->step_count);
+}
+
 static bool idles_for_input(const struct gpu_activity *activity)
 {
 	const struct idle_time *idle;
 	double all = 0, input = 0;
 
 	map_for_each(idle, &activity->idle) {
-		all += (double)idle->time;
+		all += idle->part == TIME_PARTS ? 0 : (double)idle->time;
 		input += idle->part == TIME_DATALOADER ||
 					 step_part_of_label(idle->range) == PART_DATALOADER
 				 ? (double)idle->time
@@ -163,6 +185,7 @@ enum bound bound_of_gpus(const struct diagnosis_context *context)
 {
 	const struct job_process *pacer = NULL;
 	struct gpu_shares least = { 0 };
+	int64_t starved = 0;
 
 	vec_for_each(process, &context->job->processes) {
 		const struct gpu_use *device = busiest_gpu(*process);
@@ -171,13 +194,14 @@ enum bound bound_of_gpus(const struct diagnosis_context *context)
 		    (!pacer || gpu_shares_of(device).communication < least.communication)) {
 			pacer = *process;
 			least = gpu_shares_of(device);
+			starved = starved_time(device);
 		}
 	}
 	if (!pacer || !least.span)
 		return BOUND_UNKNOWN;
-	if ((double)MAX(least.idle, least.communication) < LIMITING_SHARE * (double)least.span)
+	if ((double)MAX(starved, least.communication) < LIMITING_SHARE * (double)least.span)
 		return BOUND_GPU;
-	if (least.communication > least.idle)
+	if (least.communication > starved)
 		return BOUND_COMMUNICATION;
 	return idles_for_input(pacer->gpu) ? BOUND_INPUT : BOUND_HOST;
 }

@@ -38,16 +38,20 @@ const char *phase_name(enum phase phase)
 }
 
 static const struct {
-	const char *name, *sentence;
+	const char *name, *sentence, *measured; /* the last is for a trace with the GPU's work */
 } bounds[] = {
-	[BOUND_UNKNOWN] = { "unknown", "" },
-	[BOUND_GPU] = { "gpu", "The GPU limits the step: the host has time left to wait for it." },
+	[BOUND_UNKNOWN] = { "unknown", "", "" },
+	[BOUND_GPU] = { "gpu", "The GPU limits the step: the host has time left to wait for it.",
+			"The GPU limits the step: it seldom runs out of work." },
 	[BOUND_HOST] = { "host",
-			 "The host limits the step: its busiest rank spends little of it waiting for a GPU or a peer." },
+			 "The host limits the step: its busiest rank spends little of it waiting for a GPU or a peer.",
+			 "The host limits the step: the GPU often runs out of work." },
 	[BOUND_INPUT] = { "input",
-			  "The input limits the step: much of it is spent waiting for data." },
+			  "The input limits the step: much of it is spent waiting for data.",
+			  "The input limits the step: the GPU runs out of work while the host waits for data." },
 	[BOUND_COMMUNICATION] = { "communication",
-				  "Communication limits the step: every rank spends much of it in collectives." },
+				  "Communication limits the step: every rank spends much of it in collectives.",
+				  "Communication limits the step: every GPU spends much of it in collectives that computing does not hide." },
 };
 
 const char *bound_name(enum bound bound)
@@ -55,9 +59,9 @@ const char *bound_name(enum bound bound)
 	return bounds[bound].name;
 }
 
-const char *bound_sentence(enum bound bound)
+const char *bound_sentence(const struct step_table *table)
 {
-	return bounds[bound].sentence;
+	return table->gpus.count ? bounds[table->bound].measured : bounds[table->bound].sentence;
 }
 
 void report_list_omissions(const struct report *report, bool decisive, struct buffer *out)

@@ -248,7 +248,7 @@ const char *severity_name(enum severity severity);
 const char *action_name(enum action action);
 const char *phase_name(enum phase phase);
 const char *bound_name(enum bound bound);
-const char *bound_sentence(enum bound bound); /* "" if it is unknown */
+const char *bound_sentence(const struct step_table *table); /* "" if it is unknown */
 const char *fate_name(enum node_fate fate);
 const char *verdict_name(enum verdict verdict);
 

@@ -156,7 +156,7 @@ static void check_lateness(const struct diagnosis_context *context)
 				       ? "too few steps were seen after warm-up, so slowness was not judged"
 				       : "no steps were seen after warm-up, so slowness was not judged",
 			       context->ranks.items[0].process->is_profiled
-				       ? "Profile five steps or more."
+				       ? "Profile five steps or more, and mark each with the profiler's step()."
 				       : "Record for longer, or name the step with --step-range.");
 	} else if (context->ranks.count == 1) {
 		cannot(context, "straggler", false, "one process has no other to be compared with",

@@ -61,6 +61,8 @@ void gpu_writer_add(struct gpu_writer *writer, struct database *database, const 
 					       false)));
 	else if (work->type->id == TYPE_GPU_MEMSET)
 		INSERT(database, TABLE_MEMSET, work, launch, memory_of(work, FIELD_DST_MEMORY));
+	else if (work->type->id == TYPE_GPU_GRAPH)
+		INSERT(database, TABLE_GRAPH, work, launch);
 	else
 		INSERT(database, TABLE_MEMCPY, work, launch, integer(copy_kind_of(work)),
 		       memory_of(work, FIELD_SRC_MEMORY), memory_of(work, FIELD_DST_MEMORY));

@@ -59,6 +59,9 @@ const struct table tables[TABLE_COUNT] = {
 		ON_GPU, UNUSED("value", INT), OF(FIELD_BYTES, INT), UNUSED("graphNodeId", INT),
 		{ "memKind", INT },
 	} },
+	[TABLE_GRAPH] = { "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", {
+		ON_GPU, UNUSED("graphId", INT), UNUSED("graphExecId", INT),
+	} },
 	[TABLE_CUDA_CALLCHAINS] = { "CUDA_CALLCHAINS", {
 		CHAIN_FRAME, { "unresolved", INT }, { "originalIP", INT }, { "stackDepth", REQUIRED },
 	}, "PRIMARY KEY (id, stackDepth)" },

@@ -130,6 +130,9 @@ static void judge_part(const struct diagnosis_context *context, enum time_part p
 	delay_find_line(context, &delay);
 	limit = limiting_share(turns, part) * (double)per_step(&account, account.time);
 	time = exposed_time(&delay);
+	if (turns->kind == TURNS_STEPS)
+		time = MIN(time,
+			   most_gain_from_host(delay.process, per_step(&account, account.time)));
 	if ((double)amounts.median >= limit && (double)time >= FUNCTION_SHARE * limit &&
 	    delay_is_removable(&delay) &&
 	    !(turns->kind == TURNS_CLOCK && is_meant(context, &delay))) {
