@@ -19,18 +19,20 @@ PANDAS = "pandas==2.2.3", "numpy==2.2.6", "plotly==5.24.1", "networkx", "pydot",
 ANSWERS = {"AR": "slow_gpu", "SE": "uneven_work", "ST": "stage"}
 
 
-def jobs_in(bench, pattern):
+def jobs_in(bench, *patterns):
     """Yields (name, files). The files of a folder are one job if they are named by their ranks."""
     jobs = defaultdict(list)
-    for path in sorted(bench.data.glob(f"**/{pattern}")) if bench.data else []:
-        jobs[path.parent.name if path.name.startswith("worker") else path.name[:24]].append(path)
+    for pattern in patterns if bench.data else []:
+        for path in sorted(bench.data.glob(f"**/{pattern}")):
+            is_rank = path.name.startswith("worker")
+            jobs[path.parent.name if is_rank else path.name[:24]].append(path)
     if not jobs:
-        print(f"this row needs --data with {pattern} files, and did not run", file=sys.stderr)
+        print(f"this row needs --data with {patterns[0]} files, and did not run", file=sys.stderr)
     return list(jobs.items())[: bench.size(None, 1)]
 
 
 def every_job(bench):
-    return jobs_in(bench, "*.json.gz") + jobs_in(bench, "*.sqlite.gz")
+    return jobs_in(bench, "*.json.gz", "*.sqlite.gz")
 
 
 def unpacked(bench, path):

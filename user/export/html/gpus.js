@@ -26,9 +26,10 @@ function showGpus(job, title, isBlamed) {
     { title: "time", value: (row) => row.span_ns, show: duration },
     { title: "", value: (row) => row.computing_ns, show: (_, row) => gpuBar(row) },
     ...GPU_SHARES.map(([name, swatch]) => ({ title: name, swatch, value: (row) => row[`${name}_ns`] / (row.span_ns || 1), show: percent })),
-    { title: "kernels against peers'", value: (row) => row.kernel_time_ratio, show: (ratio) => `${ratio.toFixed(2)} ×` },
+    { title: "kernels", value: (row) => row.kernel_time_ratio, show: (ratio) => `${ratio.toFixed(2)} ×` },
   ];
-  const note = "From each GPU's first work to its last. Communication counts while nothing computes, and includes waiting for peers.";
+  const pace = job.gpus.some((row) => row.kernel_time_ratio) ? " Under kernels is their time over that on the typical peer." : "";
+  const note = `From each GPU's first work to its last. Communication counts while nothing computes, and includes waiting for peers.${pace}`;
   section("gpus", `Where the GPU's time went${title}`, note).append(sortableTable(columns, job.gpus, 0, (row) => (isBlamed(row) ? "blamed" : "")));
   if (!job.gpu_idle.length) return;
 
