@@ -91,16 +91,17 @@ static void test_a_long_message_gets_a_longer_length(void **state)
 	buffer_free(&out);
 }
 
-static bool may_follow(struct extent earlier, struct extent later)
+static bool may_follow(struct extent earlier, struct extent later, bool begins_first)
 {
 	return earlier.end <= later.start || later.end < earlier.start ||
-	       (later.start < earlier.start && earlier.end <= later.end);
+	       (later.start < earlier.start + begins_first && earlier.end <= later.end);
 }
 
 /* With memory it admits exactly what nests; without, never more. */
 static void test_nesting_agrees_with_brute_force(void **state)
 {
-	for (int has_memory = 0; has_memory < 2; has_memory++) {
+	for (int kind = 0; kind < 4; kind++) {
+		bool has_memory = kind & 1, begins_first = kind & 2;
 		VEC(struct extent) admitted = { 0 };
 		size_t spare = has_memory ? 1 << 20 : 0;
 		struct nesting nesting = { 0 };
@@ -113,8 +114,8 @@ static void test_nesting_agrees_with_brute_force(void **state)
 			slice.start = slice.end - 1 -
 				      (int64_t)(random_next(&seed) % (now % 2000 ? 12 : 1500));
 			vec_for_each(earlier, &admitted)
-				nests &= may_follow(*earlier, slice);
-			taken = nesting_admit(&nesting, slice, &spare);
+				nests &= may_follow(*earlier, slice, begins_first);
+			taken = nesting_admit(&nesting, slice, begins_first, &spare);
 			assert_true(has_memory ? taken == nests : taken <= nests);
 			if (taken)
 				*vec_add(&admitted) = slice;

@@ -231,9 +231,10 @@ static bool claim_start(struct import_output *output, struct conversion *convers
 {
 	const struct timeline *timeline = conversion->timeline;
 	const char *host = conversion->info.host;
-	uint64_t contents =
-		hash_bytes(timeline->spans.items, timeline->spans.count * sizeof(struct span)) +
-		(uint64_t)timeline->processes.items[0]->pid * 31 + (uint64_t)timeline->rank;
+	uint64_t contents = hash_bytes(timeline->spans.items,
+				       timeline->spans.count * sizeof(struct timeline_span)) +
+			    (uint64_t)timeline->processes.items[0]->pid * 31 +
+			    (uint64_t)timeline->rank;
 	int64_t wall = timeline->base + conversion->first;
 	uint64_t key[] = { hash_bytes(host, strlen(host)),
 			   (uint64_t)MIN(MAX(wall, 0), LIMIT_WALL_TIME) };

@@ -71,13 +71,14 @@ static uint32_t function_called(struct timeline *timeline, const char *name)
 	return 0;
 }
 
-static struct collective_detail *detail_of(const struct timeline *timeline, const struct span *span)
+static struct collective_detail *detail_of(const struct timeline *timeline,
+					   const struct timeline_span *span)
 {
 	return span->detail ? &timeline->collectives.items[span->detail - 1] : NULL;
 }
 
 /* 0 if the range is no collective. */
-static uint32_t function_of(struct timeline *timeline, const struct span *span)
+static uint32_t function_of(struct timeline *timeline, const struct timeline_span *span)
 {
 	const struct collective_detail *detail = detail_of(timeline, span);
 	const char *name = timeline_text(timeline, span->name);
@@ -90,7 +91,7 @@ static uint32_t function_of(struct timeline *timeline, const struct span *span)
 }
 
 /* A label may name the peer: "nccl:send 0->1", "nccl:recv 1<-0". */
-static uint32_t own_detail(struct timeline *timeline, const struct span *span)
+static uint32_t own_detail(struct timeline *timeline, const struct timeline_span *span)
 {
 	const struct collective_detail *given = detail_of(timeline, span);
 	struct collective_detail detail =
@@ -136,7 +137,7 @@ void find_collectives(struct timeline *timeline)
 	for (size_t i = 0; i < timeline->threads.count; i++)
 		inside_from[i] = INT64_MAX;
 	for (size_t i = count; i-- > 0;) {
-		struct span span = timeline->spans.items[i];
+		struct timeline_span span = timeline->spans.items[i];
 		bool is_range = span.kind == SPAN_LABEL || span.kind == SPAN_OPERATOR ||
 				span.kind == SPAN_NVTX;
 		uint32_t function;
@@ -146,10 +147,10 @@ void find_collectives(struct timeline *timeline)
 		} else if (is_range && (function = function_of(timeline, &span))) {
 			inside_from[span.thread] = span.start;
 			timeline_add(timeline,
-				     (struct span){ span.start, span.end, function,
-						    own_detail(timeline, &span),
-						    .thread = span.thread,
-						    .kind = SPAN_COLLECTIVE },
+				     (struct timeline_span){ span.start, span.end, function,
+							     own_detail(timeline, &span),
+							     .thread = span.thread,
+							     .kind = SPAN_COLLECTIVE },
 				     NULL);
 		}
 	}
@@ -164,7 +165,7 @@ void join_collectives(struct timeline *timeline)
 	struct map by_call = { 0 };
 
 	for (size_t i = timeline->spans.count; i-- > 0;) {
-		const struct span *span = &timeline->spans.items[i];
+		const struct timeline_span *span = &timeline->spans.items[i];
 
 		if (span->kind == SPAN_COLLECTIVE)
 			open[span->thread] = span->detail;

@@ -18,7 +18,7 @@ void event_maker_init(struct event_maker *maker, const struct timeline *timeline
 	for (size_t i = 0; i < timeline->threads.count; i++)
 		maker->copied_on[i] = -1;
 	for (size_t i = timeline->spans.count; i-- > 0;) {
-		const struct span *span = &timeline->spans.items[i];
+		const struct timeline_span *span = &timeline->spans.items[i];
 		uint32_t launch = is_on_gpu(span) ? timeline->works.items[span->detail].launch : 0;
 
 		if (launch)
@@ -34,7 +34,7 @@ void event_maker_free(struct event_maker *maker)
 	free(maker->copied_on);
 }
 
-const struct event_type *span_type(struct event_maker *maker, const struct span *span)
+const struct event_type *span_type(struct event_maker *maker, const struct timeline_span *span)
 {
 	static const enum type_id by_kind[] = {
 		[SPAN_OPERATOR] = TYPE_OPERATOR, [SPAN_PYTHON] = TYPE_PYTHON_CALL,
@@ -77,7 +77,7 @@ static void set_text(const struct timeline *timeline, struct event *event, enum 
 
 /* The launch's event takes those of these fields that it has. */
 static void describe_work(const struct timeline *timeline, struct event *event,
-			  const struct span *span)
+			  const struct timeline_span *span)
 {
 	const struct gpu_work *work = &timeline->works.items[span->detail];
 
@@ -137,11 +137,13 @@ static void describe_collective(const struct timeline *timeline, struct event *e
 	set_known(event, FIELD_COMM_RANK, rank_in_group(detail, timeline, rank));
 }
 
-static void describe_on_gpu(struct event_maker *maker, struct event *event, const struct span *span)
+static void describe_on_gpu(struct event_maker *maker, struct event *event,
+			    const struct timeline_span *span)
 {
 	const struct timeline *timeline = maker->timeline;
 	const struct gpu_work *work = &timeline->works.items[span->detail];
-	const struct span *call = work->launch ? &timeline->spans.items[work->launch - 1] : NULL;
+	const struct timeline_span *call =
+		work->launch ? &timeline->spans.items[work->launch - 1] : NULL;
 	const uint32_t *model = map_find_id(&timeline->gpu_names, (uint64_t)work->device);
 
 	describe_work(timeline, event, span);
@@ -159,7 +161,8 @@ static void describe_on_gpu(struct event_maker *maker, struct event *event, cons
 }
 
 /* The files do not say which stream a call waits for. After a copy, PyTorch waits for that one. */
-static void describe_call(struct event_maker *maker, struct event *event, const struct span *span)
+static void describe_call(struct event_maker *maker, struct event *event,
+			  const struct timeline_span *span)
 {
 	const struct timeline *timeline = maker->timeline;
 	uint32_t launched = maker->launched[span - timeline->spans.items];
@@ -176,7 +179,7 @@ static void describe_call(struct event_maker *maker, struct event *event, const 
 				     : -1;
 }
 
-struct event span_event(struct event_maker *maker, const struct span *span)
+struct event span_event(struct event_maker *maker, const struct timeline_span *span)
 {
 	const struct timeline *timeline = maker->timeline;
 	struct event event = event_of(span_type(maker, span));

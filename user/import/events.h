@@ -17,7 +17,7 @@ void event_maker_init(struct event_maker *maker, const struct timeline *timeline
 void event_maker_free(struct event_maker *maker);
 
 /* Its type lasts as long as the maker. */
-const struct event_type *span_type(struct event_maker *maker, const struct span *span);
+const struct event_type *span_type(struct event_maker *maker, const struct timeline_span *span);
 
 /* For each span in order. The event has the timeline's times and texts, and no thread. */
-struct event span_event(struct event_maker *maker, const struct span *span);
+struct event span_event(struct event_maker *maker, const struct timeline_span *span);

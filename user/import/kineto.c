@@ -321,9 +321,9 @@ static void add_span(struct kineto *kineto)
 	struct timeline *timeline = kineto->timeline;
 	struct pending *event = &kineto->event;
 	const char *name = buffer_text(&kineto->name);
-	struct span span = { event->time, event->time + MIN(event->length, LATEST_TIME),
-			     .correlation = (uint32_t)MAX(event->correlation, 0),
-			     .kind = event->category->kind };
+	struct timeline_span span = { event->time, event->time + MIN(event->length, LATEST_TIME),
+				      .correlation = (uint32_t)MAX(event->correlation, 0),
+				      .kind = event->category->kind };
 
 	if (span.kind == SPAN_OPERATOR && is_old_label(name))
 		span.kind = SPAN_LABEL;

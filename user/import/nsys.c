@@ -72,7 +72,7 @@ static bool take_string(void *context, sqlite3_stmt *row)
 	return !nsys->timeline->too_big;
 }
 
-static struct span span_of(struct nsys *nsys, sqlite3_stmt *row, enum span_kind kind)
+static struct timeline_span span_of(struct nsys *nsys, sqlite3_stmt *row, enum span_kind kind)
 {
 	int64_t id = cell_number(row, GLOBAL_ID);
 	int32_t pid = id_in(id, 1), tid = kind >= SPAN_KERNEL ? pid : id_in(id, 0);
@@ -80,12 +80,13 @@ static struct span span_of(struct nsys *nsys, sqlite3_stmt *row, enum span_kind 
 	if (id >= 0 && nsys->host >= 0 && id_in(id, 2) != nsys->host)
 		nsys->timeline->too_big = "one host";
 	nsys->host = id < 0 ? nsys->host : id_in(id, 2);
-	return (struct span){ cell_number(row, START), cell_number(row, END), .kind = kind,
-			      .correlation = (uint32_t)MAX(cell_number(row, CORRELATION), 0),
-			      .thread = timeline_thread(nsys->timeline, pid, tid)->index };
+	return (struct timeline_span){ cell_number(row, START), cell_number(row, END), .kind = kind,
+				       .correlation =
+					       (uint32_t)MAX(cell_number(row, CORRELATION), 0),
+				       .thread = timeline_thread(nsys->timeline, pid, tid)->index };
 }
 
-static bool add(struct nsys *nsys, struct span span, const struct gpu_work *work)
+static bool add(struct nsys *nsys, struct timeline_span span, const struct gpu_work *work)
 {
 	timeline_add(nsys->timeline, span, work);
 	return !nsys->timeline->too_big;
@@ -108,7 +109,7 @@ static bool take_kernel(void *context, sqlite3_stmt *row)
 		STATIC,
 		REGISTERS
 	};
-	struct span span = span_of(context, row, SPAN_KERNEL);
+	struct timeline_span span = span_of(context, row, SPAN_KERNEL);
 	struct gpu_work work = work_of(row);
 
 	span.name = string_at(context, row, NAME);
@@ -169,7 +170,7 @@ static bool take_call(void *context, sqlite3_stmt *row)
 		NAME = CORRELATION + 1,
 		RESULT
 	};
-	struct span span = span_of(context, row, SPAN_CALL);
+	struct timeline_span span = span_of(context, row, SPAN_CALL);
 
 	span.name = string_at(context, row, NAME);
 	span.detail = (uint32_t)small_cell(row, RESULT) + 1;
@@ -187,7 +188,7 @@ static bool take_range(void *context, sqlite3_stmt *row)
 	struct nsys *nsys = context;
 	int64_t type = cell_number(row, TYPE);
 	const char *text = cell_text(row, TEXT), *counter, *seq;
-	struct span span;
+	struct timeline_span span;
 
 	if (type != NVTX_MARK && type != NVTX_PUSH_POP && type != NVTX_START_END)
 		return true;

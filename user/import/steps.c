@@ -13,7 +13,7 @@ struct edge {
 
 struct trainer {
 	VEC(struct edge) edges;
-	struct span backward; /* under way, if its kind says so */
+	struct timeline_span backward; /* under way, if its kind says so */
 	uint16_t backward_thread;
 };
 
@@ -46,7 +46,7 @@ static struct meaning meaning_of(const struct timeline *timeline, struct meaning
 	return known[text];
 }
 
-static void add_part(struct trainer *trainer, const struct span *span, enum step_part part)
+static void add_part(struct trainer *trainer, const struct timeline_span *span, enum step_part part)
 {
 	*vec_add(&trainer->edges) = (struct edge){ span->start, part, true };
 	*vec_add(&trainer->edges) = (struct edge){ MAX(span->end, span->start + 1), part, false };
@@ -58,18 +58,18 @@ static void end_backward(struct timeline *timeline, struct trainer *trainer)
 		return;
 	add_part(trainer, &trainer->backward, PART_BACKWARD);
 	timeline_add(timeline, trainer->backward, NULL);
-	trainer->backward = (struct span){ 0 };
+	trainer->backward = (struct timeline_span){ 0 };
 }
 
 /* The pass lasts from the engine's first function to its last before the caller goes on. */
-static void take_operator(struct timeline *timeline, struct trainer *trainer, struct span span,
-			  bool is_backward)
+static void take_operator(struct timeline *timeline, struct trainer *trainer,
+			  struct timeline_span span, bool is_backward)
 {
 	uint16_t main = span_process(timeline, &span)->main_thread;
 
 	if (is_backward && trainer->backward.kind != SPAN_BACKWARD)
 		trainer->backward =
-			(struct span){ span.start, .thread = main, .kind = SPAN_BACKWARD };
+			(struct timeline_span){ span.start, .thread = main, .kind = SPAN_BACKWARD };
 	if (is_backward) {
 		trainer->backward.start = MIN(trainer->backward.start, span.start);
 		trainer->backward.end = span.end;
@@ -83,7 +83,7 @@ static void take_operator(struct timeline *timeline, struct trainer *trainer, st
 static void take_label(struct timeline *timeline, struct trainer *trainer, size_t index,
 		       struct meaning meaning)
 {
-	struct span *span = &timeline->spans.items[index];
+	struct timeline_span *span = &timeline->spans.items[index];
 	int64_t number;
 
 	if (meaning.is_step &&
@@ -118,7 +118,7 @@ static void follow_parts(struct timeline *timeline, struct timeline_process *pro
 
 	vec_sort(&trainer->edges, compare_edges);
 	vec_for_each(edge, &trainer->edges) {
-		struct span found = { 0, edge->time, .thread = process->main_thread };
+		struct timeline_span found = { 0, edge->time, .thread = process->main_thread };
 
 		if (edge->begins && steps_begin(&steps, edge->part, edge->time)) {
 			found.start = steps.forward_start;
@@ -142,7 +142,7 @@ void find_steps(struct timeline *timeline)
 	size_t count = timeline->spans.count;
 
 	for (size_t i = 0; i < count; i++) {
-		struct span span = timeline->spans.items[i];
+		struct timeline_span span = timeline->spans.items[i];
 		struct trainer *trainer = &trainers[span_process(timeline, &span)->index];
 
 		if (span.kind == SPAN_OPERATOR)

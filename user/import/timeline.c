@@ -76,7 +76,7 @@ struct timeline_thread *timeline_thread(struct timeline *timeline, int32_t pid, 
 	return added && tid == pid ? thread : add_thread(timeline, process, tid);
 }
 
-bool timeline_add(struct timeline *timeline, struct span span, const struct gpu_work *work)
+bool timeline_add(struct timeline *timeline, struct timeline_span span, const struct gpu_work *work)
 {
 	if (timeline->spans.count >= MOST_SPANS) {
 		timeline->too_big = "67,108,864 events";
@@ -119,7 +119,7 @@ static int64_t usual_time(const struct timeline *timeline)
 /* What encloses another span, or was worked out from it, comes after it. */
 static int compare_spans(const void *left, const void *right)
 {
-	const struct span *a = left, *b = right;
+	const struct timeline_span *a = left, *b = right;
 
 	if (a->end != b->end)
 		return COMPARE(a->end, b->end);
@@ -144,7 +144,7 @@ void timeline_sort(struct timeline *timeline)
 
 void timeline_merge(struct timeline *timeline, size_t first)
 {
-	struct span *spans = timeline->spans.items, *added;
+	struct timeline_span *spans = timeline->spans.items, *added;
 	size_t count = timeline->spans.count - first;
 
 	if (!count)
@@ -152,7 +152,7 @@ void timeline_merge(struct timeline *timeline, size_t first)
 	added = xmemdup(spans + first, count * sizeof(*spans));
 	qsort(added, count, sizeof(*added), compare_spans);
 	while (count) {
-		struct span *to = &spans[first + count - 1];
+		struct timeline_span *to = &spans[first + count - 1];
 
 		if (first && compare_spans(&spans[first - 1], &added[count - 1]) > 0)
 			*to = spans[--first];

@@ -35,7 +35,7 @@ enum span_kind {
 	SPAN_GRAPH,
 };
 
-struct span {
+struct timeline_span {
 	int64_t start, end; /* in ns since the timeline's base */
 	uint32_t name;
 	/*
@@ -91,7 +91,7 @@ struct timeline {
 	const char *rank_from;
 	struct map gpu_names; /* by device -> a text */
 
-	VEC(struct span) spans;
+	VEC(struct timeline_span) spans;
 	VEC(struct gpu_work) works;
 	VEC(struct collective_detail) collectives;
 	VEC(struct timeline_thread *) threads;
@@ -107,7 +107,7 @@ struct timeline {
 	struct timeline_thread *recent_thread;
 };
 
-static inline bool is_on_gpu(const struct span *span)
+static inline bool is_on_gpu(const struct timeline_span *span)
 {
 	return span->kind >= SPAN_KERNEL;
 }
@@ -116,7 +116,8 @@ static inline bool is_on_gpu(const struct span *span)
 uint32_t timeline_intern(struct timeline *timeline, const char *text, size_t length);
 struct timeline_thread *timeline_thread(struct timeline *timeline, int32_t pid, int32_t tid);
 /* False if it was left out. `work` is for a span on a GPU, and otherwise NULL. */
-bool timeline_add(struct timeline *timeline, struct span span, const struct gpu_work *work);
+bool timeline_add(struct timeline *timeline, struct timeline_span span,
+		  const struct gpu_work *work);
 
 static inline uint32_t timeline_intern_text(struct timeline *timeline, const char *text)
 {
@@ -129,7 +130,7 @@ static inline const char *timeline_text(const struct timeline *timeline, uint32_
 }
 
 static inline struct timeline_process *span_process(const struct timeline *timeline,
-						    const struct span *span)
+						    const struct timeline_span *span)
 {
 	return timeline->processes.items[timeline->threads.items[span->thread]->process];
 }
