@@ -28,7 +28,7 @@ static int parse(struct request *request, int argc, char **argv, struct error *e
 		request->output = option == 'o' ? optarg : request->output;
 		request->force |= option == 'f';
 	}
-	if (!request->output || !*request->output || strcmp(request->output, "-") == 0)
+	if (!*request->output || strcmp(request->output, "-") == 0)
 		return usage_error(err, "name the trace to write, as in -o job.sltrace.");
 	if (optind == argc)
 		return usage_error(
@@ -91,7 +91,7 @@ static int write_trace(const struct request *request, struct error *err)
 
 static int run_import(int argc, char **argv, struct error *err)
 {
-	struct request request = { 0 };
+	struct request request = { .output = "" };
 	int status = parse(&request, argc, argv, err);
 
 	if (status == STATUS_DONE && write_trace(&request, err) < 0)

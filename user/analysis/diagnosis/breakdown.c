@@ -26,8 +26,8 @@ static void add_lines(const struct diagnosis_context *context, struct step_table
 		table->phases[phase] =
 			per_step(&account, (int64_t)MIN(account.phases[phase], 1e18));
 	account_lines(&account, &lines);
-	for (const struct line_time *line = lines.items;
-	     line < lines.items + MIN(lines.count, LINES_KEPT); line++)
+	lines.count = MIN(lines.count, LINES_KEPT);
+	vec_for_each(line, &lines)
 		*vec_add(&table->lines) =
 			(struct line_row){ say(context->report, "%s", line->line->where),
 					   line->part, per_step(&account, line->time) };
