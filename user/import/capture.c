@@ -235,7 +235,7 @@ static bool claim_start(struct import_output *output, struct conversion *convers
 				       timeline->spans.count * sizeof(struct timeline_span)) +
 			    (uint64_t)timeline->processes.items[0]->pid * 31 +
 			    (uint64_t)timeline->rank;
-	int64_t wall = timeline->base + conversion->first;
+	int64_t wall = MIN(timeline->base, LIMIT_WALL_TIME) + conversion->first;
 	uint64_t key[] = { hash_bytes(host, strlen(host)),
 			   (uint64_t)MIN(MAX(wall, 0), LIMIT_WALL_TIME) };
 

@@ -133,16 +133,27 @@ def measured(*arguments):
 def import_scale(bench):
     """A generated file of 1 GB, against one of a quarter of that."""
     provision.apt("time")
-    path, out, took = bench.directory / "large.json", bench.directory / "out.sltrace", []
-    for size in bench.size((250 * 10**6, 10**9), (10**6, 4 * 10**6)):
+    out, memory = bench.directory / "out.sltrace", Counter()
+
+    def contender(size):
+        path = bench.directory / f"{size}.json"
         kernels = write_large(path, size)
-        importing = measured("import", "-f", "-o", out, path)
-        reporting = measured("report", "--json", out)
-        assert json.loads(reporting[2])["jobs"][0]["gpus"][0]["kernels"] == kernels
-        took.append(max(importing[0] + reporting[0], 0.01) / path.stat().st_size * 10**9)
-    yield Result("memory of import", importing[1], "MiB", at_most=512)
-    yield Result("memory of report", reporting[1], "MiB", at_most=512)
-    yield Result("import and report", took[1], "s a GB", "a quarter", took[0], at_most=1.25)
+
+        def seconds_a_gigabyte():
+            importing = measured("import", "-f", "-o", out, path)
+            reporting = measured("report", "--json", out)
+            assert json.loads(reporting[2])["jobs"][0]["gpus"][0]["kernels"] == kernels
+            memory["import"] = max(memory["import"], importing[1])
+            memory["report"] = max(memory["report"], reporting[1])
+            return max(importing[0] + reporting[0], 0.01) / path.stat().st_size * 10**9
+
+        return seconds_a_gigabyte
+
+    quarter, whole = map(contender, bench.size((250 * 10**6, 10**9), (10**6, 4 * 10**6)))
+    took = bench.interleave({"quarter": quarter, "whole": whole})
+    for command, most in memory.items():
+        yield Result(f"memory of {command}", most, "MiB", at_most=512)
+    yield Result("import and report", took["whole"], "s a GB", "a quarter", took["quarter"], 1.25)
 
 
 def without_gpu(path):
