@@ -189,6 +189,23 @@ def test_a_damaged_file_gives_what_is_whole_and_a_warning(out, tmp_path, damage)
     assert "ends early" in sidelight("stats", out).stderr
 
 
+@pytest.mark.parametrize("of_2021", [False, True])
+def test_events_that_kineto_wrote_as_invalid_json_do_not_cost_the_others(out, tmp_path, of_2021):
+    profile = Profile().range("say QUOTE", 0, MS).step(1, 0, 3000 * MS)
+    for i in range(3000):
+        profile.call("cudaLaunchKernel", i * MS, US)
+        profile.ran("kernel", "k", i * MS + 9 * US, (i + 1) * US)
+        profile.activities[-1]["args"]["blocks per SM"] = "INFINITE"
+    profile.call("cudaDeviceSynchronize", 3000 * MS, US)
+    text = profile.text(of_2021).replace('"INFINITE"', "inf").replace("QUOTE", '"hello"')
+    (tmp_path / "a.json").write_text(text)
+    trace = imported(out, tmp_path / "a.json")
+    kernels = [(k["dur"], k["args"]["since_launch_ns"]) for k in on_gpu(trace, "kernel")]
+    assert kernels == [((i + 1) * US, 9 * US) for i in range(3000)]
+    assert "left out: 1. Imported without their last arguments: 3,000." in trace.stderr
+    assert "not whole" not in trace.stderr
+
+
 def test_a_cut_database_gives_its_whole_rows(out, tmp_path):
     path = nsys_export(tmp_path / "a.sqlite", steps=2000)
     os.truncate(path, path.stat().st_size // 2)

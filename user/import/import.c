@@ -176,6 +176,11 @@ static void account(const struct timeline *timeline, const char *path, struct im
 			timeline->damage
 				? ""
 				: "\nProfile with ProfilerActivity.CUDA, or with nsys's '-t cuda', on a machine where CUPTI works.");
+	if (timeline->first_flaw)
+		log_warning(
+			"%s was read past its flaws: %s.\nEvents left out: %s. Imported without their last arguments: %s.",
+			path, timeline->first_flaw, format_count(timeline->flawed_left_out).text,
+			format_count(timeline->flawed_kept).text);
 	if (graphs)
 		log_note(
 			"%s times its CUDA graphs as wholes, so they count as computing and their kernels are in no table.\nTo see those, profile with nsys's '--cuda-graph-trace=node'.",

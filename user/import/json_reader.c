@@ -1,5 +1,6 @@
 #include "import/json_reader.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include "import/read_ahead.h"
 
 #define LONGEST_VALUE (4 << 20) /* yajl holds one in memory, and reads it again for each piece */
+#define LONGEST_SKIP (256 << 10)
 #define KEY_SLOTS 512
 #define LARGEST (INT64_C(1) << 62)
 
@@ -22,6 +24,9 @@ struct reader {
 		uint8_t number;
 	} slots[KEY_SLOTS];
 	bool has_moved, is_too_deep;
+	yajl_handle parser; /* NULL from a broken place to the next object */
+	uint64_t broken_at;
+	size_t matched; /* of that object's brace and first key */
 };
 
 /* Keys are most of a file, so this looks at only three bytes of each. */
@@ -117,8 +122,50 @@ static int on_object_end(void *context)
 	       on_null(context);
 }
 
-static enum json_outcome explain(const struct reader *reader, yajl_handle parser,
-				 yajl_status status, uint64_t offset, struct error *why)
+static void start_parser(struct reader *reader)
+{
+	static const yajl_callbacks callbacks = {
+		.yajl_null = on_null,
+		.yajl_boolean = on_boolean,
+		.yajl_number = on_number,
+		.yajl_string = on_string,
+		.yajl_start_map = on_object,
+		.yajl_map_key = on_key,
+		.yajl_end_map = on_object_end,
+		.yajl_start_array = on_array,
+		.yajl_end_array = on_array_end,
+	};
+
+	reader->place.depth = 0;
+	if (!(reader->parser = yajl_alloc(&callbacks, NULL, reader)))
+		out_of_memory();
+	/* A trace's texts may hold any byte. */
+	yajl_config(reader->parser, yajl_dont_validate_strings, 1);
+}
+
+/* Returns how many of the bytes it passed over. */
+static size_t resume(struct reader *reader, const uint8_t *bytes, size_t size)
+{
+	const char *key = reader->visitor->first_key;
+	const char *const start[] = { reader->visitor->opening, "{", key };
+	size_t whole = 1 + strlen(key), at = 0;
+
+	for (; at < size && reader->matched < whole; at++) {
+		if (reader->matched && bytes[at] == (uint8_t)key[reader->matched - 1])
+			reader->matched++;
+		else if (reader->matched != 1 || !isspace(bytes[at]))
+			reader->matched = bytes[at] == '{';
+	}
+	if (reader->matched < whole)
+		return at;
+	reader->matched = 0;
+	start_parser(reader);
+	for (size_t i = 0; i < ARRAY_SIZE(start); i++)
+		yajl_parse(reader->parser, (const uint8_t *)start[i], strlen(start[i]));
+	return at;
+}
+
+static enum json_outcome explain(const struct reader *reader, yajl_status status, struct error *why)
 {
 	unsigned char *message;
 	const char *text;
@@ -129,17 +176,46 @@ static enum json_outcome explain(const struct reader *reader, yajl_handle parser
 	}
 	if (status == yajl_status_client_canceled)
 		return JSON_STOPPED;
-	message = yajl_get_error(parser, 0, NULL, 0);
+	message = yajl_get_error(reader->parser, 0, NULL, 0);
 	text = message ? (const char *)message : "";
 	error_set(why, EINVAL, "it is not valid JSON at byte %s (%.*s)",
-		  format_count(offset + yajl_get_bytes_consumed(parser)).text,
-		  (int)strcspn(text, ".\n"), text);
-	yajl_free_error(parser, message);
+		  format_count(reader->broken_at).text, (int)strcspn(text, ".\n"), text);
+	yajl_free_error(reader->parser, message);
 	return JSON_MALFORMED;
 }
 
-static enum json_outcome feed(struct reader *reader, yajl_handle parser, gzFile file,
-			      struct read_ahead *ahead, uint64_t most_bytes, struct error *why)
+/* JSON_WHOLE means that the next piece may follow. */
+static enum json_outcome parse_piece(struct reader *reader, const uint8_t *piece, size_t size,
+				     uint64_t offset, struct error *why)
+{
+	const struct json_visitor *visitor = reader->visitor;
+
+	for (size_t at = 0; at < size;) {
+		enum json_outcome outcome;
+		yajl_status status;
+
+		if (!reader->parser) {
+			at += resume(reader, piece + at, size - at);
+			if (offset + at - reader->broken_at > LONGEST_SKIP)
+				return JSON_MALFORMED;
+			continue;
+		}
+		if ((status = yajl_parse(reader->parser, piece + at, size - at)) == yajl_status_ok)
+			break;
+		at += MIN(yajl_get_bytes_consumed(reader->parser), size - at);
+		reader->broken_at = offset + at;
+		outcome = explain(reader, status, why);
+		if (outcome != JSON_MALFORMED ||
+		    !visitor->is_broken(visitor->context, &reader->place, why->text))
+			return outcome;
+		yajl_free(reader->parser);
+		reader->parser = NULL;
+	}
+	return JSON_WHOLE;
+}
+
+static enum json_outcome feed(struct reader *reader, gzFile file, struct read_ahead *ahead,
+			      uint64_t most_bytes, struct error *why)
 {
 	uint64_t offset = 0, moved_at = 0;
 	const uint8_t *piece;
@@ -147,10 +223,10 @@ static enum json_outcome feed(struct reader *reader, yajl_handle parser, gzFile 
 	int size, code;
 
 	while ((size = read_ahead_next(ahead, &piece)) > 0) {
-		yajl_status status = yajl_parse(parser, piece, (size_t)size);
+		enum json_outcome outcome = parse_piece(reader, piece, (size_t)size, offset, why);
 
-		if (status != yajl_status_ok)
-			return explain(reader, parser, status, offset, why);
+		if (outcome != JSON_WHOLE)
+			return outcome;
 		offset += (uint64_t)size;
 		moved_at = reader->has_moved ? offset : moved_at;
 		reader->has_moved = false;
@@ -167,7 +243,9 @@ static enum json_outcome feed(struct reader *reader, yajl_handle parser, gzFile 
 			  code == Z_ERRNO ? trouble : "its compressed data is damaged");
 		return code == Z_ERRNO ? JSON_UNREADABLE : JSON_MALFORMED;
 	}
-	if (yajl_complete_parse(parser) == yajl_status_ok)
+	if (!reader->parser)
+		return JSON_MALFORMED;
+	if (yajl_complete_parse(reader->parser) == yajl_status_ok)
 		return JSON_WHOLE;
 	error_set(why, EINVAL, "it is cut off after %s", format_bytes(offset).text);
 	return JSON_CUT;
@@ -176,24 +254,10 @@ static enum json_outcome feed(struct reader *reader, yajl_handle parser, gzFile 
 enum json_outcome json_read(gzFile file, uint64_t most_bytes, const struct json_visitor *visitor,
 			    struct error *why)
 {
-	static const yajl_callbacks callbacks = {
-		.yajl_null = on_null,
-		.yajl_boolean = on_boolean,
-		.yajl_number = on_number,
-		.yajl_string = on_string,
-		.yajl_start_map = on_object,
-		.yajl_map_key = on_key,
-		.yajl_end_map = on_object_end,
-		.yajl_start_array = on_array,
-		.yajl_end_array = on_array_end,
-	};
 	struct reader *reader = xcalloc(1, sizeof(*reader));
-	yajl_handle parser = yajl_alloc(&callbacks, NULL, reader);
 	struct read_ahead *ahead = read_ahead_new(file);
 	enum json_outcome outcome;
 
-	if (!parser)
-		out_of_memory();
 	reader->visitor = visitor;
 	for (uint8_t i = 0; visitor->keys[i]; i++) {
 		size_t length = strlen(visitor->keys[i]);
@@ -201,10 +265,10 @@ enum json_outcome json_read(gzFile file, uint64_t most_bytes, const struct json_
 		*slot_of(reader, visitor->keys[i], length) =
 			(struct key_slot){ visitor->keys[i], length, i + 1 };
 	}
-	/* A trace's texts may hold any byte. */
-	yajl_config(parser, yajl_dont_validate_strings, 1);
-	outcome = feed(reader, parser, file, ahead, most_bytes, why);
-	yajl_free(parser);
+	start_parser(reader);
+	outcome = feed(reader, file, ahead, most_bytes, why);
+	if (reader->parser)
+		yajl_free(reader->parser);
 	read_ahead_free(ahead);
 	free(reader);
 	return outcome;

@@ -33,6 +33,12 @@ struct json_visitor {
 	/* Each returns false to stop. `place` is that of the value, or of the object. */
 	bool (*value)(void *context, const struct json_place *place, struct json_value value);
 	bool (*object_ended)(void *context, const struct json_place *place);
+	/*
+	 * The text is not valid JSON at `place`. If this returns true, reading goes on at the next
+	 * object whose first key is `first_key`, in quotes, as if the file began with `opening`.
+	 */
+	bool (*is_broken)(void *context, const struct json_place *place, const char *why);
+	const char *opening, *first_key;
 };
 
 enum json_outcome {

@@ -379,6 +379,28 @@ static bool on_object_end(void *context, const struct json_place *place)
 	return !timeline->too_big;
 }
 
+/*
+ * Kineto does not always escape a name, and writes inf or N/A among an event's arguments. Those
+ * come last, so such an event is of use all the same.
+ */
+static bool on_broken(void *context, const struct json_place *place, const char *why)
+{
+	struct kineto *kineto = context;
+	struct timeline *timeline = kineto->timeline;
+
+	if (place->depth < 2 || place->keys[0] != KEY_EVENTS)
+		return false;
+	if (!timeline->first_flaw)
+		timeline->first_flaw = map_intern(&timeline->text_ids, why);
+	if (place->depth > 3 && place->keys[2] == KEY_ARGUMENTS) {
+		timeline->flawed_kept++;
+		return on_object_end(kineto, &(struct json_place){ 2, { KEY_EVENTS } });
+	}
+	timeline->flawed_left_out++;
+	expect_event(kineto);
+	return true;
+}
+
 static void give_names(const struct kineto *kineto)
 {
 	const struct timeline *timeline = kineto->timeline;
@@ -427,7 +449,9 @@ static void find_host_in_name(struct timeline *timeline, const char *name)
 int kineto_read(struct timeline *timeline, gzFile file, const char *path, struct error *err)
 {
 	struct kineto kineto = { timeline };
-	const struct json_visitor visitor = { keys, &kineto, on_value, on_object_end };
+	const struct json_visitor visitor = { keys,	     &kineto,	on_value,
+					      on_object_end, on_broken, "{\"traceEvents\": [",
+					      "\"ph\"" };
 	struct error why = { "" };
 	enum json_outcome outcome;
 

@@ -100,6 +100,9 @@ struct timeline {
 	const char *damage;  /* why the file was not read to its end, or NULL; one of its texts */
 	const char *too_big; /* the limit that it passed, or NULL */
 	uint64_t untimely;   /* events that were left out for their times */
+	/* Events that are not valid JSON. The text is as `damage`. */
+	uint64_t flawed_kept, flawed_left_out;
+	const char *first_flaw;
 
 	struct map text_ids, thread_ids, process_ids;
 	VEC(const char *) texts;
