@@ -154,6 +154,30 @@ def test_the_rank_whose_kernels_are_slower_is_named(out, steps):
     assert [gpu["kernel_time_ratio"] for gpu in result["jobs"][0]["gpus"]] == [1, 1, 1.3, 1]
 
 
+@pytest.mark.parametrize("slow", [2, None])
+def test_the_rank_whose_copies_are_slower_is_named(out, slow):
+    profiles = [Profile(100 + rank, rank, 4, device=rank) for rank in range(4)]
+    for step in range(6):
+        start = step * 100 * MS
+        for rank, profile in enumerate(profiles):
+            copying = 50 * MS if slow in (rank, None) else 5 * MS
+            profile.step(step, start, 100 * MS).call("cudaMemcpyAsync", start, LAUNCH)
+            profile.ran("gpu_memcpy", "Memcpy HtoD", start + MS, copying)
+            profile.kernel(start + 20 * US, start + MS + copying, 45 * MS)
+            profile.collective(start + 40 * US, start + 46 * MS + copying, 53 * MS - copying)
+            profile.call("cudaStreamSynchronize", start + MS, 98 * MS)
+    found = [(each["cause"], each["rank"]) for each in problems(imported(out, *profiles).path)]
+    assert found == ([("slow_copies", slow)] if slow else [])
+
+
+def test_a_late_rank_is_given_the_range_in_which_its_gpu_idles(out):
+    profiles = data_parallel(lambda rank, step: 40 * MS, host=lambda rank, _: 30 * MS * (rank == 1))
+    for event in profiles[1].ranges:
+        event["name"] = event["name"].replace(LOADER, "tokenize")
+    [found] = problems(imported(out, *profiles).path)
+    assert found["rank"] == 1 and "its host is in tokenize" in found["summary"]
+
+
 def test_work_that_falls_on_another_rank_in_each_step_is_uneven(out):
     profiles = data_parallel(lambda rank, step: (180 if rank == step % 4 else 100) * MS)
     [found] = problems(imported(out, *profiles).path)

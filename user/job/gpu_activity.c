@@ -206,7 +206,9 @@ void gpu_take_work(const struct intake *in)
 	device->last = MAX(device->last, stretch.end);
 	device->kernels += event_is(event, CLASS_GPU_KERNEL);
 	cover_add(&device->covers[COVER_ANYTHING], stretch);
-	if (!event_is(event, CLASS_GPU_TRANSFER))
+	if (event_is(event, CLASS_GPU_TRANSFER))
+		device->transfers = MIN(device->transfers + event->dur, INT64_MAX / 2);
+	else
 		cover_add(&device->covers[COVER_KERNELS], stretch);
 	if (event->type->id == TYPE_GPU_COLLECTIVE) {
 		cover_add(&device->covers[COVER_COMMUNICATION], stretch);

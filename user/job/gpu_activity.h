@@ -38,8 +38,9 @@ struct gpu_use {
 	bool is_between_files;
 	uint64_t kernels;
 	struct cover covers[COVER_KINDS];
-	int64_t queued;	 /* of its idle time, that in which its next work had been launched */
-	int64_t settled; /* its idle time has been explained until then */
+	int64_t transfers; /* the time of its copies and memsets, whatever ran beside them */
+	int64_t queued;	   /* of its idle time, that in which its next work had been launched */
+	int64_t settled;   /* its idle time has been explained until then */
 };
 
 /* Time in which a GPU was idle. Texts may be "". */

@@ -153,6 +153,10 @@ const struct gpu_use *busiest_gpu(const struct job_process *process); /* or NULL
 struct gpu_shares gpu_shares_of(const struct gpu_use *device);
 /* What a faster host could save of a turn: all of it, unless the GPU is known to have been busy. */
 int64_t most_gain_from_host(const struct job_process *process, int64_t turn);
+/* The labelled range in which its GPU idles longer than its peers', by half of `each_step`; or
+ * NULL. */
+const char *range_that_starves(const struct diagnosis_context *context,
+			       const struct job_process *process, int64_t each_step);
 enum bound bound_of_gpus(const struct diagnosis_context *context);
 void add_gpu_times(const struct diagnosis_context *context, struct step_table *table);
 void find_kernel_paces(rank_list *peers);

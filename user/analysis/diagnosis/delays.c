@@ -242,7 +242,18 @@ const char *delay_explain(const struct diagnosis_context *context, struct findin
 	const char *resource = explain_resource(context, finding, delay);
 	const char *line = explain_line(context, finding, delay), *more = "";
 	size_t compiles = delay->difference.more->compiles;
+	const char *range =
+		delay->against_peers && delay->cause == TIME_OTHER && !delay->culprit.line
+			? range_that_starves(context, delay->process,
+					     delay->difference.parts[TIME_OTHER])
+			: NULL;
 
+	if (range) {
+		wording.phrase = say(report, "its GPU is idle while its host is in %s", range);
+		wording.advice =
+			"See what this rank does in that range that its peers do not. A recording of the same run names the line.";
+		fact_text(report, finding, "range", range);
+	}
 	finding->cause = wording.cause;
 	finding->part = delay->cause;
 	finding->advice = wording.advice;

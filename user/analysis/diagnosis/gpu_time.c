@@ -1,5 +1,6 @@
 /* Where the time of a job's GPUs went, in a trace that has their kernels. */
 #include "analysis/diagnosis/context.h"
+#include "base/text.h"
 #include "trace/step_finder.h"
 
 #define IDLE_ROWS_KEPT 12
@@ -163,6 +164,35 @@ int64_t most_gain_from_host(const struct job_process *process, int64_t turn)
 	starved = starved_time(device);
 	by_share = (int64_t)((double)starved / (double)span * (double)turn);
 	return MAX(by_share, turn - (span - starved) / (int64_t)process->gpu->step_count);
+}
+
+const char *range_that_starves(const struct diagnosis_context *context,
+			       const struct job_process *process, int64_t each_step)
+{
+	struct map excess = { 0 }; /* by range -> double, over the mean peer's */
+	const double *time, *most = NULL;
+	const struct idle_time *idle;
+	const char *name = NULL;
+
+	if (!has_gpu_activity(process->gpu))
+		return NULL;
+	vec_for_each(rank, &context->ranks) {
+		const struct gpu_activity *activity = rank->process->gpu;
+		double weight =
+			rank->process == process ? 1 : -1 / (double)(context->ranks.count - 1);
+
+		if (!has_gpu_activity(activity))
+			continue;
+		map_for_each(idle, &activity->idle)
+			*(double *)map_obtain_text(&excess, idle->range, sizeof(double), NULL) +=
+				weight * (double)idle->time;
+	}
+	map_for_each(time, &excess)
+		most = !most || *time > *most ? time : most;
+	if (most && 2 * *most >= (double)each_step * (double)process->gpu->step_count)
+		name = say(context->report, "%s", gpu_range_name(process->gpu, map_key(most)));
+	map_clear(&excess);
+	return name && *name && !text_starts_with(name, "ProfilerStep#") ? name : NULL;
 }
 
 static bool idles_for_input(const struct gpu_activity *activity)

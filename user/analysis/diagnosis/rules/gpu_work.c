@@ -1,7 +1,8 @@
 /*
  * straggler, in a trace that has the kernels: one GPU computes for longer than the others, which
  * wait for it. The same kernels may be slower on it (slow_gpu), it may have been given more to do
- * in that step (uneven_work), or its stage of a pipeline may always have more (stage).
+ * in that step (uneven_work), or its stage of a pipeline may always have more (stage). Or it is its
+ * copies that take longer (slow_copies).
  */
 #include <math.h>
 
@@ -93,6 +94,15 @@ static int64_t exposed_communication(const struct rank_state *rank)
 	return gpu_shares_of(busiest_gpu(rank->process)).communication;
 }
 
+static double mean_waiting(const struct stage *stage)
+{
+	double sum = 0;
+
+	vec_for_each(rank, &stage->ranks)
+		sum += (double)exposed_communication(*rank);
+	return sum / (double)stage->ranks.count;
+}
+
 /* A rank that waits has NCCL's kernels beside its own, which slows those too. */
 static bool is_waited_for(const struct stage *stage, const struct rank_state *rank)
 {
@@ -175,6 +185,42 @@ static bool judge_paces(const struct diagnosis_context *context, const struct st
 	return shown;
 }
 
+/* A rank that waits hides its copies behind NCCL's kernels, so their whole times are compared. */
+static void judge_copies(const struct diagnosis_context *context, const struct stage *stage)
+{
+	size_t count = stage->ranks.count, shown = 0;
+	struct keyed *times = xcalloc(count, sizeof(*times));
+	int64_t usual;
+
+	for (size_t i = 0; i < count; i++)
+		times[i].key = busiest_gpu(stage->ranks.items[i]->process)->transfers;
+	usual = select_place(times, count, (count - 1) / 2).key;
+	free(times);
+	vec_for_each(rank, &stage->ranks) {
+		const struct job_process *process = (*rank)->process;
+		const struct gpu_use *device = busiest_gpu(process);
+		struct gpu_shares shares = gpu_shares_of(device);
+		int64_t lost = MIN(device->transfers - usual, shares.copying);
+		int64_t steps = (int64_t)MAX(process->gpu->step_count, 1);
+		struct finding *finding;
+
+		if ((double)lost <= LOST_SHARE * (double)shares.span ||
+		    mean_waiting(stage) < (double)lost / 4 || !is_waited_for(stage, *rank) ||
+		    shown++ >= RANKS_SHOWN)
+			continue;
+		finding = add_gpu_finding(context, "slow_copies", process, lost / steps);
+		finding->summary = say(
+			context->report,
+			"the GPU of %s (GPU %d of %s) copies for %s of a step, where the typical peer copies for %s.",
+			say_who(context->report, process), (int)device->device, process->host->name,
+			format_duration(device->transfers / steps).text,
+			format_duration(usual / steps).text);
+		finding->advice =
+			"Compare the ranks' bytes with 'sidelight stats -r cuda_gpu_mem_size_sum --by rank'. If they are equal, check this GPU's PCIe link and its NUMA node.";
+		finding->action = ACTION_CHECK_HOST;
+	}
+}
+
 struct unevenness {
 	const struct stage *stage;
 	double lost, longest, time; /* sums over the steps */
@@ -244,15 +290,6 @@ static void report_uneven(const struct diagnosis_context *context, struct uneven
 	if (sum->rotates)
 		fact_text(report, finding, "ranks", say_list(report, &sum->ranks));
 	fact_number(finding, "steps", (int64_t)sum->steps);
-}
-
-static double mean_waiting(const struct stage *stage)
-{
-	double sum = 0;
-
-	vec_for_each(rank, &stage->ranks)
-		sum += (double)exposed_communication(*rank);
-	return sum / (double)stage->ranks.count;
 }
 
 static void judge_unevenness(const struct diagnosis_context *context, const struct map *stages)
@@ -328,6 +365,7 @@ void rule_gpu_work(const struct diagnosis_context *context)
 	map_for_each(stage, &stages) {
 		measure(context, stage);
 		has_slow |= judge_paces(context, stage);
+		judge_copies(context, stage);
 	}
 	if (!has_slow)
 		judge_unevenness(context, &stages);
